@@ -15,7 +15,7 @@ from rich.table import Table
 
 from benchmarks import publish
 from benchmarks.results import Result, Run
-from benchmarks.rows import ROWS
+from benchmarks.rows import GPU_ROWS, ROWS
 from crosswarp.runtime.drivers.cpu import _processor_name
 from pytest_crosswarp.sharing import THREAD_VARIABLES
 
@@ -49,11 +49,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     parser.add_argument("rows", nargs="*", metavar="ROW", help="only these")
+    parser.add_argument("--gpu", action="store_true", help="every row whose name starts with gpu-")
     parser.add_argument("--threads", type=int, default=cores, help="for every contestant (default: %(default)s)")
     parser.add_argument("--tuned", type=Path, metavar="LOG", help="use this tuning log (default: none)")
     parser.add_argument("--json", type=Path, metavar="PATH", help="write the results")
     parser.add_argument("--plot", type=Path, metavar="PATH", help="draw them, as .svg or .png")
-    parser.add_argument("--docs", action="store_true", help="put them into docs/benchmarks.md")
+    parser.add_argument("--docs", action="store_true", help="put them into the docs")
     arguments = parser.parse_args(argv)
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"no row is called {unknown[0]!r}; there are {', '.join(ROWS)}")
@@ -73,7 +74,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     run = Run(today, _processor_name(), arguments.threads, os.getloadavg()[0], bool(arguments.tuned), [])
     table = Table(*publish.HEADINGS, box=None)
-    for name in arguments.rows or [name for name, row in ROWS.items() if row.by_default]:
+    named = [*arguments.rows, *(name for name in GPU_ROWS if arguments.gpu and name not in arguments.rows)]
+    for name in named or [name for name, row in ROWS.items() if row.by_default]:
         with console.status(ROWS[name].title):
             run.results.append(measure(name, environment(arguments.threads, arguments.tuned)))
         for line in publish.cells(run.results[-1]):
@@ -86,7 +88,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if any(result.error for result in run.results):
         return 1
     if arguments.docs:
-        publish.update_docs(run, list(ROWS))
+        publish.update_docs(run, [name for name in ROWS if name not in GPU_ROWS])
+        publish.update_docs(run, list(GPU_ROWS), publish.GPU_PAGE)
     return 0
 
 

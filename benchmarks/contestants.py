@@ -126,7 +126,7 @@ def clblast(work: Work, dev: cw.Device, shape: tuple[int, ...]) -> Entry:
 def cupy(work: Work, dev: cw.Device, shape: tuple[int, ...]) -> Entry:
     """Its matrix products are cuBLAS's."""
     library = _optional("cupy")
-    gpu = library.cuda.Device(dev.target.device_index)
+    gpu = library.cuda.Device(_cuda_index(dev))
     gpu.use()
     inputs = [library.asarray(each) for each in work.inputs]
 
@@ -138,4 +138,27 @@ def cupy(work: Work, dev: cw.Device, shape: tuple[int, ...]) -> Entry:
     return Entry(call, lambda: call().get(), library.__version__)
 
 
-PEERS = {"NumPy": numpy, "CLBlast": clblast, "tinygrad": tinygrad, "CuPy and cuBLAS": cupy}
+def pytorch(work: Work, dev: cw.Device, shape: tuple[int, ...]) -> Entry:
+    """It has a fused kernel where NumPy's formula takes several."""
+    library, formula = _optional("torch"), work.pytorch
+    if formula is None:
+        raise Missing("this work is not written for it")
+    library.backends.cudnn.allow_tf32 = False  # That would be another computation, with 10 bits of precision.
+    gpu = library.device("cuda", _cuda_index(dev))
+    inputs = [library.asarray(each, device=gpu) for each in work.inputs]
+
+    def call() -> Any:
+        out = formula(library, *inputs)
+        library.cuda.synchronize(gpu)
+        return out
+
+    return Entry(call, lambda: call().cpu().numpy(), f"{library.__version__}, eager, without TF32")
+
+
+def _cuda_index(dev: cw.Device) -> int:
+    if dev.kind != "cuda":
+        raise Missing("it needs CUDA")
+    return dev.target.device_index
+
+
+PEERS = {"NumPy": numpy, "CLBlast": clblast, "tinygrad": tinygrad, "CuPy": cupy, "PyTorch": pytorch}

@@ -1,6 +1,6 @@
 """Race one of our kernels against peers, and against other kernels of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import crosswarp as cw
 from benchmarks import contestants
@@ -23,15 +23,18 @@ def find_device(target: str, result: Result) -> cw.Device:
     return dev
 
 
-def kernel_row(target: str, work: Work, goals: Mapping[str, float | None], own: Mapping[str, Work] = {}) -> Result:
-    """`goals` has an entry for each rival: a peer's name, or a name in `own`."""
+def kernel_row(
+    target: str, work: Work, goals: Mapping[str, float | None], own: Mapping[str, tuple[Work, cw.Device | None]] = {}
+) -> Result:
+    """`goals` has an entry for each rival: a peer's name, or one in `own`, which may run on another device."""
     result = Result()
     dev, expected = find_device(target, result), work.expected()
     field = {US: verified(US, contestants.crosswarp(work, dev, expected.shape), work, expected)}
     for name in goals:
-        theirs, right = (own[name], own[name].expected()) if name in own else (work, expected)
+        theirs, place = own.get(name, (work, None))
+        right = expected if theirs is work else theirs.expected()
         try:
-            entry = (contestants.crosswarp if name in own else PEERS[name])(theirs, dev, right.shape)
+            entry = (contestants.crosswarp if name in own else PEERS[name])(theirs, place or dev, right.shape)
             field[name] = verified(name, entry, theirs, right)
         except Missing as reason:
             result.missing[name] = str(reason)
@@ -40,4 +43,16 @@ def kernel_row(target: str, work: Work, goals: Mapping[str, float | None], own: 
             result.versions[name] = entry.version
     race(field, {name: goal for name, goal in goals.items() if goal is not None}, result)
     add_roof(result, dev, work.flops, sum(each.nbytes for each in work.inputs) + 4 * expected.size, work.passes)
+    return result
+
+
+def gpu_row(make: Callable[[], Work]) -> Result:
+    """Our kernel on the first GPU, against the libraries and against our kernels through the other APIs."""
+    gpus = [dev for dev in cw.devices() if dev.capabilities.device_class == "gpu" and not dev.emulated]
+    if not gpus:
+        raise Missing("there is no GPU")
+    work = make()
+    own = {f"ours on {dev}": (work, dev) for dev in gpus[1:]}
+    result = kernel_row(str(gpus[0]), work, dict.fromkeys(["CuPy", *["PyTorch"] * bool(work.pytorch), *own]), own)
+    result.versions |= {dev.kind: f"{dev.name}, {dev.driver}" for dev in gpus}
     return result

@@ -29,6 +29,12 @@ def _counter(dev: cw.Device) -> cw.Module:
     return cw.build(ib.function(), None, dev.target)
 
 
+def _bare_cuda(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
+    driver: Any = dev._driver
+    kernel, arguments = driver.load(_counter(dev).kernels[0]), (np.uint64(count._memory.ptr),)
+    return lambda: kernel((1,), (1,), arguments), driver._cupy.cuda.runtime.deviceSynchronize
+
+
 def _bare_opencl(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
     import pyopencl as cl
 
@@ -53,9 +59,11 @@ def _bare_vulkan(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
     return lambda: lib.vkQueueSubmit(queue, 1, commands.submission, ffi.NULL), lambda: lib.vkQueueWaitIdle(queue)
 
 
-def launch_row(kind: str, queued: bool) -> Result:
+def launch_row(kind: str, queued: bool, gpu: bool = False) -> Result:
     result, launched = Result(), Counter[str]()
     dev, batch = find_device(kind, result), _QUEUED if queued else 1
+    if gpu and dev.capabilities.device_class != "gpu":
+        raise Missing("there is no GPU")
     module, bare = _counter(dev), "a bare launch"
     ours, theirs = (cw.nd.array(np.zeros(1, "int32"), dev) for _ in range(2))
 
@@ -72,7 +80,7 @@ def launch_row(kind: str, queued: bool) -> Result:
 
     launchers = {
         US: (lambda: module(ours), dev.sync),
-        bare: {"opencl": _bare_opencl, "vulkan": _bare_vulkan}[kind](dev, theirs),
+        bare: {"cuda": _bare_cuda, "opencl": _bare_opencl, "vulkan": _bare_vulkan}[kind](dev, theirs),
     }
     race({name: contestant(name, *launcher) for name, launcher in launchers.items()}, {bare: 0.5}, result)
     # Without barriers, a GPU may overlap the bare launches and lose some of their counts.

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from benchmarks.results import Figure, Ratio, Result, Run
+from benchmarks.results import Figure, Ratio, Result, Run, rate
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+GPU_PAGE = PAGE.with_name("gpu.md")
 _BEGIN, _END = "<!-- results -->", "<!-- end of results -->"
 HEADINGS = ("Work", "crosswarp", "Share of the machine", "Against", "Theirs", "Our speed over theirs", "Goal")
 
@@ -16,7 +17,7 @@ def _figure(figure: Figure) -> str:
     scale, unit = next(
         (scale, unit) for scale, unit in ((1e6, "µs"), (1e3, "ms"), (1, "s")) if value * scale < 999.5 or scale == 1
     )
-    return f"{value * scale:.3g} {unit}" + (f", {figure.flops / value / 1e9:.3g} GFLOP/s" if figure.flops else "")
+    return f"{value * scale:.3g} {unit}" + (f", {rate(figure.flops / value, 'FLOP')}" if figure.flops else "")
 
 
 def _goal(ratio: Ratio) -> str:
@@ -83,6 +84,8 @@ def update_docs(run: Run, order: list[str], page: Path = PAGE) -> None:
     """Rows that this run left out keep their figures, if they were taken under the same conditions."""
     data = page.with_suffix(".json")
     results = {result.row: result for result in run.results}
+    if results.keys().isdisjoint(order):
+        return
     if data.exists():
         earlier = Run.read(data)
         if (earlier.processor, earlier.threads, earlier.tuned) == (run.processor, run.threads, run.tuned):

@@ -10,6 +10,10 @@ from typing import Any
 FORMAT = 1
 
 
+def rate(per_second: float, unit: str) -> str:
+    return f"{per_second / 1e9:.3g} G{unit}/s" if per_second < 999.5e9 else f"{per_second / 1e12:.3g} T{unit}/s"
+
+
 @dataclass(frozen=True)
 class Spread:
     low: float

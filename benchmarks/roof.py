@@ -6,7 +6,7 @@ import numpy as np
 
 import crosswarp as cw
 from benchmarks.race import repeated, settle
-from benchmarks.results import Result
+from benchmarks.results import Result, rate
 from crosswarp import te
 from crosswarp.ops.schedules.elementwise import bind_flat
 from crosswarp.ops.schedules.machine import known
@@ -76,10 +76,10 @@ def add_roof(result: Result, dev: cw.Device, flops: float, nbytes: int, passes: 
     except cw.DeviceError as error:
         result.missing["the machine's peak"] = str(error)
         return
-    rate = bandwidth(machine, nbytes)
-    limits = {f"{rate / 1e9:.0f} GB/s": passes * nbytes / rate}
+    reading = bandwidth(machine, nbytes)
+    limits = {rate(reading, "B"): passes * nbytes / reading}
     if flops:
-        rate = peak_flops(machine)
-        limits[f"{rate / 1e9:.0f} GFLOP/s"] = flops / rate
+        peak = peak_flops(machine)
+        limits[rate(peak, "FLOP")] = flops / peak
     result.roof = max(limits, key=limits.__getitem__)
     result.share_of_roof = limits[result.roof] / result.figures[0].value.median

@@ -4,11 +4,12 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks import compiling, launches, work
 from benchmarks.contestants import WrongResult
-from benchmarks.kernels import kernel_row
+from benchmarks.kernels import gpu_row, kernel_row
 from benchmarks.race import Missing
 from benchmarks.results import Result
 
@@ -21,21 +22,25 @@ class Row:
 
 
 def _row(title: str, target: str, make: Callable[[], work.Work], **goals: float | None) -> Row:
-    rivals = goals or {"CuPy and cuBLAS": None}
-    return Row(f"{title}, {target}", lambda: kernel_row(target, make(), rivals))
+    return Row(f"{title}, {target}", lambda: kernel_row(target, make(), goals))
+
+
+def _on_gpu(title: str, make: Callable[[], work.Work]) -> Row:
+    return Row(title, lambda: gpu_row(make), by_default=False)
 
 
 def _beside_usual(rows: int, depth: int, columns: int) -> Row:
-    usual, size = "our usual size", (rows, depth, columns)
-    return Row(
-        f"Dense {'x'.join(map(str, size))}, opencl",
-        lambda: kernel_row("opencl", work.dense(*size), {usual: 0.7, "NumPy": None}, {usual: work.dense(*_USUAL)}),
-    )
+    def measure() -> Result:
+        usual = "our usual size"
+        own = {usual: (work.dense(*_USUAL), None)}
+        return kernel_row("opencl", work.dense(rows, depth, columns), {usual: 0.7, "NumPy": None}, own)
+
+    return Row(f"Dense {rows}x{depth}x{columns}, opencl", measure)
 
 
 def _beside_naive() -> Result:
-    naive = "a thread an output"
-    return kernel_row("vulkan", work.dense(*_USUAL), {naive: 6}, {naive: work.dense(*_USUAL, "dense_naive.generic")})
+    own = {"a thread an output": (work.dense(*_USUAL, "dense_naive.generic"), None)}
+    return kernel_row("vulkan", work.dense(*_USUAL), dict.fromkeys(own, 6), own)
 
 
 _USUAL = 128, 1024, 1000
@@ -65,8 +70,6 @@ ROWS = {
     "conv2d": _row("Conv2d 3x3 of 64x56x56", "opencl", lambda: work.conv2d(64, 56), NumPy=None, tinygrad=None),
     "sum": _row("Row sums 1024x1024", "opencl", lambda: work.row_sums(1024, 1024), NumPy=None, tinygrad=None),
     "add-relu": _row("Add and relu of 2^20", "opencl", lambda: work.add_relu(2**20), NumPy=None, tinygrad=None),
-    "dense-cuda": _row("Dense 128x1024x1000", "cuda", lambda: work.dense(*_USUAL)),
-    "softmax-cuda": _row("Softmax 1024x1024", "cuda", lambda: work.softmax(1024, 1024)),
     "launch-opencl": Row("A launch and a wait, opencl", lambda: launches.launch_row("opencl", False)),
     "launch-vulkan": Row("A launch and a wait, vulkan", lambda: launches.launch_row("vulkan", False)),
     "queue-opencl": Row("A queued launch, opencl", lambda: launches.launch_row("opencl", True)),
@@ -77,6 +80,27 @@ ROWS = {
     "stages": Row("Lowering of fused stages", compiling.stages_row),
     "suite": Row("The default suites", compiling.suite_row, by_default=False),
 }
+
+GPU_ROWS = {
+    "gpu-dense": _on_gpu("Dense 128x1024x1000", lambda: work.dense(*_USUAL)),
+    "gpu-dense-4096": _on_gpu("Dense 4096x4096x4096", lambda: work.dense(4096, 4096, 4096)),
+    "gpu-dense-1": _on_gpu("Dense 1x8192x8192", lambda: work.dense(1, 8192, 8192)),
+    "gpu-dense-int8": _on_gpu("Dense int8 4096x4096x4096", lambda: work.dense_int8(4096, 4096, 4096)),
+    "gpu-matmul": _on_gpu("1024 matmuls 128x128x128", lambda: work.batched_matmul((1024,), 128, 128, 128)),
+    "gpu-conv2d": _on_gpu("Conv2d 3x3 of 32x64x56x56", lambda: work.conv2d(64, 56, 32)),
+    "gpu-softmax": _on_gpu("Softmax 16384x4096", lambda: work.softmax(16384, 4096)),
+    "gpu-layer-norm": _on_gpu("Layer norm 16384x4096", lambda: work.layer_norm(16384, 4096)),
+    "gpu-sum": _on_gpu("Row sums 16384x4096", lambda: work.row_sums(16384, 4096)),
+    "gpu-add-relu": _on_gpu("Add and relu of 2^26", lambda: work.add_relu(2**26)),
+    "gpu-transpose": _on_gpu("Transpose 8192x8192", lambda: work.transpose(8192, 8192)),
+    "gpu-lstm": _on_gpu("LSTM, 128 steps of 576", lambda: work.lstm(128, 576)),
+    **{
+        f"gpu-{name}-{kind}": Row(f"{title}, {kind}", partial(launches.launch_row, kind, queued, gpu=True), False)
+        for name, title, queued in (("launch", "A launch and a wait", False), ("queue", "A queued launch", True))
+        for kind in ("cuda", "vulkan", "opencl")
+    },
+}
+ROWS |= GPU_ROWS
 
 
 def measure(name: str) -> Result:

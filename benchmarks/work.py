@@ -31,6 +31,8 @@ class Work:
     out_dtype: str = "float32"
     passes: int = 1
     """How often it must go through its data."""
+    pytorch: Callable[..., Any] | None = None
+    """Takes the package, and the inputs."""
 
     def expected(self) -> Array:
         return self.numpy(np, *(each.astype(np.float64) for each in self.inputs))
@@ -90,7 +92,8 @@ def softmax(rows: int, columns: int) -> Work:
         return y
 
     inputs = normal((rows, columns))
-    return Work(inputs, 0, by_ops(inputs, ops.softmax), by_numpy, lambda x: x.softmax(-1), tolerance=1e-5)
+    build = by_ops(inputs, ops.softmax)
+    return Work(inputs, 0, build, by_numpy, lambda x: x.softmax(-1), tolerance=1e-5, pytorch=lambda _, x: x.softmax(-1))
 
 
 def layer_norm(rows: int, columns: int) -> Work:
@@ -103,12 +106,27 @@ def layer_norm(rows: int, columns: int) -> Work:
 
     inputs = normal((rows, columns), (columns,), (columns,))
     build = by_ops(inputs, ops.layer_norm)
-    return Work(inputs, 0, build, by_numpy, lambda x, scale, bias: x.layernorm() * scale + bias, tolerance=1e-5)
+    return Work(
+        inputs,
+        0,
+        build,
+        by_numpy,
+        lambda x, scale, bias: x.layernorm() * scale + bias,
+        tolerance=1e-5,
+        pytorch=lambda torch, x, scale, bias: torch.layer_norm(x, (columns,), scale, bias),
+    )
 
 
 def row_sums(rows: int, columns: int) -> Work:
     inputs = whole_numbers((rows, columns))
-    return Work(inputs, 0, by_ops(inputs, lambda x: ops.sum(x, -1)), lambda _, x: x.sum(-1), lambda x: x.sum(-1))
+    build = by_ops(inputs, lambda x: ops.sum(x, -1))
+    return Work(inputs, 0, build, lambda _, x: x.sum(-1), lambda x: x.sum(-1), pytorch=lambda _, x: x.sum(-1))
+
+
+def transpose(rows: int, columns: int) -> Work:
+    inputs = whole_numbers((rows, columns))
+    build = by_ops(inputs, ops.transpose)
+    return Work(inputs, 0, build, lambda _, x: x.T.copy(order="C"), pytorch=lambda _, x: x.T.contiguous())
 
 
 def add_relu(size: int) -> Work:
@@ -135,7 +153,8 @@ def lstm(steps: int, hidden: int) -> Work:
         return h
 
     def build(target: cw.Target) -> cw.Module:
-        s, (x, w, h, _) = scans.lstm_in_vectors(hidden, target.capabilities.vector_bytes // 4)
+        on_cpu, lanes = target.capabilities.device_class == "cpu", target.capabilities.vector_bytes // 4
+        s, (x, w, h, _) = scans.lstm_in_vectors(hidden, lanes) if on_cpu else scans.lstm(hidden)
         return cw.build(s, [x, w, h], target)
 
     return Work(
@@ -143,14 +162,15 @@ def lstm(steps: int, hidden: int) -> Work:
     )
 
 
-def conv2d(channels: int, side: int) -> Work:
+def conv2d(channels: int, side: int, batch: int = 1) -> Work:
     """3x3 filters, padded by one."""
 
     def by_numpy(xp: Any, x: Array, w: Array) -> Array:
-        padded = xp.pad(x[0], ((0, 0), (1, 1), (1, 1)))
-        patches = xp.stack([padded[:, i : i + side, j : j + side] for i in range(3) for j in range(3)], 1)
-        return (w.reshape(channels, -1) @ patches.reshape(-1, side * side)).reshape(x.shape)
+        padded = xp.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)))
+        patches = xp.stack([padded[..., i : i + side, j : j + side] for i in range(3) for j in range(3)], 2)
+        return (w.reshape(channels, -1) @ patches.reshape(batch, -1, side * side)).reshape(x.shape)
 
-    inputs = whole_numbers((1, channels, side, side), (channels, channels, 3, 3))
+    inputs = whole_numbers((batch, channels, side, side), (channels, channels, 3, 3))
     build = by_ops(inputs, lambda x, w: ops.conv2d(x, w, padding=1))
-    return Work(inputs, 18 * (channels * side) ** 2, build, by_numpy, lambda x, w: x.conv2d(w, padding=1))
+    flops = 18 * batch * (channels * side) ** 2
+    return Work(inputs, flops, build, by_numpy, lambda x, w: x.conv2d(w, padding=1))

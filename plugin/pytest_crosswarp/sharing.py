@@ -52,7 +52,7 @@ class GpuTurns:
             return (yield)
         import fcntl
 
-        alone = item.get_closest_marker("large") or item.get_closest_marker("full")
+        alone = item.get_closest_marker("large")
         cache.directory().mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:
             for seat in range(self._seats) if alone else [self._own_seat]:
