@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.device import Device, device
 from crosswarp.runtime.driver import Bytes
+from crosswarp.runtime.exchange import HOST, on_host
 from crosswarp.runtime.observe import observers
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
@@ -70,14 +71,47 @@ class NDArray:
             raise ValueError(f"an array on {self.device} cannot be read without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def _shared(self) -> Any:
+        shared = self.device._driver.share(self._memory, self._host_shape, self.dtype.numpy)
+        if shared is None:
+            raise BufferError(f"{self.device} cannot share its memory through DLPack; `.numpy()` gives a copy")
+        return shared
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        place, index = self._shared().__dlpack_device__()
+        return place, index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares the memory, which then lives as long as either side needs it. Waits for the device's work first."""
+        options = {} if max_version is None else {"max_version": max_version}
+        try:
+            place = self.__dlpack_device__()
+        except BufferError:
+            if dl_device != HOST:
+                raise
+            place = None
+        if dl_device not in (None, place):
+            if dl_device != HOST or copy is False:
+                raise BufferError(f"an array on {self.device} can go to another device only as a copy on the host")
+            return self.numpy().__dlpack__(**options)  # type: ignore[arg-type]
+        exported = array(self, self.device) if copy else self
+        self.device.sync()
+        # With the work finished, the consumer's stream has nothing to wait for, which is what -1 says.
+        return exported._shared().__dlpack__(stream=None if place == HOST else -1, **options)
+
     def __repr__(self) -> str:
         return f"<NDArray {self.dtype}{list(self.shape)} on {self.device}>"
 
 
 def _on_host(source: ArrayLike | NDArray) -> np.ndarray[Any, Any]:
-    if hasattr(source, "__dlpack__") and not hasattr(source, "__array__"):
-        return np.from_dlpack(source)  # type: ignore[arg-type, unused-ignore]
-    return source.numpy() if isinstance(source, NDArray) else np.asarray(source)
+    return source.numpy() if isinstance(source, NDArray) else on_host(source)
 
 
 def _bytes_of(host: np.ndarray[Any, Any]) -> Bytes:
@@ -109,6 +143,9 @@ def empty(
 
 
 def array(source: ArrayLike | NDArray, dev: Device | None = None) -> NDArray:
-    """A copy of `source` on the device."""
+    """A copy of `source` on the device, or on `cpu` if none is given.
+
+    The source is whatever NumPy reads, a DLPack tensor or an object with `__cuda_array_interface__`, in any layout.
+    """
     host = _on_host(source)
     return empty(host.shape, host.dtype, dev).copyfrom(host)

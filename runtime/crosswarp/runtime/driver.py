@@ -111,6 +111,10 @@ class Driver(ABC):
     def read(self, memory: Any, host: Bytes) -> None:
         """Waits for earlier work, and fills `host`."""
 
+    def share(self, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """A DLPack producer over the memory, which keeps it alive, or None if other libraries cannot reach it."""
+        return None
+
     @abstractmethod
     def load(self, kernel: CompiledKernel) -> Any:
         """Compiles a kernel whose needs the device is known to meet, or raises CompileError."""

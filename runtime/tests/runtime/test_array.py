@@ -52,6 +52,8 @@ def test_the_lanes_of_a_vector_type_are_the_last_axis(device):
         (lambda: cw.nd.empty((2,), "complex64"), "unknown dtype 'complex64'"),
         (lambda: cw.nd.empty((2,), "float32", "cpu"), "'cpu' is not a device"),
         (lambda: cw.nd.array(["a"]), "unknown dtype"),
+        (lambda: cw.nd.array([[1, 2], [3]]), "cannot read this list as an array: .*inhomogeneous"),
+        (lambda: cw.nd.empty((2,)).copyfrom([1, [2]]), "cannot read this list as an array"),
         (lambda: cw.nd.empty((2,)).copyfrom(np.ones(3, "float32")), r"shape \(3,\) into one of shape \(2,\)"),
         (lambda: cw.nd.empty((2,), "int32").copyfrom(np.ones(2)), "cannot copy float64 into int32"),
     ],

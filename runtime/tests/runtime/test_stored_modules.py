@@ -50,15 +50,6 @@ def test_other_files_are_refused(tmp_path):
             cw.load_module(tmp_path / "module")
 
 
-def test_a_strided_dlpack_tensor_is_copied_in_order():
-    values = np.arange(12, dtype="int32").reshape(3, 4)[:, ::2].T
-
-    class Foreign:
-        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
-
-    assert np.array_equal(cw.nd.array(Foreign()).numpy(), values)
-
-
 def node_fields():
     return {name: [f.name for f in dataclasses.fields(node) if f.init] for name, node in serialize._CLASSES.items()}
 

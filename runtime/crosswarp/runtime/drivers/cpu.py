@@ -54,6 +54,9 @@ class CpuDriver(Driver):
     def read(self, memory: Bytes, host: Bytes) -> None:
         host[:] = memory[: host.size]
 
+    def share(self, memory: Bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return np.ndarray(shape, dtype, memory)
+
     def load(self, kernel: CompiledKernel) -> Any:
         if (binary := kernel.code.binary) is not None:
             library = cached_file([binary], ".so", lambda path: path.write_bytes(binary))

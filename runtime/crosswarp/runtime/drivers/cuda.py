@@ -107,6 +107,9 @@ class CudaDriver(Driver):
         with self._trying_to("read an array"):
             memory.copy_to_host(host.ctypes.data, host.size)
 
+    def share(self, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return self._cupy.ndarray(shape, dtype, memory)
+
     def load(self, kernel: CompiledKernel) -> Any:
         # Given the source, CuPy would compile it to flush denormals.
         if (binary := kernel.code.binary) is not None:

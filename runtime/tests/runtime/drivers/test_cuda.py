@@ -169,6 +169,17 @@ def test_a_view_is_written_at_its_offset(driver):
     assert list(host[4095:]) == [0, 1, 2, 3, 4]
 
 
+def test_memory_is_exported_only_once_the_device_has_finished(cupy, driver):
+    (array,), events = arrays_on(driver, np.ones((2, 3))), []
+    cupy.cuda.runtime.deviceSynchronize = lambda: events.append("sync")
+    cupy.ndarray = lambda *layout: SimpleNamespace(
+        __dlpack_device__=lambda: (2, 0), __dlpack__=lambda **options: events.append((layout, options))
+    )
+    assert array.__dlpack_device__() == (2, 0)
+    array.__dlpack__(stream=7, max_version=(1, 0))
+    assert events == ["sync", (((2, 3), "float32", array._memory), {"stream": -1, "max_version": (1, 0)})]
+
+
 def test_a_launch_gets_our_own_cubin_and_exactly_typed_arguments(driver):
     dispatch = dispatch_of(driver, 3)
     driver.record([dispatch])()
