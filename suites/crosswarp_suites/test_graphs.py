@@ -102,7 +102,12 @@ GRAPHS = {
     an_extern_stage: lambda x: 1 - x.sum(1)[::-1],
     a_scan: scanned,
 }
-USUAL = [(an_intermediate_that_is_an_output, "37x131"), (a_tuple_reducer, "symbolic"), (a_scan, "37x131")]
+USUAL = [
+    (an_intermediate_that_is_an_output, "37x131"),
+    (a_tuple_reducer, "symbolic"),
+    (a_scan, "37x131"),
+    (a_triangle, "symbolic"),
+]
 SHAPES = {
     "symbolic": [(37, 131), (1, 1), (0, 3), (3, 0)],
     "37x131": [(37, 131)],

@@ -1,6 +1,7 @@
 """Give integer division and shifts a value for every operand. Languages define them only for the easy ones.
 
 i // 3, where i >= 0    ->    truncdiv(i, 3)
+i % n, of a size n      ->    truncmod(i, max(n, 1))
 x // 3                  ->    truncdiv(x ^ (x >> 31), 3) ^ (x >> 31)
 x << n                  ->    select(uint32(n) < 32, x << (n & 31), 0)
 """
@@ -44,7 +45,10 @@ def expand_integers(kernel: Kernel, context: Context) -> Kernel:
         if expr.op not in _DIVISIONS:
             low, high = facts.bounds(expr.b)
             return refold(expr, (a, b)) if low >= 0 and high < a.dtype.bits else _shift(expr.op, a, b)
-        return _divide(expr.op, a, b, _at_least(expr.a, 0, facts), _at_least(expr.b, 1, facts))
+        nonnegative, positive = _at_least(expr.a, 0, facts), _at_least(expr.b, 1, facts)
+        if not positive and (a.dtype.kind == "uint" or (nonnegative and _at_least(expr.b, 0, facts))):
+            return _divide_by_count(expr.op, a, b)
+        return _divide(expr.op, a, b, nonnegative, positive)
 
     assuming: Callable[[Facts, Expr, bool], Facts] = cache(Facts.assuming)
     return replace(kernel, body=map_with_facts(kernel.body, Facts.of(kernel), expand))
@@ -69,14 +73,18 @@ def _shift(op: str, value: Expr, count: Expr) -> Expr:
     return select(unsigned(count) <= last, binary(op, value, count & last), 0)
 
 
+def _divide_by_count(op: str, a: Expr, b: Expr) -> Expr:
+    """Neither is negative, but `b` may be zero, as a symbolic size may."""
+    if op.endswith("mod"):
+        return binary("truncmod", a, maximum(b, 1))
+    return select(b.equal(0), 0, binary("truncdiv", a, maximum(b, 1)))
+
+
 def _divide(op: str, a: Expr, b: Expr, nonnegative: bool, positive: bool) -> Expr:
     wants_quotient, floors = op.endswith("div"), op.startswith("floor")
     plain = "truncdiv" if wants_quotient else "truncmod"
-    if nonnegative and positive:
+    if positive and (nonnegative or a.dtype.kind == "uint"):
         return binary(plain, a, b)
-    if a.dtype.kind == "uint":
-        result = binary(plain, a, maximum(b, 1))
-        return select(b.equal(0), 0, result) if wants_quotient else result
     if floors and positive:
         return _floor_by_positive(a, b, wants_quotient)
 
