@@ -116,6 +116,7 @@ def shared_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
     tiling = _Tiling(dense, target, config)
     step = config.knob("step", (4, 8, 16, 32), 8)
     lanes = config.knob("lanes", (1, 2, 4), 2)
+    overlap = config.knob("double_buffer", (False, True), True)
     tiles = _by_depth(dense, dense.x, "x.shared"), _by_depth(dense, dense.w, "w.shared")
     along = te.reduce_axis((0, dense.depth), name="k")
 
@@ -135,7 +136,8 @@ def shared_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
         for operand, shared in zip((dense.x, dense.w), tiles, strict=True):
             local = s.cache_read(shared, "local", [product])
             s[shared].compute_at(stage, tile)
-            s[shared].double_buffer()
+            if overlap:
+                s[shared].double_buffer()
             *batch, depth, row = s[shared].op.axis
             order, last = ((depth, row), -2) if is_transposed(operand) else ((row, depth), -1)
             tiling.fetch_together(s[shared], [*batch, *order], math.gcd(lanes, known(operand.shape[last], 1)))

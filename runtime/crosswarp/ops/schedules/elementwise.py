@@ -10,10 +10,19 @@ from crosswarp.target.target import Target
 
 ELEMENTS_A_BLOCK = 4096
 """On a CPU, enough to outweigh the start of a block."""
+_TILE, _SECTOR = 32, 8
+"""The side of a tile, and how many words a GPU moves at the least."""
 
 
 def schedule_elementwise(s: te.Schedule, member: Member, target: Target) -> None:
-    stage = s[member.op]
+    crossing, last = member.crossing_axis(), long_axes(member.op.axis)[-1:]
+    if crossing is not None and min(planned(extents([axis])) for axis in (crossing, *last)) >= _TILE:
+        _transpose_in_tiles(s[member.op], crossing, last[0], target)
+    else:
+        _stream(s[member.op], member, target)
+
+
+def _stream(stage: te.Stage, member: Member, target: Target) -> None:
     run = member.last_run(member.op.axis)
     outer = member.op.axis[: len(member.op.axis) - len(run)]
     lanes, size = lanes_along(member, run, target), planned(extents(member.op.axis))
@@ -30,6 +39,23 @@ def schedule_elementwise(s: te.Schedule, member: Member, target: Target) -> None
     lanes = lanes if aligned and size >= ELEMENTS_A_BLOCK and target.capabilities.device_class == "gpu" else 1
     flat = stage.fuse(*outer, vectorize_inner(stage, stage.fuse(*run), lanes))
     bind_flat(stage, flat, block_threads(target, min(power_of_two_above(size), 256)))
+
+
+def _transpose_in_tiles(stage: te.Stage, read: te.IterVar, written: te.IterVar, target: Target) -> None:
+    """A block takes a square, so it uses the whole of each cache line that it reads or writes."""
+    others = [axis for axis in stage.op.axis if axis is not read and axis is not written]
+    stage.reorder(*others, read, written)
+    rows, columns, row, column = stage.tile(read, written, _TILE, _TILE)
+    tiles = stage.fuse(*others, rows, columns)
+    if has_wide_vectors(target):
+        spread(stage, tiles, _TILE**2)
+        return
+    sector, column = stage.split(column, _SECTOR)
+    stage.reorder(sector, row)
+    stage.unroll(sector)
+    stage.bind(tiles, te.thread_axis("blockIdx.x"))
+    _, thread = stage.split(stage.fuse(row, column), block_threads(target, _TILE * _SECTOR))
+    stage.bind(thread, te.thread_axis("threadIdx.x"))
 
 
 def lanes_along(member: Member, run: Sequence[te.IterVar], target: Target) -> int:

@@ -40,6 +40,15 @@ class Member:
         )
         return not varying and all(stride is ONE or stride is ZERO for stride in self._strides(axis))
 
+    def crossing_axis(self) -> te.IterVar | None:
+        """The axis along which a read streams, where that read leaps along the last axis, as a transposition's does."""
+        *outer, last = long_axes(self.op.axis) or [None]
+        leaps = [] if last is None else [all(step is not s for s in (ONE, ZERO, None)) for step in self._strides(last)]
+        for axis in outer:
+            if any(leap and step is ONE for leap, step in zip(leaps, self._strides(axis), strict=True)):
+                return axis
+        return None
+
     def last_run(self, axes: Sequence[te.IterVar]) -> list[te.IterVar]:
         """The last of these axes, and as many before it as every access takes for one long axis."""
         start = len(axes)
