@@ -84,7 +84,8 @@ class Module:
         return "\n".join(kernel.source for kernel in self.kernels)
 
     def __call__(self, *args: object) -> None:
-        recording = self._recording_for(args)
+        # Arrays alone, the usual case, are found by their ids. No number can have the id of a recorded array.
+        recording = self._recordings.get(tuple(map(id, args))) or self._recording_for(args)
         for observer in observers:
             observer.launching(self, args, recording.device, recording.launches)
         recording.run()

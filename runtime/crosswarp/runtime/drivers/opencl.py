@@ -1,6 +1,7 @@
 """OpenCL devices, through pyopencl."""
 
 import ctypes
+import operator
 import os
 import threading
 import warnings
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -116,6 +118,33 @@ class _Loaded:
     """Stands for the launch whose arguments the kernel holds. Most calls repeat the last, and need not set them."""
 
 
+class _Launch:
+    def __init__(self, dispatch: Dispatch, earlier: "_Launch | None") -> None:
+        """`earlier` launches the same kernel in the same recording, as the step before does in a scan."""
+        kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
+        self.loaded: _Loaded = dispatch.loaded
+        self.name, self.token, self.local_size = kernel.name, object(), kernel.tir.block
+        self.global_size = tuple(map(operator.mul, dispatch.grid, self.local_size))
+        self._kept_alive = dispatch.buffers
+        self._arguments: list[Any] = list(
+            kernel.in_order(
+                buffers, map(np.generic.tobytes, dispatch.scalars), map(cl.LocalMemory, kernel.shared_bytes)
+            )
+        )
+        self._changes = [
+            (index, argument)
+            for index, argument in enumerate(self._arguments)
+            if earlier is None or argument != earlier._arguments[index]
+        ]
+
+    def set_arguments(self) -> None:
+        """The launches of a recording run in order and under a lock, so the kernel still holds the earlier one's."""
+        self.loaded.arguments_from = None
+        for index, argument in self._changes:
+            self.loaded.kernel.set_arg(index, argument)
+        self.loaded.arguments_from = self.token
+
+
 class OpenCLDriver(Driver):
     def __init__(self, device: cl.Device) -> None:
         self._device = device
@@ -197,18 +226,22 @@ class OpenCLDriver(Driver):
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         queue, enqueue, lock = self._queue, cl.enqueue_nd_range_kernel, self._launching
-        launches = [(each, object(), _global_size(each), each.kernel.tir.block) for each in dispatches]
+        launches: list[_Launch] = []
+        latest: dict[int, _Launch] = {}
+        for dispatch in dispatches:
+            launches.append(_Launch(dispatch, latest.get(id(dispatch.loaded))))
+            latest[id(dispatch.loaded)] = launches[-1]
 
         def run() -> None:
             with lock:
-                for dispatch, token, global_size, local_size in launches:
-                    loaded = dispatch.loaded
+                for launch in launches:
+                    loaded = launch.loaded
                     try:
-                        if loaded.arguments_from is not token:
-                            _set_arguments(dispatch, token)
-                        enqueue(queue, loaded.kernel, global_size, local_size)
+                        if loaded.arguments_from is not launch.token:
+                            launch.set_arguments()
+                        enqueue(queue, loaded.kernel, launch.global_size, launch.local_size)
                     except cl.Error as error:
-                        raise self._failure(f"launch kernel `{dispatch.kernel.name}`", error) from None
+                        raise self._failure(f"launch kernel `{launch.name}`", error) from None
 
         return run
 
@@ -217,19 +250,3 @@ class OpenCLDriver(Driver):
             self._queue.finish()
         except cl.Error as error:
             raise self._failure("finish its work", error) from None
-
-
-def _global_size(dispatch: Dispatch) -> tuple[int, ...]:
-    return tuple(blocks * threads for blocks, threads in zip(dispatch.grid, dispatch.kernel.tir.block, strict=True))
-
-
-def _set_arguments(dispatch: Dispatch, token: object) -> None:
-    loaded: _Loaded = dispatch.loaded
-    loaded.arguments_from = None
-    kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
-    arguments = kernel.in_order(
-        buffers, map(np.generic.tobytes, dispatch.scalars), map(cl.LocalMemory, kernel.shared_bytes)
-    )
-    for index, argument in enumerate(arguments):
-        loaded.kernel.set_arg(index, argument)
-    loaded.arguments_from = token
