@@ -158,7 +158,7 @@ def pytorch(work: Work, dev: cw.Device, shape: tuple[int, ...]) -> Entry:
 def _cuda_index(dev: cw.Device) -> int:
     if dev.kind != "cuda":
         raise Missing("it needs CUDA")
-    return dev.target.device_index
+    return dev.target.device_index or 0
 
 
 PEERS = {"NumPy": numpy, "CLBlast": clblast, "tinygrad": tinygrad, "CuPy": cupy, "PyTorch": pytorch}

@@ -42,11 +42,11 @@ class Member:
 
     def crossing_axis(self) -> te.IterVar | None:
         """The axis along which a read streams, where that read leaps along the last axis, as a transposition's does."""
-        *outer, last = long_axes(self.op.axis) or [None]
-        leaps = [] if last is None else [all(step is not s for s in (ONE, ZERO, None)) for step in self._strides(last)]
-        for axis in outer:
-            if any(leap and step is ONE for leap, step in zip(leaps, self._strides(axis), strict=True)):
-                return axis
+        axes = long_axes(self.op.axis)
+        for axis in axes[:-1]:
+            for along_last, step in zip(self._strides(axes[-1]), self._strides(axis), strict=True):
+                if step is ONE and all(along_last is not short for short in (ONE, ZERO, None)):
+                    return axis
         return None
 
     def last_run(self, axes: Sequence[te.IterVar]) -> list[te.IterVar]:
