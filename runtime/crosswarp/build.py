@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.passes import pipeline
 from crosswarp.passes.infer_needs import infer_needs
@@ -25,6 +26,7 @@ Target._device_capabilities = lambda kind, index: find_driver(kind, index).capab
 _compiler = Compiler()
 
 
+@checked
 def build(
     s_or_func: Schedule | PrimFunc,
     args: Sequence[object] | None = None,
@@ -45,6 +47,7 @@ def build(
         return _module(func, translation, chosen, options)
 
 
+@checked
 def lower(
     s: Schedule | PrimFunc,
     args: Sequence[object] | None = None,

@@ -16,10 +16,11 @@ from dataclasses import replace
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.lifetimes import Fresh
-from crosswarp.tir.buffer import GLOBAL, Buffer
+from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import maximum
 from crosswarp.tir.dtype import INT32
 from crosswarp.tir.expr import BLOCK_IDX, ONE, THREAD_IDX, Builtin, Const, Expr, Var
+from crosswarp.tir.limits import MOST_BLOCK_BYTES, MOST_THREAD_BYTES
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import (
     Allocate,
@@ -69,15 +70,31 @@ def split_host_device(func: PrimFunc, context: Context) -> PrimFunc:
         for call in _library_calls(body):
             raise ScheduleError(f"`{call.name}` is called by the host, so it cannot be inside a kernel")
         kernel = _kernel(next(names), body, func.sizes | counters)
-        for buffer in kernel.allocations:
-            if buffer.constant_size is None and context.language.has_threads:
-                raise ScheduleError(
-                    f"`{buffer!r}` is {buffer.scope}, so its size must be a constant; "
-                    "compute it at a loop that covers a tile of a fixed size"
-                )
+        if context.language.has_threads:  # Without them, a kernel can allocate from the heap.
+            _check_allocations(kernel)
         return Launch(replace(kernel, buffers=tuple(sorted(kernel.buffers, key=order.__getitem__))))
 
     return replace(func, body=plan(func.body, frozenset()))
+
+
+def _check_allocations(kernel: Kernel) -> None:
+    advice = "compute it at a loop that covers a tile of a fixed size"
+    local: dict[Buffer, int] = {}
+    for buffer in kernel.allocations:
+        if buffer.constant_size is None:
+            raise ScheduleError(f"`{buffer!r}` is {buffer.scope}, so its size must be a constant; {advice}")
+        if buffer.scope == LOCAL:
+            local[buffer] = buffer.constant_size * buffer.dtype.nbytes
+    threads = math.prod(kernel.block)
+    for owner, copies, limit in (
+        ("each thread", 1, MOST_THREAD_BYTES),
+        (f"a block of {threads} threads", threads, MOST_BLOCK_BYTES),
+    ):
+        if (nbytes := copies * sum(local.values())) > limit:
+            raise ScheduleError(
+                f"kernel `{kernel.name}` needs {nbytes} bytes of local memory for {owner}; the limit is {limit}. "
+                f"The largest is `{max(local, key=local.__getitem__)!r}`: compute it at a loop further in"
+            )
 
 
 def _runs_on_host(stmt: Stmt) -> bool:

@@ -29,7 +29,8 @@ def _unroll(stmt: Stmt, options: BuildOptions) -> Stmt:
             raise ScheduleError(f"this target knows no pragma {stmt.key!r}; it knows {' and '.join(PRAGMAS)}")
         if not isinstance(stmt.value, int | Const):
             raise ScheduleError(f"the pragma {stmt.key} takes a whole number, not {stmt.value!r}")
-        return _unroll(stmt.body, replace(options, **{stmt.key: int(stmt.value)}))  # type: ignore[arg-type]
+        value = type(getattr(BuildOptions, stmt.key))(int(stmt.value))
+        return _unroll(stmt.body, replace(options, **{stmt.key: value}))
     stmt = map_inner_stmts(stmt, lambda inner: _unroll(inner, options))
     if not isinstance(stmt, For):
         return stmt

@@ -17,7 +17,8 @@ from crosswarp.runtime.exchange import HOST, on_host
 from crosswarp.runtime.observe import observers
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
-from crosswarp.tir.dtype import DType
+from crosswarp.tir.dtype import INT64, DType
+from crosswarp.tir.limits import shape_excess
 
 
 class NDArray:
@@ -119,7 +120,7 @@ def _bytes_of(host: np.ndarray[Any, Any]) -> Bytes:
 
 
 def allocate(dev: Device, nbytes: int, who: str) -> Any:
-    require([Need("max_buffer_bytes", const(nbytes))], dev.capabilities, who, str(dev), {})
+    require([Need("max_buffer_bytes", const(min(nbytes, INT64.limits[1])))], dev.capabilities, who, str(dev), {})
     return dev._driver.allocate(nbytes)
 
 
@@ -137,6 +138,8 @@ def empty(
         raise ArgumentError(f"the shape of an array is whole numbers, not {shape!r}") from None
     if any(extent < 0 for extent in extents):
         raise ArgumentError(f"the shape {extents} has a negative extent")
+    if excess := shape_excess(len(extents), extents):
+        raise ArgumentError(f"the shape {extents} {excess}")
     element = DType(dtype)
     memory = allocate(dev, math.prod(extents) * element.nbytes, f"an array of shape {extents}")
     return NDArray(extents, element, dev, memory)

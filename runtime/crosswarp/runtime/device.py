@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cache
 
+from crosswarp.checked import checked
 from crosswarp.errors import DeviceError
 from crosswarp.runtime.driver import Backend, Driver
 from crosswarp.target.capabilities import Capabilities
@@ -78,6 +79,7 @@ def find_driver(kind: TargetKind, index: int) -> Driver:
     return drivers[index]
 
 
+@checked
 def device(target: str | Target, index: int = 0) -> Device:
     """The device that the target names, or else the one at `index`. It carries the target's options."""
     wanted = Target(target)
@@ -89,6 +91,7 @@ def device(target: str | Target, index: int = 0) -> Device:
     return Device(f"{wanted.kind.name}:{index}", wanted.with_attrs(from_device=index), driver)
 
 
+@checked
 def devices(kind: str | None = None) -> list[Device]:
     """Every available device, or every one of a kind, in a stable order."""
     chosen = kinds() if kind is None else [find_kind(kind)]

@@ -5,10 +5,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from crosswarp.checked import checked
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.runtime.cache import cached_file
 
 
+@checked
 def compile_cuda(source: str, arch: str | None = None, fast_math: bool = False) -> bytes:
     """The CUBIN of CUDA C++, from nvcc, or from NVRTC where no nvcc is on PATH or in CUDA_PATH.
 

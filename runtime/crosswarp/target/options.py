@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import SupportsIndex
 
+from crosswarp.checked import check_types
 from crosswarp.errors import ArgumentError
 
 ALLREDUCE_STRATEGIES = ("tree", "warp_sync", "shuffle")
@@ -25,11 +25,7 @@ class BuildOptions:
     """Turns each kernel's source into the binary that the driver loads."""
 
     def __post_init__(self) -> None:
-        for name, hook in (("postprocess", self.postprocess), ("compile", self.compile)):
-            if hook is not None and not callable(hook):
-                raise ArgumentError(f"{name} must be a function of a kernel's source, not {hook!r}")
-        if not isinstance(self.auto_unroll_max_step, SupportsIndex):
-            raise ArgumentError(f"auto_unroll_max_step must be a whole number, not {self.auto_unroll_max_step!r}")
+        check_types(type(self), vars(self).items())
         if self.allreduce not in ("auto", *ALLREDUCE_STRATEGIES):
             raise ArgumentError(
                 f"unknown allreduce {self.allreduce!r}; choose from auto, {', '.join(ALLREDUCE_STRATEGIES)}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.tir.construct import as_index, const
 from crosswarp.tir.expr import THREAD_AXES, Expr, Index, Var
@@ -57,12 +58,14 @@ def _as_range(dom: Sequence[ExprLike] | Range, name: str) -> Range:
     return Range(begin, simplify(end - begin))
 
 
+@checked
 def reduce_axis(dom: Sequence[ExprLike] | Range, name: str = "rv") -> IterVar:
     """An axis to reduce over, from `dom[0]` up to `dom[1]`. The bounds may depend on the output's position."""
     bounds = _as_range(dom, name)
     return new_axis(name, bounds.extent, start=bounds.min, reduces=True)
 
 
+@checked
 def thread_axis(dom: str | Sequence[ExprLike] | None = None, tag: str = "", name: str = "") -> IterVar:
     """`blockIdx.x` to `threadIdx.z`, or `vthread`. Given a range, it can also take axes that are shorter."""
     tag = dom if isinstance(dom, str) else tag

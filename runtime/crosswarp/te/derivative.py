@@ -13,12 +13,13 @@ from typing import Any
 
 from crosswarp.errors import ScheduleError
 from crosswarp.te.define import compute
+from crosswarp.te.inlining import Inliner
 from crosswarp.te.tensor import ComputeOp, Operation, Tensor, producers_first, tensors_read
 from crosswarp.tir.construct import call, const, if_then_else, select
 from crosswarp.tir.expr import Binary, Call, Cast, Choice, Const, Expr, IfThenElse, Load
 from crosswarp.tir.ir_builder import as_tuple
 from crosswarp.tir.recursion import deep_recursion
-from crosswarp.tir.visit import rewriter, walk_exprs
+from crosswarp.tir.visit import walk_exprs
 
 Partial = Callable[..., Expr | int] | None
 """The derivative by one operand, given the result `y` and the operands. None where it is zero."""
@@ -88,44 +89,39 @@ def derivatives(out: Tensor, wrt: Tensor | Sequence[Tensor]) -> Any:
         raise ScheduleError(f"give the tensors by which to differentiate `{out.name}`")
 
     def gradient(*position: Expr) -> list[Expr]:
-        slopes = _Slopes(inputs).of(*_written_out([out(*position)], inputs))
+        slopes = _Slopes(inputs).of(*_written_out(out, [out(*position)], inputs))
         reads = [_only_read(slopes.keys(), tensor, out) for tensor in inputs]
         found = [const(0, out.dtype) if read is None else slopes[read].astype(out.dtype) for read in reads]
-        return _written_out(found, inputs, through=True)
+        return _written_out(out, found, inputs, through=True)
 
     with deep_recursion():
         tensors = as_tuple(compute(out.shape, gradient, name=f"{out.name}.grad"))
     return tensors if isinstance(wrt, Sequence) else tensors[0]
 
 
-def _written_out(exprs: Sequence[Expr], inputs: Sequence[Tensor], through: bool = False) -> list[Expr]:
+def _written_out(out: Tensor, exprs: Sequence[Expr], inputs: Sequence[Tensor], through: bool = False) -> list[Expr]:
     """Each tensor that depends on an input is replaced by its definition; an input itself only if `through`."""
     depends: set[Operation] = set()
+    inliner = Inliner()
     for op in producers_first(tensor.op for tensor in tensors_read(*exprs)):
         if any(tensor.op in depends or tensor in inputs for tensor in op.input_tensors):
             depends.add(op)
-
-    @rewriter
-    def expand(node: Expr) -> Expr:
-        if not (isinstance(node, Load) and isinstance(tensor := node.buffer, Tensor) and tensor.op in depends):
-            return node
-        if not (_is_elementwise(tensor) if through else tensor not in inputs):
-            return node
-        return expand(_definition(tensor, node.indices))
-
-    return list(map(expand, exprs))
+            if isinstance(op, ComputeOp) and op.reduction is None:
+                for tensor in (tensor for tensor in op.outputs if through or tensor not in inputs):
+                    inliner.add(op, tensor.value_index)
+    written = inliner.written_out(exprs, out.name)
+    for tensor in () if through else tensors_read(*written):
+        if tensor.op in depends and tensor not in inputs:
+            _elementwise_op(tensor)  # Which it is not, or it would be written out.
+    return written
 
 
-def _is_elementwise(tensor: Tensor) -> bool:
-    return isinstance(tensor.op, ComputeOp) and tensor.op.reduction is None
-
-
-def _definition(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
+def _elementwise_op(tensor: Tensor) -> ComputeOp:
     op = tensor.op
     if not isinstance(op, ComputeOp) or op.reduction is not None:
         kind = "a reduction" if isinstance(op, ComputeOp) else "not from te.compute"
         raise ScheduleError(f"`{tensor.name}` is {kind}, and only element-wise operations have derivatives")
-    return op.element(tensor.value_index, indices)
+    return op
 
 
 def _only_read(found: Iterable[Load], tensor: Tensor, out: Tensor) -> Load | None:
@@ -179,7 +175,8 @@ class _Slopes:
                 earlier = producers_first(each.op for each in tensor.op.input_tensors)
                 if not any(each.op in earlier for each in self._inputs):
                     return {node: const(1, node.dtype)}
-                inner = self.of(*_written_out([_definition(tensor, indices)], self._inputs))
+                definition = _elementwise_op(tensor).element(tensor.value_index, indices)
+                inner = self.of(*_written_out(tensor, [definition], self._inputs))
                 return {**inner, node: const(1, node.dtype)}
             case Load():
                 return {}

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
+from crosswarp.te.callbacks import parameter_names
 from crosswarp.te.reduction import Reduce
 from crosswarp.te.tensor import ComputeOp, Operation, Tensor
 from crosswarp.tir.bounds import Facts
@@ -24,6 +26,7 @@ class TensorIntrin:
     scopes: Mapping[Tensor, str]
 
 
+@checked
 def decl_tensor_intrin(
     op: Operation,
     fcompute: Callable[[list[BufferView], list[BufferView]], Any],
@@ -37,6 +40,9 @@ def decl_tensor_intrin(
     """
     if not isinstance(op, ComputeOp):
         raise ScheduleError(f"intrinsic `{name}` must be described by the `op` of a te.compute, not by {op!r}")
+    parameter_names(fcompute, 2, f"intrinsic `{name}` is computed from `ins` and `outs`")
+    if not all(isinstance(key, Tensor) and isinstance(bind, Buffer | str) for key, bind in (binds or {}).items()):
+        raise ScheduleError(f"intrinsic `{name}` binds tensors to scopes or buffers, not {binds!r}")
     scopes = {tensor: bind if isinstance(bind, str) else bind.scope for tensor, bind in (binds or {}).items()}
     for tensor in scopes:
         if tensor not in (*op.input_tensors, *op.outputs):

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from crosswarp.errors import ScheduleError
 from crosswarp.target.kind import kinds
 from crosswarp.te.axis import IterVar
+from crosswarp.te.inlining import Inliner
 from crosswarp.te.scan import cell_of
 from crosswarp.te.schedule import Schedule
 from crosswarp.te.stage import Stage
 from crosswarp.te.tensor import ComputeOp, Operation, PlaceholderOp, ScanOp, Tensor
 from crosswarp.tir.buffer import GLOBAL, LOCAL, SCOPES, SHARED
-from crosswarp.tir.expr import Expr, Load
-from crosswarp.tir.visit import rewriter
+from crosswarp.tir.limits import MOST_NESTED_STAGES, MOST_STAGES
 
 
 @dataclass(eq=False)
@@ -44,6 +45,11 @@ class Place:
             return self
         return self.parent.kernel
 
+    @property
+    def nesting(self) -> int:
+        """How many stages it is computed inside."""
+        return 0 if self.parent is None else self.parent.nesting + 1
+
     def enclosing(self) -> Iterator[tuple[Place, IterVar]]:
         """The loops around it, the outermost first."""
         if self.parent is not None:
@@ -62,6 +68,8 @@ def place_stages(schedule: Schedule, arguments: Sequence[Tensor]) -> list[Place]
     kept = {*schedule.outputs, *(tensor.op for tensor in arguments)}
     stages = schedule.stages
     places = _inline(stages, kept)
+    if len(places) > MOST_STAGES:
+        raise ScheduleError(f"the schedule computes {len(places)} stages; the limit is {MOST_STAGES}, so split it")
     for place in places.values():
         for producer in dict.fromkeys(tensor.op for tensor in place.op.input_tensors):
             if producer in places:
@@ -80,26 +88,19 @@ def place_stages(schedule: Schedule, arguments: Sequence[Tensor]) -> list[Place]
 
 
 def _inline(stages: list[Stage], kept: set[Operation]) -> dict[Operation, Place]:
-    inlined: dict[Operation, ComputeOp] = {}
-
-    # From the reader down, so that a chain of stages is written out once rather than once for each of its links.
-    @rewriter
-    def expand(expr: Expr) -> Expr:
-        if isinstance(expr, Load) and isinstance(expr.buffer, Tensor) and expr.buffer.op in inlined:
-            return expand(inlined[expr.buffer.op].element(expr.buffer.value_index, expr.indices))
-        return expr
-
+    inlined = Inliner()
     places: dict[Operation, Place] = {}
     for stage in stages:
         op = stage.op
         if stage._inlined:
             if stage.origin_op in kept:
                 raise stage._error("is an output, so it cannot be inlined")
-            inlined[stage.origin_op] = op
+            for value_index in range(op.num_outputs):
+                inlined.add(op, value_index)
         elif not isinstance(op, PlaceholderOp):
-            if isinstance(op, ComputeOp) and any(tensor.op in inlined for tensor in op.input_tensors):
-                op = op.computed_as(list(map(expand, op.body)))
-            for tensor in (tensor for tensor in op.input_tensors if tensor.op in inlined):
+            if isinstance(op, ComputeOp) and any(tensor in inlined for tensor in op.input_tensors):
+                op = op.computed_as(inlined.written_out(op.body, stage.name))
+            for tensor in (tensor for tensor in op.input_tensors if tensor in inlined):
                 raise stage._error(f"needs `{tensor.name}` in memory, so that cannot be inlined")
             places[stage.origin_op] = Place(stage, op)
     return places
@@ -149,6 +150,8 @@ def _check_attachment(place: Place, kept: set[Operation]) -> None:
     where = f"`{parent.stage.name}`" + (f", in `{parent.leaves[place.depth].name}`" if place.depth >= 0 else "")
     if stage.origin_op in kept:
         raise stage._error(f"is an output, so it cannot be computed at {where}")
+    if place.nesting > MOST_NESTED_STAGES:
+        raise stage._error(f"is computed inside more than {MOST_NESTED_STAGES} others; inline some of them")
     for consumer in place.consumers:
         if not consumer.is_within(parent, place.depth) or (
             place.scan is None and not isinstance(consumer.op, ComputeOp)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, overload
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import IterVar
+from crosswarp.te.callbacks import parameter_names
 from crosswarp.tir.construct import as_condition, as_expr, const, max_value, maximum, min_value, minimum
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Expr, Var
@@ -53,7 +54,10 @@ class CommReducer:
         self._combine, self._identity, self._name = fcombine, fidentity, name
 
     def for_types(self, dtypes: Sequence[DType]) -> Reducer:
-        names = [*inspect.signature(self._combine).parameters, "x", "y"][:2]
+        if not dtypes:
+            raise ScheduleError(f"`{self._name}` is given nothing to reduce")
+        names = [*parameter_names(self._combine, 2, f"`{self._name}` combines two values"), "x", "y"][:2]
+        parameter_names(self._identity, len(dtypes), f"the identity of `{self._name}` is given {len(dtypes)} dtypes")
         left, right = (tuple(Var(name, dtype) for dtype in dtypes) for name in names)
         results = self._combine(left, right) if len(dtypes) > 1 else self._combine(*left, *right)
         identity = self._identity(*dtypes)
@@ -98,6 +102,7 @@ class CommReducer:
         return members if isinstance(expr, Sequence) else members[0]
 
 
+@checked
 def comm_reducer(fcombine: Callable[..., Any], fidentity: Callable[..., Any], name: str = "reduce") -> CommReducer:
     """`fcombine(x, y)` must be commutative and associative. For tuples, `fidentity` gets a dtype for each member."""
     return CommReducer(fcombine, fidentity, name)

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import new_axis
 from crosswarp.te.define import outputs_of
 from crosswarp.te.reduction import Reduce
-from crosswarp.te.tensor import ComputeOp, Operation, PlaceholderOp, ScanOp, Tensor, producers_first
+from crosswarp.te.tensor import ComputeOp, Operation, PlaceholderOp, ScanOp, Tensor, as_tensors, producers_first
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.construct import const, maximum
 from crosswarp.tir.expr import TRUE, Const, Expr, IfThenElse, Var
-from crosswarp.tir.ir_builder import as_tuple
 from crosswarp.tir.simplify import prove, simplify
 from crosswarp.tir.visit import loads, substitute, walk_exprs
 
 Tensors = Tensor | Sequence[Tensor]
 
 
+@checked
 def scan(
     init: Tensors,
     update: Tensors,
@@ -30,7 +31,10 @@ def scan(
 
     `update` reads earlier steps through the placeholders. `inputs` need not be given: they are found.
     """
-    inits, updates, states = as_tuple(init), as_tuple(update), as_tuple(state_placeholder)
+    inits, updates, states = (
+        as_tensors(given, f"the {role} of scan `{name}`")
+        for role, given in (("init", init), ("update", update), ("state", state_placeholder))
+    )
     if not len(inits) == len(updates) == len(states) > 0:
         raise ScheduleError(f"scan `{name}` has {len(inits)} inits, {len(updates)} updates and {len(states)} states")
     if len({*inits, *updates, *states}) < 3 * len(states):
@@ -55,7 +59,7 @@ def scan(
 
 def _check_state(name: str, init: Tensor, update: Tensor, state: Tensor) -> None:
     kinds = (init, ComputeOp), (update, ComputeOp), (state, PlaceholderOp)
-    if not all(isinstance(tensor, Tensor) and isinstance(tensor.op, kind) for tensor, kind in kinds):
+    if not all(isinstance(tensor.op, kind) for tensor, kind in kinds):
         raise ScheduleError(
             f"in scan `{name}`, init and update come from te.compute, and the state from te.placeholder"
         )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import IterVar, new_axis
 from crosswarp.te.define import outputs_of
 from crosswarp.te.reduction import Reduce
 from crosswarp.te.relations import Split, derive_extents, derive_positions
 from crosswarp.te.stage import Stage
-from crosswarp.te.tensor import ComputeOp, Operation, Tensor, producers_first
+from crosswarp.te.tensor import ComputeOp, Operation, Tensor, as_tensors, producers_first
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.construct import all_of, if_then_else
 from crosswarp.tir.expr import TRUE, Expr, Load, Scalar, Var
@@ -48,9 +49,12 @@ class Schedule:
         self._stages[op].scope = scope
         return outputs_of(op)
 
+    @checked
     def cache_read(self, tensor: Tensor, scope: str, readers: Key | Sequence[Key]) -> Tensor:
         """A copy of `tensor` in `scope`, which the readers read in its place."""
         stages = [self[reader] for reader in as_tuple(readers)]
+        if not isinstance(tensor, Tensor) or not stages:
+            raise ScheduleError(f"cache_read takes one tensor and its readers, not {tensor!r} and {readers!r}")
         for stage in stages:
             if not isinstance(stage.op, ComputeOp) or tensor not in stage.op.input_tensors:
                 read = ", ".join(f"`{each.name}`" for each in stage.op.input_tensors) or "nothing"
@@ -64,9 +68,13 @@ class Schedule:
             stage.op = stage.op.computed_as(body)
         return cache
 
+    @checked
     def cache_write(self, tensor: Tensor | Sequence[Tensor], scope: str) -> Any:
         """A tensor in `scope` that takes over the computation, leaving `tensor` a copy of it."""
-        stage = self[as_tuple(tensor)[0]]
+        stages = {self[each] for each in as_tensors(tensor, "what cache_write caches")}
+        if len(stages) != 1:
+            raise ScheduleError(f"cache_write takes the outputs of one operation, not {tensor!r}")
+        (stage,) = stages
         stage._require_compute("write through a cache")
         op: ComputeOp = stage.op
         if any(axis.reduces and (axis.dom is None or stage._is_marked(axis)) for axis in stage.leaf_iter_vars):
@@ -77,6 +85,7 @@ class Schedule:
         self._recompute(stage, [Load(each, tuple(axis.var for axis in op.axis)) for each in cache.outputs])
         return self._add(cache, scope)
 
+    @checked
     def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
         """A tensor of partial results, one for each position of `axis`, which `tensor` then reduces."""
         stage = self[tensor]

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import VTHREAD, IterVar
 from crosswarp.te.intrinsic import TensorIntrin
 from crosswarp.te.relations import Fuse, Relation, Split
 from crosswarp.te.tensor import ComputeOp, Operation, PlaceholderOp, ScanOp, tensors_read
+from crosswarp.tir.buffer import GLOBAL
 from crosswarp.tir.construct import as_condition, as_index
 from crosswarp.tir.dtype import INT32, INT64
 from crosswarp.tir.expr import TRUE, Const, Expr, Index, Scalar
@@ -194,6 +196,7 @@ class Stage:
         """The outermost parallel loops of a kernel that binds no block become its blocks; others run in turn."""
         self._mark(var, LoopKind.PARALLEL, "parallelize")
 
+    @checked
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: object = None) -> None:
         self._depth(var, "annotate")
         self._pragmas.setdefault(var, []).append((pragma_type, pragma_value))
@@ -223,12 +226,16 @@ class Stage:
     def compute_root(self) -> None:
         self._attachment, self._inlined = None, False
 
+    @checked
     def set_scope(self, scope: str) -> None:
         """`global`, `shared` or `local`. Unless it is set, it follows from where the stage is computed."""
+        if isinstance(self.op, PlaceholderOp) and scope not in ("", GLOBAL):
+            raise self._error(f"is an input, so it cannot live in {scope}; use cache_read")
         self.scope = scope
 
     def set_store_predicate(self, predicate: ExprLike) -> None:
         """Only threads for which this holds store. Without one, a single writer is chosen where several would."""
+        self._require_compute("take a store predicate")
         condition = as_condition(predicate)
         for tensor in tensors_read(condition):
             if not isinstance(tensor.op, PlaceholderOp):  # Stages are ordered and bounded by their bodies alone.
@@ -240,12 +247,13 @@ class Stage:
         self._require_compute("be double-buffered")
         self._double_buffered = True
 
+    @checked
     def storage_align(self, axis: IterVar, factor: int, offset: int) -> None:
         """Pads the storage so that the stride of `axis` is `offset` modulo `factor`, as against bank conflicts."""
         self._require_compute("align its storage")
         position = next((i for i, root in enumerate(self.op.axis[:-1]) if root is axis), None)
-        if position is None or factor < 1:
+        if position is None or int(factor) < 1:
             raise self._error(
                 f"cannot align `{axis}` to {factor}: take a positive factor, and any op.axis but the last"
             )
-        self._alignments[position] = factor, offset % factor
+        self._alignments[position] = int(factor), int(offset) % int(factor)

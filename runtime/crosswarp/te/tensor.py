@@ -82,6 +82,8 @@ class Operation:
         return len(self.outputs)
 
     def output(self, index: int) -> Tensor:
+        if index not in range(-self.num_outputs, self.num_outputs):
+            raise ScheduleError(f"`{self.name}` has {self.num_outputs} outputs, and none is number {index!r}")
         return self.outputs[index]
 
     def __repr__(self) -> str:
@@ -163,6 +165,14 @@ class ExternOp(Operation):
         super().__init__(name, tag)
         self.input_tensors = tuple(inputs)
         self._produce(layouts)
+
+
+def as_tensors(given: object, what: str) -> tuple[Tensor, ...]:
+    """One tensor stands for a list of it. `what` names them if they are something else."""
+    tensors = as_tuple(given)
+    if not all(isinstance(each, Tensor) for each in tensors):
+        raise ScheduleError(f"{what} must be a tensor or a list of them, not {given!r}")
+    return tensors
 
 
 def tensors_read(*exprs: Expr) -> tuple[Tensor, ...]:

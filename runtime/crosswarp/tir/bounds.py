@@ -22,6 +22,7 @@ from crosswarp.tir.expr import (
     Ramp,
     Var,
 )
+from crosswarp.tir.limits import MOST_FACTORS, product_too_long
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.stmt import For, If, Kernel, Launch, Let, PrimFunc, Seq, Stmt
 from crosswarp.tir.visit import inner_stmts
@@ -232,6 +233,8 @@ def _combine(op: str, a: Range, b: Range, bits: int) -> Range | None:
         case "sub":
             return a[0] - b[1], a[1] - b[0]
         case "mul":
+            if magnitude.bit_length() > 64 * MOST_FACTORS:
+                raise product_too_long()
             return _multiply(a, b)
         case "min":
             return min(a[0], b[0]), min(a[1], b[1])

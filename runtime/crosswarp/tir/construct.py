@@ -231,7 +231,7 @@ def compare(op: str, left: ExprLike, right: ExprLike) -> Expr:
 
 
 def call(name: str, *values: ExprLike) -> Expr:
-    operation = FUNCTIONS.get(name)
+    operation = FUNCTIONS.get(name) if isinstance(name, str) else None
     if operation is None:
         raise ScheduleError(f"unknown function `{name}`; the functions are {', '.join(sorted(FUNCTIONS))}")
     if len(values) != operation.arity:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from crosswarp.errors import ArgumentError
+from crosswarp.tir.limits import MOST_LANES
 
 Kind = Literal["bool", "int", "uint", "float"]
 
@@ -43,6 +44,8 @@ class DType(str):
             )
         if parsed[2] == "1":
             return cls(parsed[1])
+        if int(parsed[2] or 1) > MOST_LANES:
+            raise ArgumentError(f"{name} has too many lanes; the limit is {MOST_LANES}")
         self = super().__new__(cls, name)
         self.numpy = np.dtype(parsed[1])
         self.kind = _KINDS[self.numpy.kind]
@@ -85,7 +88,7 @@ class DType(str):
 def _numpy_name(spelling: Any) -> str:
     try:
         return str(spelling) if spelling is None else str(np.dtype(spelling).name)
-    except TypeError:
+    except (TypeError, ValueError):
         return repr(spelling)
 
 

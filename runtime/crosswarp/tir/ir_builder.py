@@ -18,12 +18,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from crosswarp.checked import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import as_condition, as_expr, as_index, broadcast, const
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import THREAD_AXES, THREAD_IDX, Const, Expr, Index, Load, Ramp, Scalar, Var
-from crosswarp.tir.limits import MOST_AXES
+from crosswarp.tir.limits import check_depth, shape_excess
 from crosswarp.tir.operand import ExprLike, Operand
 from crosswarp.tir.polynomial import is_index
 from crosswarp.tir.stmt import (
@@ -44,6 +45,7 @@ from crosswarp.tir.stmt import (
     Window,
     seq,
 )
+from crosswarp.tir.visit import own_exprs
 
 __all__ = ["BufferView", "IRBuilder", "create"]
 
@@ -64,11 +66,11 @@ def as_tuple(items: Any) -> tuple[Any, ...]:
 
 def as_shape(extents: Indices, owner: str) -> tuple[Expr, ...]:
     shape = tuple(as_index(extent, f"an extent of `{owner}`") for extent in as_tuple(extents))
-    if len(shape) > MOST_AXES:
-        raise ScheduleError(f"`{owner}` has {len(shape)} axes; the limit is {MOST_AXES}")
     constants = [int(extent) for extent in shape if isinstance(extent, Const)]
     if any(extent < 0 for extent in constants):
         raise ScheduleError(f"the shape {shape} of `{owner}` has a negative extent")
+    if excess := shape_excess(len(shape), constants):
+        raise ScheduleError(f"`{owner}` {excess}")
     if math.prod(constants) >= 2**31:
         return tuple(extent.astype("int64") if isinstance(extent, Const) else extent for extent in shape)
     return shape
@@ -147,10 +149,13 @@ def storage_sync(scope: str) -> Barrier:
     raise ScheduleError(f"unknown sync scope {scope!r}; the scopes are warp, shared and global")
 
 
+@checked
 def thread_allreduce(
     reducer: ReducerFactory, values: Indices, axes: Indices, where: ExprLike = True, name: str = "total"
 ) -> AllReduce:
     """A statement that reduces over thread axes. Once it is emitted, its `.results` hold in every thread."""
+    if not hasattr(reducer, "for_types"):
+        raise ScheduleError(f"an allreduce takes a reducer, such as te.sum, not {reducer!r}")
     sources = tuple(map(as_expr, as_tuple(values)))
     over = [axis for axis in map(as_expr, as_tuple(axes)) if isinstance(axis, Var) and axis in set(THREAD_IDX)]
     if not over or len(set(over)) != len(as_tuple(axes)):
@@ -182,12 +187,14 @@ class IRBuilder:
         # For each open scope, its statements, and the wrappers that enclose the rest of it.
         self._scopes: list[list[Stmt | Callable[[Stmt], Stmt]]] = [[]]
 
+    @checked
     def argument(self, name: str, shape: Indices, dtype: object = "float32") -> BufferView:
         """Adds an array to the function's parameters."""
         buffer = Buffer(name, DType(dtype), as_shape(shape, name))
         self._params.append(buffer)
         return self.buffer_ptr(buffer)
 
+    @checked
     def scalar(self, name: str, dtype: object = "int32") -> Var:
         """Adds a number to the function's parameters."""
         var = Scalar(name, DType(dtype))
@@ -195,19 +202,24 @@ class IRBuilder:
         return var
 
     def buffer_ptr(self, buffer: Buffer | BufferView) -> BufferView:
+        if not isinstance(buffer, Buffer | BufferView):
+            raise ScheduleError(f"buffer_ptr takes a buffer, such as te.extern hands out, not {buffer!r}")
         return replace(buffer if isinstance(buffer, BufferView) else BufferView(buffer), emit=self.emit)
 
     def emit(self, stmt: Stmt) -> None:
         if not isinstance(stmt, Stmt):
             raise ScheduleError(f"only a statement can be emitted, not {stmt!r}")
+        check_depth(own_exprs(stmt), "a statement")
         self._scopes[-1].append(stmt)
 
+    @checked
     def allocate(self, dtype: object, shape: Indices, name: str = "buf", scope: str = LOCAL) -> BufferView:
         """Memory for the rest of the current scope. Allocate `global` memory outside any kernel."""
         buffer = Buffer(name, DType(dtype), as_shape(shape, name), scope)
         self._scopes[-1].append(lambda body: Allocate(buffer, body))
         return self.buffer_ptr(buffer)
 
+    @checked
     def let(self, name: str, value: ExprLike) -> Var:
         """Evaluates `value` here, once. A load that is not bound like this happens wherever it is used."""
         bound = as_expr(value)
@@ -215,6 +227,7 @@ class IRBuilder:
         self.emit(Let(var, bound))
         return var
 
+    @checked
     def thread(self, tag: str, extent: ExprLike) -> Var:
         """Runs the rest of the current scope once for each `blockIdx.*`, `threadIdx.*` or `vthread`."""
         if tag != "vthread" and tag not in THREAD_AXES:
@@ -224,6 +237,7 @@ class IRBuilder:
         self._scopes[-1].append(lambda body: For(var, count, body, kind))
         return var
 
+    @checked
     def pragma(self, key: str, value: object = True) -> None:
         """Applies to the rest of the current scope."""
         self._scopes[-1].append(lambda body: Pragma(key, value, body))
@@ -244,6 +258,7 @@ class IRBuilder:
             yield
 
     @contextmanager
+    @checked
     def for_range(self, begin: ExprLike, end: ExprLike, name: str = "i", kind: str = "serial") -> Iterator[Expr]:
         if kind not in _LOOP_KINDS:
             raise ScheduleError(f"loop `{name}` has the unknown kind {kind!r}; the kinds are {', '.join(_LOOP_KINDS)}")
@@ -275,6 +290,7 @@ class IRBuilder:
             raise ScheduleError("the builder is still inside a `with` block")
         return _assemble(self._scopes[0])
 
+    @checked
     def function(self, name: str = "main") -> PrimFunc:
         """A function for `cw.build`, whose parameters are in the order in which they were added."""
         return PrimFunc(name, tuple(self._params), self.get())

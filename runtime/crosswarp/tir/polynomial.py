@@ -12,6 +12,7 @@ from typing import Any
 from crosswarp.tir.construct import cast, const
 from crosswarp.tir.dtype import INT32, INT64, DType
 from crosswarp.tir.expr import Binary, Cast, Choice, Const, Expr, Index, Scalar, Var
+from crosswarp.tir.limits import MOST_FACTORS, MOST_TERMS, product_too_long
 
 Monomial = tuple[Expr, ...]
 
@@ -76,7 +77,7 @@ class Polynomial:
             known: Polynomial | None = expr.__dict__.get("polynomial")
             if known is None:
                 a, b = Polynomial.of(expr.a), Polynomial.of(expr.b)
-                stays = expr.op == "mul" and not is_index(expr) and a._degree + b._degree > _HIGHEST_DEGREE
+                stays = expr.op == "mul" and not _multiplies_out(a, b, is_index(expr))
                 known = expr.__dict__["polynomial"] = Polynomial({(expr,): 1}) if stays else _RING[expr.op](a, b)
             return known
         if isinstance(expr, Cast) and is_index(expr):
@@ -152,6 +153,15 @@ class Polynomial:
             else:
                 total = Binary("add" if factor > 0 else "sub", total, _product(monomial, abs(factor), dtype))
         return const(0, dtype) if total is None else total
+
+
+def _multiplies_out(a: Polynomial, b: Polynomial, of_indices: bool) -> bool:
+    """A product of data can stay an atom. One of indices cannot, since they are known only by their normal form."""
+    highest = MOST_FACTORS if of_indices else _HIGHEST_DEGREE
+    fits = a._degree + b._degree <= highest and len(a.terms) * len(b.terms) <= MOST_TERMS
+    if of_indices and not fits:
+        raise product_too_long()
+    return fits
 
 
 def _without(monomial: Monomial, atoms: Monomial) -> Monomial | None:

@@ -149,7 +149,7 @@ def test_illegal_states_are_refused():
         ((te.compute((STEPS,), lambda t: 0.0), update, state), "a constant number of steps"),
         ((init, update, te.compute((5,), lambda t: 0.0)), "the state from te.placeholder"),
         ((init, te.compute((5,), lambda t: (state[t - 1], 1.0), name="pair")[0], state), "`pair.v1` is not"),
-        ((init, update, 5), "te.placeholder"),
+        ((init, update, 5), "the state of scan `scan` must be a tensor"),
     ]:
         with pytest.raises(cw.ScheduleError, match=message):
             te.scan(*arguments)
