@@ -1,6 +1,5 @@
 """Decorators that say where a test runs, and questions about the run's targets."""
 
-import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -84,11 +83,11 @@ def device_enabled(target: str | crosswarp.Target) -> bool:
 def _selection() -> Selection:
     if plugin.entries:
         return plugin.entries[-1].run().selection_or_nothing()
-    return _outside_pytest(os.environ.get(options.TARGETS_VARIABLE) or None)
+    return _outside_pytest(options.targets_in_environment(), options.stands_in_for_tvm())
 
 
 @cache
-def _outside_pytest(text: str | None) -> Selection:
-    selection = select(text, allow_missing=text is None)
+def _outside_pytest(text: str | None, for_tvm: bool) -> Selection:
+    selection = select(text, allow_missing=text is None, for_tvm=for_tvm)
     selection.hide_broken_drivers(pytest.MonkeyPatch())
     return selection

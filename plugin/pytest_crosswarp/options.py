@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,4 +100,15 @@ def named_targets(config: pytest.Config) -> str | None:
     given: str | None = config.getoption("crosswarp_targets")
     if given is not None:
         return given
-    return os.environ.get(TARGETS_VARIABLE, "").strip() or config.getini("crosswarp_targets").strip() or None
+    return targets_in_environment() or config.getini("crosswarp_targets").strip() or None
+
+
+def targets_in_environment() -> str | None:
+    # TVM's variable is for a real TVM's plugin to read, unless we stand in for it.
+    names = [TARGETS_VARIABLE, *["TVM_TEST_TARGETS"] * stands_in_for_tvm()]
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
+def stands_in_for_tvm() -> bool:
+    """Whether the compatibility layer is installed, by --tvm-compat or by a conftest.py."""
+    return type(sys.modules.get("tvm")).__module__.startswith("crosswarp.")

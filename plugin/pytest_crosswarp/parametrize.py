@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from pytest_crosswarp.run import Run
 
 _SCOPES = ("function", "class", "module", "package", "session")
-# Tests written for TVM list these beside the kinds that we have.
-_FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
 
 
 class Parametrizer:
@@ -79,13 +77,13 @@ class Parametrizer:
     def _are_targets(self, names: list[str], rows: Sequence[Any]) -> bool:
         """`target` is a common word, so a test without `dev` is ours only if every value names a kind."""
         from crosswarp import Target
-        from pytest_crosswarp.selection import is_known, kind_named
+        from pytest_crosswarp.selection import FOREIGN_KINDS, is_known, kind_named
 
         if not rows or any(not isinstance(row.values, Sequence) or len(row.values) != len(names) for row in rows):
             return False
         values = [row.values[names.index("target")] for row in rows]
         return self._is_ours("dev") or all(
-            isinstance(value, str | Target) and (is_known(value) or kind_named(value) in _FOREIGN_KINDS)
+            isinstance(value, str | Target) and (is_known(value) or kind_named(value) in FOREIGN_KINDS)
             for value in values
         )
 

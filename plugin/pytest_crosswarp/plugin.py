@@ -73,7 +73,12 @@ class Entry:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if options.any_given(self.config):
+        if options.stands_in_for_tvm():
+            from crosswarp import compat
+            from pytest_crosswarp.tvm_tests import IdleTests
+
+            self.config.pluginmanager.register(IdleTests(compat.refusals), "crosswarp-tvm")
+        if options.any_given(self.config) or options.stands_in_for_tvm():
             self.run().start()
 
     @pytest.hookimpl(wrapper=True)

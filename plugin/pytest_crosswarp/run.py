@@ -34,7 +34,7 @@ class Run:
     def start(self) -> None:
         """Refuses bad options before any test is collected. Remote workers have devices of their own."""
         remote = any("popen" not in spec for spec in self.config.getoption("tx", None) or ())
-        if self.config.getoption("crosswarp_targets") is not None and not remote:
+        if (self.config.getoption("crosswarp_targets") is not None or options.stands_in_for_tvm()) and not remote:
             self.selection_or_nothing()
         self._raise_error()
 
@@ -59,6 +59,7 @@ class Run:
             option("crosswarp_without_capability") or (),
             option("crosswarp_require_hardware"),
             option("crosswarp_allow_missing_targets"),
+            options.stands_in_for_tvm(),
         )
 
     def _share_machine(self) -> None:

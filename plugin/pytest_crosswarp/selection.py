@@ -13,6 +13,8 @@ from crosswarp.target.target import Target
 from crosswarp.testing.survey import Survey, survey
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
+FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
+"""Tests written for TVM list these beside the kinds that we have."""
 
 
 @dataclass
@@ -74,8 +76,12 @@ def select(
     without: Sequence[str] = (),
     require_hardware: bool = False,
     allow_missing: bool = False,
+    for_tvm: bool = False,
 ) -> Selection:
-    targets = [Target(each) for each in (DEFAULT_KINDS if text is None else split_targets(text))]
+    """Tests written for TVM count on the host being a target, and on kinds that we lack being left out."""
+    names = [*DEFAULT_KINDS, *["cpu"] * for_tvm] if text is None else split_targets(text)
+    foreign = [name for name in names if for_tvm and kind_named(name) in FOREIGN_KINDS and not is_known(name)]
+    targets = [Target(name) for name in names if name not in foreign]
     selection = Selection(named=text is not None, without=_capability_names(without, targets))
     surveys = survey(list(dict.fromkeys(target.kind.name for target in targets)))
     for found in surveys.values():
@@ -89,7 +95,9 @@ def select(
                     selection.devices.append(chosen)
         except DeviceError as error:
             selection.missing.append(Missing(str(target), str(error)))
-    if selection.missing and (selection.named or not selection.devices) and not allow_missing:
+    refused = not selection.devices or (selection.named and bool(selection.missing))
+    selection.missing += [Missing(name, f"crosswarp has no {kind_named(name)} back end") for name in foreign]
+    if refused and not allow_missing:
         lines = [f"target `{missing.target}` has no device: {missing.reason}" for missing in selection.missing]
         raise DeviceError("\n".join([*lines, "See `crosswarp doctor`, or go on without by --allow-missing-targets."]))
     if selection.without:

@@ -2,15 +2,20 @@
 
 import sys
 
+from crosswarp.compat.devices import refusals
+from crosswarp.compat.members import MEMBERS
 from crosswarp.compat.names import Namespace, modules
 from crosswarp.errors import Error
 
-__all__ = ["install"]
+__all__ = ["install", "refusals"]
 
 
 def install() -> None:
-    """Makes `import tvm` and `import topi` resolve to crosswarp."""
+    """Makes `import tvm` and `import topi` resolve to crosswarp, and gives its objects TVM's names for things."""
     for name in ("tvm", "topi"):
         if name in sys.modules and not isinstance(sys.modules[name], Namespace):
             raise Error(f"another `{name}` is already imported; install the compatibility layer before importing it")
     sys.modules.update(modules())
+    for owner, members in MEMBERS.items():
+        for name, member in members.items():
+            setattr(owner, name, member)

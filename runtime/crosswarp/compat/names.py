@@ -1,115 +1,118 @@
 """Which name stands for what."""
 
-from collections.abc import Callable
 from functools import cache, partial
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 import crosswarp as cw
-from crosswarp import ops, te, testing, tir
-from crosswarp.compat import autotvm, building
+from crosswarp import ops, te, testing
+from crosswarp.compat import building, devices, expressions, layers, operators, spaces, tags, templates
+from crosswarp.compat.arguments import missing
 
-_ONLY_IN_TE = ("compute", "create_schedule", "decl_tensor_intrin", "derivatives", "extern", "placeholder", "scan")
+_OLDER_PATHS = {
+    "topi": "tvm.topi",
+    "tvm.topi.util": "tvm.topi.utils",
+    "tvm.ndarray": "tvm.nd",
+    "tvm.ir_builder": "tvm.tir.ir_builder",
+    "tvm.expr": "tvm.tir.expr",
+    "tvm.tensor": "tvm.te.tensor",
+    "tvm.module": "tvm.runtime",
+}
 
 
 class Namespace(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if self.__name__ == "tvm.testing" and name in testing.__all__:
-            return getattr(testing, name)  # Late, since most of these need pytest.
-        raise AttributeError(f"crosswarp's compatibility layer has no `{self.__name__}.{name}`")
+        if self.__name__ == "tvm.testing":  # Late, since most of these need pytest.
+            if name in testing.__all__:
+                return getattr(testing, name)
+            if name in (f"requires_{kind}" for kind in devices.FOREIGN_KINDS):
+                return testing.requires_gpu.with_args(name.removeprefix("requires_"))
+        raise AttributeError(str(missing(f"`{self.__name__}.{name}`")))
 
 
-def _whole(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return tuple(map(_whole, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _exported(module: ModuleType, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}
 
 
-def _with_whole_extents(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **named: function(*map(_whole, args), **{key: _whole(each) for key, each in named.items()})
+def _target(text: str, model: str = "unknown", options: str | list[str] | None = None) -> cw.Target:
+    return cw.Target(" ".join([text, *([options] if isinstance(options, str) else options or ())]))
 
 
-def _const_tuple(shape: Any) -> tuple[Any, ...]:
-    return tuple(int(extent) if isinstance(extent, tir.Const) else extent for extent in shape)
-
-
-def _traverse_inline(s: te.Schedule, final_op: te.Operation, callback: Callable[[te.Operation], None]) -> None:
-    """Inlines the element-wise operations that lead to `final_op`, and calls back on each operation, inputs first."""
-    seen: set[te.Operation] = set()
-
-    def visit(op: te.Operation) -> None:
-        if op in seen or isinstance(op, te.PlaceholderOp):
-            return
-        seen.add(op)
-        untagged = not op.tag or op.tag.startswith(("elemwise", "broadcast", "injective"))
-        if isinstance(op, te.ComputeOp) and op.reduction is None and untagged:
-            if op not in s.outputs:
-                s[op].compute_inline()
-            for tensor in op.input_tensors:
-                visit(tensor.op)
-        callback(op)
-
-    visit(final_op)
-
-
-def _exported(module: ModuleType, names: str = "") -> dict[str, Any]:
-    return {name: getattr(module, name) for name in names.split() or module.__all__}
-
-
-def _dense(**implementations: str) -> dict[str, Any]:
-    known = {each.name: each for each in ops.implementations("dense")}
-    names: dict[str, Any] = {f"schedule_{name}": ops.schedule for name in (*implementations, "injective", "reduce")}
-    return names | {name: known[ours].compute for name, ours in implementations.items()}
+def _contents() -> dict[str, dict[str, Any]]:
+    """Each module after its parent."""
+    kinds = ("cpu", "cuda", "gpu", "cl", "opencl", "vulkan", *devices.FOREIGN_KINDS)
+    finders: dict[str, Any] = {kind: partial(devices.device, kind) for kind in kinds}
+    finders |= {"device": devices.device, "context": devices.device}
+    arrays = finders | _exported(devices, "array empty") | {"NDArray": cw.nd.NDArray}
+    values = {"const": te.const, "convert": expressions.convert}
+    configs = _exported(spaces, "SplitEntity ReorderEntity AnnotateEntity OtherOptionEntity FallbackConfigEntity")
+    tasks = _exported(templates, "FallbackContext get_config register_topi_compute register_topi_schedule template")
+    tasks["DispatchContext"] = templates.FallbackContext
+    return {
+        "tvm": {
+            **expressions.TIR,
+            **expressions.TE,
+            **finders,
+            **values,
+            **_exported(building, "build lower build_config register_func"),
+            # Before it had `if_then_else`, TVM evaluated only the branch that was taken.
+            "select": te.if_then_else,
+            "TVMError": cw.Error,
+        },
+        "tvm.te": expressions.TE,
+        "tvm.te.tensor": _exported(te, "Tensor Operation ComputeOp ExternOp PlaceholderOp ScanOp"),
+        "tvm.tir": expressions.TIR,
+        "tvm.tir.expr": {name: each for name, each in expressions.TIR.items() if isinstance(each, type)},
+        "tvm.tir.ir_builder": dict.fromkeys(("create", "IRBuilder"), expressions.IRBuilder),
+        "tvm.nd": arrays,
+        "tvm.runtime": arrays | values | _exported(cw, "Device Module") | _exported(devices, "enabled"),
+        "tvm.runtime.ndarray": arrays,
+        "tvm.target": {
+            "Target": cw.Target,
+            "create": cw.Target,
+            "current_target": cw.Target.current,
+            "cuda": partial(_target, "cuda"),
+            "mali": partial(_target, "opencl -device=mali"),
+            "bifrost": partial(_target, "opencl -device=bifrost"),
+        },
+        "tvm.testing": _exported(devices, "device_enabled"),
+        # A conftest.py lists it in `pytest_plugins`. Our plugin does its work.
+        "tvm.testing.plugin": {},
+        "tvm.transform": {"PassContext": building.pass_context},
+        "tvm.contrib": {},
+        "tvm.contrib.nvcc": _exported(building, "compile_cuda have_int8 have_fp16 parse_compute_version"),
+        "tvm.contrib.pickle_memoize": {"memoize": lambda key, save_at_exit=False: lambda function: function},
+        "tvm.autotvm": tasks,
+        "tvm.autotvm.task": tasks,
+        "tvm.autotvm.task.space": configs,
+        "tvm.topi": operators.TOP,
+        "tvm.topi.nn": layers.NN,
+        **{f"tvm.topi.{name}": layers.GENERIC for name in ("generic", "hls")},
+        **{f"tvm.topi.{name}": layers.GPU for name in ("gpu", "cuda", "mali", "bifrost", "rocm")},
+        "tvm.topi.x86": layers.X86,
+        "tvm.topi.tag": _exported(tags, "ELEMWISE BROADCAST INJECTIVE COMM_REDUCE is_broadcast is_injective"),
+        "tvm.topi.testing": {
+            "dispatch": testing.dispatch,
+            **{
+                f"get_{kind}_schedule": lambda target: partial(ops.schedule, target=target)
+                for kind in ("injective", "elemwise", "broadcast", "reduce")
+            },
+        },
+        "tvm.topi.utils": _exported(operators, "get_const_int get_const_tuple") | _exported(tags, "traverse_inline"),
+    }
 
 
 @cache
 def modules() -> dict[str, Namespace]:
-    tensors = _exported(te)
-    for name in ("placeholder", "compute", "reduce_axis", "thread_axis"):
-        tensors[name] = _with_whole_extents(tensors[name])
-    kinds = {"cpu": "cpu", "cuda": "cuda", "gpu": "cuda", "cl": "opencl", "opencl": "opencl", "vulkan": "vulkan"}
-    devices: dict[str, Any] = {name: partial(building.device, kind) for name, kind in kinds.items()}
-    devices |= {"device": building.device, "context": building.device}
-    gpu = _dense(
-        dense="dense_small_batch.gpu",
-        dense_small_batch="dense_small_batch.gpu",
-        dense_large_batch="dense_large_batch.gpu",
-        dense_int8="dense_int8.gpu",
-        dense_cublas="dense_cublas.cuda",
-    )
-    helpers = {"get_const_tuple": _const_tuple, "traverse_inline": _traverse_inline}
-    same_operators = "add subtract multiply divide maximum minimum exp log sqrt tanh sigmoid transpose reshape where"
-    contents: dict[str, dict[str, Any]] = {
-        "tvm": tensors | devices | _exported(building, "build lower build_config register_func"),
-        "tvm.te": tensors,
-        "tvm.tir": {name: each for name, each in _exported(te).items() if name not in _ONLY_IN_TE}
-        | {"Cast": lambda dtype, value: value.astype(dtype), "Select": tir.select}
-        | dict.fromkeys(("IntImm", "FloatImm"), lambda dtype, value: tir.const(value, dtype)),
-        "tvm.tir.ir_builder": _exported(tir.ir_builder),
-        "tvm.nd": devices | _exported(building, "array empty NDArray"),
-        "tvm.runtime": devices | _exported(building, "NDArray Module Device"),
-        "tvm.target": {"Target": cw.Target, "create": cw.Target},
-        "tvm.testing": {},
-        "tvm.transform": {"PassContext": building.pass_context},
-        "tvm.contrib": {},
-        "tvm.contrib.nvcc": _exported(building, "compile_cuda have_int8"),
-        "tvm.autotvm": _exported(autotvm, "register_topi_compute register_topi_schedule"),
-        "tvm.autotvm.task": {},
-        "tvm.autotvm.task.space": _exported(autotvm, "SplitEntity OtherOptionEntity FallbackConfigEntity"),
-        "tvm.topi": _exported(ops, same_operators),
-        "tvm.topi.nn": _exported(ops, "relu softmax") | {"dense": _dense(dense="dense_naive.generic")["dense"]},
-        "tvm.topi.generic": {f"schedule_{name}": ops.schedule for name in ("dense", "injective", "reduce")},
-        "tvm.topi.x86": _dense(dense_pack="dense_pack.cpu", dense_nopack="dense_nopack.cpu"),
-        **{f"tvm.topi.{name}": gpu for name in ("gpu", "cuda", "mali", "bifrost", "rocm", "hls")},
-        "tvm.topi.testing": {"dispatch": testing.dispatch},
-        "tvm.topi.utils": helpers,
-        "tvm.topi.util": helpers,
-    }
     made: dict[str, Namespace] = {}
-    for path, names in contents.items():
+    for path, names in _contents().items():
         made[path] = Namespace(path)
-        vars(made[path]).update(names, __path__=[])
+        vars(made[path]).update(names, __path__=[], __spec__=ModuleSpec(path, None, is_package=True))
+    for older, path in reversed(_OLDER_PATHS.items()):
+        made |= {older + each[len(path) :]: made[each] for each in made if f"{each}.".startswith(f"{path}.")}
+    for path, module in made.items():
         parent, _, name = path.rpartition(".")
         if parent:
-            setattr(made[parent], name, made[path])
-    return made | {path.removeprefix("tvm."): each for path, each in made.items() if path.startswith("tvm.topi")}
+            setattr(made[parent], name, module)
+    return made

@@ -1,0 +1,45 @@
+"""Keep tests written for TVM from passing without having run. Where a device is missing, they return early."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from crosswarp import Device, Module
+from crosswarp.runtime.observe import Observer, observing
+
+
+class _Launches(Observer):
+    seen = False
+
+    def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
+        self.seen = True
+
+
+class IdleTests:
+    def __init__(self, refusals: list[str]) -> None:
+        self._refusals = refusals
+        self._passed = self._proved_nothing = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        __tracebackhide__ = True
+        self._refusals.clear()
+        with observing(launches := _Launches()):
+            yield
+        if self._refusals and not launches.seen:
+            pytest.skip(f"launched no kernel, having found no {' or '.join(dict.fromkeys(self._refusals))}")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._passed |= report.when == "call" and report.passed
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config = session.config
+        ran = not (config.option.collectonly or config.getoption("setuponly", False) or hasattr(config, "workerinput"))
+        if ran and session.testscollected and session.exitstatus == pytest.ExitCode.OK and not self._passed:
+            session.exitstatus, self._proved_nothing = pytest.ExitCode.NO_TESTS_COLLECTED, True
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._proved_nothing:
+            terminalreporter.line("The exit status is 5, since no test passed.")
