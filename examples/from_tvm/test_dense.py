@@ -189,9 +189,11 @@ def check(target, dev, reference, use_bias, in_dtype, out_dtype):
     return run
 
 
-def test_topi(target, check):
+def test_topi(target, check, in_dtype):
     for compute, schedule in tvm.topi.testing.dispatch(target, TOPI):
         check(compute, schedule)
+    if in_dtype == "int8" and "gpu" in tvm.target.Target(target).keys:
+        check(topi.cuda.dense_int8, topi.cuda.schedule_dense_int8)
 
 
 @tvm.testing.parametrize_targets("cuda", "opencl", "vulkan")

@@ -52,6 +52,12 @@ def device_enabled(target: str | cw.Target) -> bool:
     return _answer(target, testing.device_enabled(target))
 
 
+def enabled_targets() -> list[tuple[str, cw.Device]]:
+    found = testing.enabled_targets()
+    _answer("target", bool(found))
+    return found
+
+
 def compute_version(dev: cw.Device) -> str:
     """The emulated device gives that of the architecture which kernels are compiled for."""
     if dev.kind != "cuda":

@@ -99,6 +99,7 @@ MEMBERS: dict[type, dict[str, Any]] = {
     te.Stage: {"split": with_whole_extents(te.Stage.split)},
     te.Schedule: {"normalize": lambda schedule: schedule},
     te.Tensor: {
+        "__array_ufunc__": None,  # Makes `np.float32(2) * tensor` come to us.
         "astype": operators.TOP["cast"],
         "__neg__": operators.TOP["negative"],
         **_arithmetic(add="add", sub="subtract", mul="multiply", truediv="divide"),

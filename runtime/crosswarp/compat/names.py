@@ -76,7 +76,7 @@ def _contents() -> dict[str, dict[str, Any]]:
             "mali": partial(_target, "opencl -device=mali"),
             "bifrost": partial(_target, "opencl -device=bifrost"),
         },
-        "tvm.testing": _exported(devices, "device_enabled"),
+        "tvm.testing": _exported(devices, "device_enabled enabled_targets"),
         # A conftest.py lists it in `pytest_plugins`. Our plugin does its work.
         "tvm.testing.plugin": {},
         "tvm.transform": {"PassContext": building.pass_context},

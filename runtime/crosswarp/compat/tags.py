@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from crosswarp import te
+from crosswarp import Target, te
 from crosswarp.compat.arguments import Function, renamed
 from crosswarp.te.tensor import producers_first
 from crosswarp.tir.ir_builder import as_tuple
@@ -32,7 +32,9 @@ def tagged(function: Function, tag: str, names: str = "") -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
-        result = spelled(*args, **named)
+        # Our products choose their implementation as they are defined. TOPI's need no target until they are scheduled.
+        with Target.current() or Target("cpu -keys=generic"):
+            result = spelled(*args, **named)
         for op in set(operations(result)) - set(operations([*args, *named.values()])):
             if isinstance(op, te.ComputeOp) and not op.tag:
                 # Of an operator that reduces, the stages before and after the reduction can be inlined.
