@@ -28,7 +28,8 @@ class IdleTests:
         with observing(launches := _Launches()):
             yield
         if self._refusals and not launches.seen:
-            pytest.skip(f"launched no kernel, having found no {' or '.join(dict.fromkeys(self._refusals))}")
+            reason = f"launched no kernel, having found no {' or '.join(dict.fromkeys(self._refusals))}"
+            raise pytest.skip.Exception(reason, _use_item_location=True)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._passed |= report.when == "call" and report.passed

@@ -15,6 +15,7 @@ from crosswarp import te
 from crosswarp.compat import devices, operators
 from crosswarp.compat.arguments import Function, missing, renamed, with_whole_extents
 from crosswarp.tir.ir_builder import BufferView
+from crosswarp.tir.operand import Operand
 
 _target_init, _target_attrs = cw.Target.__init__, vars(cw.Target)["attrs"].func
 _time_evaluator = cw.Module.time_evaluator
@@ -60,12 +61,13 @@ def _shape(view: BufferView) -> Any:
     return view.buffer.shape
 
 
-def _arithmetic(**names: str) -> dict[str, Function]:
-    def both_ways(method: str, function: Function) -> dict[str, Function]:
-        return {f"__{method}__": function, f"__r{method}__": lambda a, b: function(b, a)}
+def _arithmetic(method: str, name: str, swapped: bool) -> Function:
+    def apply(tensor: te.Tensor, other: Any) -> Any:
+        if tensor.ndim == 0 and isinstance(other, Operand):  # Inside an expression, it is its one element.
+            return getattr(tensor(), method)(other)
+        return operators.TOP[name](*((other, tensor) if swapped else (tensor, other)))
 
-    pairs = (both_ways(method, operators.TOP[name]) for method, name in names.items())
-    return {name: function for pair in pairs for name, function in pair.items()}
+    return apply
 
 
 MEMBERS: dict[type, dict[str, Any]] = {
@@ -102,7 +104,11 @@ MEMBERS: dict[type, dict[str, Any]] = {
         "__array_ufunc__": None,  # Makes `np.float32(2) * tensor` come to us.
         "astype": operators.TOP["cast"],
         "__neg__": operators.TOP["negative"],
-        **_arithmetic(add="add", sub="subtract", mul="multiply", truediv="divide"),
+        **{
+            f"__{side}{sign}__": _arithmetic(f"__{side}{sign}__", name, swapped=bool(side))
+            for sign, name in {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}.items()
+            for side in ("", "r")
+        },
     },
     BufferView: {"shape": property(_shape)},
 }

@@ -77,3 +77,10 @@ def test_node_classes_make_and_recognize(tvm):
         assert [each for each, node in nodes.items() if isinstance(node, kind)] == [kind]
     assert (nodes[tir.IntImm].value, nodes[tir.IntImm].dtype) == (3, "int64")
     assert (tir.div(-7, 2).value, tir.div(-7.0, 2).value) == (-3, -3.5)
+
+
+def test_a_tensor_of_no_axes_is_its_element_in_an_expression(tvm):
+    S, x = tvm.placeholder(()), tvm.var("x", "float32")
+    assert (x - S) is (x - S())
+    assert (S / x) is (S() / x)
+    assert (np.float32(2) * S).shape == ()
