@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^( *)```(?:python|py)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-FILE_COMMENT = re.compile(r"# (\w+\.py)\n")
+BLOCK = re.compile(r"^( *)```(?:python|py|cuda)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+FILE_COMMENT = re.compile(r"(?:#|//) (\w+\.(?:py|cu))\n")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 
@@ -22,14 +22,14 @@ def run_python(folder, *arguments):
 
 
 def run_page(text, folder):
-    """A block that opens with `# name.py` is that file. The others make one script, with the page's line numbers."""
+    """A block that opens with `# name.py` or `// name.cu` is that file. The others are one script, line for line."""
     script = ""
     for block in BLOCK.finditer(text):
         code = textwrap.dedent(block[2])
         if named := FILE_COMMENT.match(code):
             with (folder / named[1]).open("a") as file:
                 file.write(code)
-        else:
+        elif not block[0].lstrip().startswith("```cuda"):
             script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n")) + code
     if script:
         (folder / "page.py").write_text(script)

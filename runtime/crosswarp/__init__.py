@@ -15,7 +15,7 @@ from crosswarp.errors import (
 )
 from crosswarp.handwritten import Kernel, load_kernel
 from crosswarp.runtime.device import Device, device, devices
-from crosswarp.runtime.module import Module, load_module
+from crosswarp.runtime.module import Module, Timing, load_module
 from crosswarp.runtime.nvcc import compile_cuda
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
@@ -33,6 +33,7 @@ __all__ = [
     "Module",
     "ScheduleError",
     "Target",
+    "Timing",
     "UnsupportedError",
     "build",
     "check",

@@ -2,7 +2,7 @@
 
 from crosswarp.checker.across_widths import CheckResult, check
 from crosswarp.checker.driver import checking
-from crosswarp.checker.findings import Finding
+from crosswarp.checker.findings import Finding, Step
 from crosswarp.checker.traffic import Traffic, count_traffic
 
-__all__ = ["CheckResult", "Finding", "Traffic", "check", "checking", "count_traffic"]
+__all__ = ["CheckResult", "Finding", "Step", "Traffic", "check", "checking", "count_traffic"]

@@ -33,6 +33,8 @@ _FIRST_LEGALIZATION = pipeline.PASSES.index(LEGALIZATION[0])
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The verdict of `cw.check`. Its `str()` is a report."""
+
     name: str
     findings: tuple[Finding, ...]
     warp_sizes: tuple[int, ...]

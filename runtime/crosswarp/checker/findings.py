@@ -36,6 +36,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault of a kernel. Its `str()` shows the threads and their lines."""
+
     kind: Kind
     kernel: str
     warp_size: int

@@ -2,12 +2,12 @@
 
 import sys
 
-from crosswarp.compat.devices import refusals
+from crosswarp.compat.devices import refusals as refusals  # For the plugin.
 from crosswarp.compat.members import MEMBERS
 from crosswarp.compat.names import Namespace, modules
 from crosswarp.errors import Error
 
-__all__ = ["install", "refusals"]
+__all__ = ["install"]
 
 
 def install() -> None:

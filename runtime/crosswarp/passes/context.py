@@ -13,6 +13,8 @@ from crosswarp.tir.visit import map_kernels
 
 @dataclass(frozen=True)
 class Context:
+    """All that a pass may consult."""
+
     language: Language
     capabilities: Capabilities
     options: BuildOptions
@@ -22,6 +24,8 @@ Pass = Callable[[PrimFunc, Context], PrimFunc]
 
 
 def each_kernel(change: Callable[[Kernel, Context], Kernel]) -> Pass:
+    """The pass that applies `change` to every kernel of a host plan."""
+
     @wraps(change)
     def run(func: PrimFunc, context: Context) -> PrimFunc:
         return map_kernels(func, lambda kernel: change(kernel, context))

@@ -23,4 +23,5 @@ def flat_index(buffer: Buffer, indices: tuple[Expr, ...]) -> Expr:
 
 
 def flatten(kernel: Kernel, context: Context) -> Kernel:
+    """Gives every access a single index."""
     return replace(kernel, body=rewrite_accesses(kernel.body, lambda buffer, at: (buffer, (flat_index(buffer, at),))))

@@ -9,4 +9,5 @@ from crosswarp.tir.stmt import Kernel
 
 
 def simplify_kernel(kernel: Kernel, context: Context) -> Kernel:
+    """Simplifies it with what its launch says of positions and sizes."""
     return replace(kernel, body=simplify_stmt(kernel.body, Facts.of(kernel)))

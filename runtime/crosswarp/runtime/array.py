@@ -51,6 +51,7 @@ class NDArray:
         return host
 
     def copyfrom(self, source: ArrayLike | NDArray) -> NDArray:
+        """Fills it from whatever `array` takes, of the same shape, and gives it back. Floats never become integers."""
         host = _on_host(source)
         if host.shape != self._host_shape:
             raise ArgumentError(f"cannot copy an array of shape {host.shape} into one of shape {self._host_shape}")

@@ -13,7 +13,7 @@ from crosswarp.target.target import Target
 
 @dataclass(frozen=True)
 class Device:
-    """Two of these are equal when they are the same device, whatever their targets say of its capabilities."""
+    """From `cw.device`. Two are equal if they are the same device, whatever their targets say of its capabilities."""
 
     id: str
     target: Target = field(compare=False)
@@ -41,6 +41,7 @@ class Device:
         return self.target.capabilities
 
     def sync(self) -> None:
+        """Waits for all of its work."""
         self._driver.sync()
 
     def __str__(self) -> str:

@@ -30,6 +30,8 @@ VIEW_ALIGNMENT = 4096
 
 @dataclass(frozen=True, eq=False)
 class CompiledKernel:
+    """One of `Module.kernels`: its lowered TIR, and the code that was emitted for it."""
+
     tir: Kernel
     code: Code
     needs: tuple[Need, ...]

@@ -13,6 +13,8 @@ ENTRY_POINT = "crosswarp.backends"
 
 @dataclass(frozen=True, eq=False)
 class TargetKind:
+    """What the first word of a target string names."""
+
     name: str
     keys: tuple[str, ...]
     """Under which operators look for implementations, the most specific first."""

@@ -9,6 +9,8 @@ Natives = Mapping[tuple[str, str], str]
 
 @dataclass(frozen=True, eq=False)
 class Language:
+    """What a target's source language can express."""
+
     name: str
     has_threads: bool = True
     """Without them, the threads of a block become loops."""

@@ -11,6 +11,8 @@ ALLREDUCE_STRATEGIES = ("tree", "warp_sync", "shuffle")
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
+    """Choices for one `cw.build`."""
+
     allreduce: str = "auto"
     """One of `tree`, `warp_sync` and `shuffle`, or `auto` for the best that the device can take."""
     fast_math: bool = False

@@ -79,6 +79,7 @@ class Target:
         return value if isinstance(value, tuple) else ()
 
     def with_attrs(self, **attrs: Attribute) -> Target:
+        """The same target with these settings and capabilities changed."""
         return Target(" ".join([str(self), *(_format_option(name, value) for name, value in attrs.items())]))
 
     def detached(self) -> Target:

@@ -21,6 +21,8 @@ class Range:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IterVar(Operand):
+    """An axis of a computation, a loop of a stage or a thread axis. In an expression it stands for its position."""
+
     var: Var
     dom: Range | None = None
     """Absent where it follows from a split, a fusion or a binding."""

@@ -20,6 +20,8 @@ from crosswarp.tir.visit import combine, refresh, substitute
 
 @dataclass(frozen=True, eq=False)
 class TensorIntrin:
+    """From `te.decl_tensor_intrin`, for `Stage.tensorize`."""
+
     name: str
     op: ComputeOp
     fcompute: Callable[[list[BufferView], list[BufferView]], Any]

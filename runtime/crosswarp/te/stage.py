@@ -187,9 +187,11 @@ class Stage:
             self._threads[thread], self._kinds[thread] = thread, LoopKind.THREAD
 
     def unroll(self, var: IterVar) -> None:
+        """Writes the loop out, if its extent is a constant."""
         self._mark(var, LoopKind.UNROLLED, "unroll")
 
     def vectorize(self, var: IterVar) -> None:
+        """Runs the loop's iterations as the lanes of vectors."""
         self._mark(var, LoopKind.VECTORIZED, "vectorize")
 
     def parallel(self, var: IterVar) -> None:
@@ -198,6 +200,7 @@ class Stage:
 
     @checked
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: object = None) -> None:
+        """Sets `auto_unroll_max_step` or `unroll_explicit` for the loop, or what a back end knows."""
         self._depth(var, "annotate")
         self._pragmas.setdefault(var, []).append((pragma_type, pragma_value))
 
@@ -218,12 +221,14 @@ class Stage:
         self._attachment, self._inlined = (parent, scope), False
 
     def compute_inline(self) -> None:
+        """Writes its expression into its readers, and stores nothing."""
         self._require_compute("be inlined")
         if self.op.reduction is not None:
             raise self._error("is a reduction, which cannot be inlined; use compute_at")
         self._attachment, self._inlined = None, True
 
     def compute_root(self) -> None:
+        """Computes all of it before its readers, as by default."""
         self._attachment, self._inlined = None, False
 
     @checked

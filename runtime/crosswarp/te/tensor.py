@@ -62,11 +62,15 @@ class _Row(Operand):
 
 
 class Operation:
+    """What produces tensors: `tensor.op`."""
+
     outputs: tuple[Tensor, ...] = ()
     input_tensors: tuple[Tensor, ...] = ()
+    # Declared here so that `B.op.axis` passes a type checker.
     axis: tuple[IterVar, ...]
+    """Of a `ComputeOp` only."""
     reduce_axis: tuple[IterVar, ...]
-    """Only a `ComputeOp` has these two. They are declared here so that `B.op.axis` passes a type checker."""
+    """Of a `ComputeOp` only."""
 
     def __init__(self, name: str, tag: str = "", attrs: Mapping[str, Any] | None = None) -> None:
         self.name, self.tag, self.attrs = name, tag, dict(attrs or {})
@@ -82,6 +86,7 @@ class Operation:
         return len(self.outputs)
 
     def output(self, index: int) -> Tensor:
+        """One of its tensors."""
         if index not in range(-self.num_outputs, self.num_outputs):
             raise ScheduleError(f"`{self.name}` has {self.num_outputs} outputs, and none is number {index!r}")
         return self.outputs[index]
@@ -91,6 +96,8 @@ class Operation:
 
 
 class PlaceholderOp(Operation):
+    """An input, from `te.placeholder`."""
+
     def __init__(self, name: str, shape: tuple[Expr, ...], dtype: DType) -> None:
         super().__init__(name)
         self._produce([(dtype, shape)])

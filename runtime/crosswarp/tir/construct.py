@@ -133,6 +133,7 @@ def cast(value: ExprLike, dtype: object) -> Expr:
 
 
 def reinterpret(value: ExprLike, dtype: object) -> Expr:
+    """The same bits as another type of the same width."""
     source = as_expr(value)
     wanted = DType(dtype).with_lanes(source.dtype.lanes)
     if wanted is source.dtype:
@@ -231,6 +232,7 @@ def compare(op: str, left: ExprLike, right: ExprLike) -> Expr:
 
 
 def call(name: str, *values: ExprLike) -> Expr:
+    """One of the functions of `te`, by name, or `dot4(a, b, total)` of two int8x4 and an int32."""
     operation = FUNCTIONS.get(name) if isinstance(name, str) else None
     if operation is None:
         raise ScheduleError(f"unknown function `{name}`; the functions are {', '.join(sorted(FUNCTIONS))}")

@@ -59,6 +59,7 @@ class DType(str):
         return self if self.lanes == 1 else DType(self.partition("x")[0])
 
     def with_lanes(self, lanes: int) -> DType:
+        """The same element, in a vector of this width."""
         return self if lanes == self.lanes else DType(f"{self.element}x{lanes}")
 
     @property

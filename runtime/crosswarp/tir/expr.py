@@ -36,6 +36,8 @@ class _Interning(type):
 
 
 class Expr(Operand):
+    """A typed value. Python's operators build more, `==` too; to ask for the same expression, use `is`."""
+
     if TYPE_CHECKING:
 
         @property

@@ -109,6 +109,7 @@ class BufferView:
         return Load(self.buffer, self._indices(begin, wanted.lanes // self.dtype.lanes))
 
     def vstore(self, begin: Indices, value: ExprLike) -> Stmt:
+        """The statement that stores `value` at `begin`, or from there on if it is a vector."""
         stored = as_expr(value) if isinstance(value, Operand) else const(value, self.dtype)
         indices = self._indices(begin)
         if stored.dtype.lanes > self.buffer.dtype_at(indices).lanes:
@@ -182,6 +183,8 @@ def call_library(
 
 
 class IRBuilder:
+    """Collects statements in order. Get one with `create`."""
+
     def __init__(self) -> None:
         self._params: list[Buffer | Var] = []
         # For each open scope, its statements, and the wrappers that enclose the rest of it.
@@ -202,11 +205,13 @@ class IRBuilder:
         return var
 
     def buffer_ptr(self, buffer: Buffer | BufferView) -> BufferView:
+        """A view whose assignments this builder emits."""
         if not isinstance(buffer, Buffer | BufferView):
             raise ScheduleError(f"buffer_ptr takes a buffer, such as te.extern hands out, not {buffer!r}")
         return replace(buffer if isinstance(buffer, BufferView) else BufferView(buffer), emit=self.emit)
 
     def emit(self, stmt: Stmt) -> None:
+        """Adds a statement to the current scope."""
         if not isinstance(stmt, Stmt):
             raise ScheduleError(f"only a statement can be emitted, not {stmt!r}")
         check_depth(own_exprs(stmt), "a statement")
@@ -260,6 +265,7 @@ class IRBuilder:
     @contextmanager
     @checked
     def for_range(self, begin: ExprLike, end: ExprLike, name: str = "i", kind: str = "serial") -> Iterator[Expr]:
+        """Gives the position of a loop whose kind is `serial`, `unroll`, `vectorize`, `parallel` or `vthread`."""
         if kind not in _LOOP_KINDS:
             raise ScheduleError(f"loop `{name}` has the unknown kind {kind!r}; the kinds are {', '.join(_LOOP_KINDS)}")
         start = as_index(begin, f"the start of `{name}`")
@@ -272,12 +278,14 @@ class IRBuilder:
 
     @contextmanager
     def if_scope(self, condition: ExprLike) -> Iterator[None]:
+        """What is emitted inside runs only where the condition holds."""
         test = as_condition(condition)
         with self._scope(lambda body: If(test, body)):
             yield
 
     @contextmanager
     def else_scope(self) -> Iterator[None]:
+        """The other arm of the `if_scope` just before it."""
         branch = self._scopes[-1].pop() if self._scopes[-1] else None
         if not isinstance(branch, If) or branch.otherwise is not NOTHING:
             raise ScheduleError("else_scope must come right after an if_scope")
@@ -304,4 +312,5 @@ def _assemble(items: list[Stmt | Callable[[Stmt], Stmt]]) -> Stmt:
 
 
 def create() -> IRBuilder:
+    """An empty builder."""
     return IRBuilder()

@@ -13,6 +13,7 @@ class Names:
         self._last_number: dict[str, int] = {}
 
     def of(self, thing: object, wish: str) -> str:
+        """The name of `thing`, which is the same each time."""
         if thing not in self._given:
             name = stem = self._spell(wish)
             while name in self._taken:

@@ -78,6 +78,7 @@ class Operand:
         return cast("Expr", _construct().call("abs", self))
 
     def astype(self, dtype: object) -> Expr:
+        """Converts every lane."""
         return cast("Expr", _construct().cast(self, dtype))
 
 

@@ -18,6 +18,7 @@ from crosswarp.tir.visit import map_inner_stmts, map_own_exprs, rebuild, substit
 
 
 def simplify(expr: Expr, facts: Facts | None = None) -> Expr:
+    """An expression of the same value wherever the facts hold, with its index arithmetic in normal form."""
     known = Facts() if facts is None else facts
     result = known.simplified.get(expr)
     if result is None:

@@ -47,6 +47,8 @@ class Seq(Stmt):
 
 
 class LoopKind(enum.Enum):
+    """How a `For` runs its iterations."""
+
     SERIAL = "range"
     UNROLLED = "unrolled"
     VECTORIZED = "vectorized"
@@ -243,6 +245,7 @@ def statements(stmt: Stmt) -> tuple[Stmt, ...]:
 
 
 def seq(stmts: Iterable[Stmt]) -> Stmt:
+    """The statements in turn, as one."""
     flat = tuple(inner for stmt in stmts for inner in statements(stmt))
     if not flat:
         return NOTHING

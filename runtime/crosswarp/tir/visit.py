@@ -93,6 +93,7 @@ def inner_stmts(stmt: Stmt) -> tuple[Stmt, ...]:
 
 
 def map_inner_stmts(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
+    """The statement with `change` applied to each that is directly inside it."""
     match stmt:
         case Seq(stmts):
             return seq(map(change, stmts))
@@ -143,6 +144,7 @@ def _roots(node: Expr | Stmt) -> list[Expr]:
 
 
 def loads(*nodes: Expr | Stmt) -> list[Load]:
+    """Every distinct load in them."""
     return [expr for expr in walk_exprs(*nodes) if isinstance(expr, Load)]
 
 
@@ -162,6 +164,7 @@ def buffers_used(stmt: Stmt) -> list[Buffer]:
 
 
 def free_variables(stmt: Stmt) -> frozenset[Var]:
+    """Those that it uses and does not bind."""
     used: set[Var] = set()
     bound: set[Var] = set()
     for inner in walk_stmts(stmt):

@@ -39,6 +39,8 @@ def device_key(target: Target) -> str:
 
 @dataclass(frozen=True)
 class Record:
+    """One candidate, and how it did."""
+
     operator: str
     workload: str
     device: str
@@ -58,15 +60,19 @@ class Record:
 
 
 class Log:
+    """A file with a `Record` for each candidate that was tried."""
+
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         """By default, the log that `ops` reads."""
         usual = os.environ.get(PATH_VARIABLE) or platformdirs.user_data_path("crosswarp") / "tuning.jsonl"
         self.path = Path(path or _chosen.get() or usual)
 
     def records(self, key: Key) -> list[Record]:
+        """Those for a task's `key`, the oldest first."""
         return list(self._content().get(key, ()))
 
     def best(self, key: Key) -> Record | None:
+        """The quickest of them, if any was timed."""
         timed = [record for record in self.records(key) if record.outcome == "timed"]
         return min(timed, key=lambda record: record.cost, default=None)
 

@@ -47,6 +47,7 @@ class Task:
         return Config(None if record is None else record.config, lenient=True)
 
     def instantiate(self, config: Config) -> tuple[Schedule, Sequence[Tensor]]:
+        """The schedule and its arguments for these choices."""
         with device(self.target).target as target:
             return self.template(target, config)
 

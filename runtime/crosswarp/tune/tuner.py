@@ -20,6 +20,8 @@ from crosswarp.tune.task import Task, Trial, attempt
 
 @dataclass(frozen=True)
 class Summary:
+    """What `tune` found for one task."""
+
     task: Task
     records: Sequence[Record]
     """Those of earlier runs too."""
