@@ -12,11 +12,11 @@ from importlib.metadata import version
 
 import numpy as np
 
-from crosswarp import nd, te
+from crosswarp import nd, ops, te
 from crosswarp.build import build
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime import cache
-from crosswarp.runtime.device import device
+from crosswarp.runtime.device import backends, device
 from crosswarp.target.kind import find_kind, kinds
 from crosswarp.testing.survey import describe_exit, environment_with, survey
 
@@ -63,11 +63,13 @@ def _trial(target: str) -> None:
     sys.tracebacklimit = 0
     dev, values = device(target), np.arange(64, dtype="float32")
     source = te.placeholder(values.shape, "float32", name="source")
-    result = te.compute(values.shape, lambda i: source[i] * 2 + 1, name="result")
+    result = ops.add(source, source)  # An operator, since a back end with its own schedule may take nothing else.
     schedule = te.create_schedule(result.op)
-    if "gpu" in dev.target.keys:
+    if (own_schedule := backends(dev.target.kind)[0].schedule) is not None:
+        own_schedule(schedule, dev.target)
+    elif "gpu" in dev.target.keys:
         schedule[result].bind(schedule[result].op.axis[0], te.thread_axis("threadIdx.x"))
     output = nd.array(np.zeros_like(values), dev)
     build(schedule, [source, result], dev.target)(nd.array(values, dev), output)
-    if not np.array_equal(output.numpy(), values * 2 + 1):
+    if not np.array_equal(output.numpy(), values * 2):
         sys.exit("its result is wrong")
