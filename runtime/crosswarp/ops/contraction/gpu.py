@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from crosswarp import te, tir
 from crosswarp.ops.contraction.problem import Dense, is_transposed
 from crosswarp.ops.fusion import Template
+from crosswarp.ops.schedules.cost import is_symbolic, planned
 from crosswarp.ops.schedules.elementwise import bind_flat
 from crosswarp.ops.schedules.machine import block_threads, known
 from crosswarp.ops.shapes import define
 from crosswarp.target.target import Target
+from crosswarp.tir.construct import ceildiv
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Expr
 from crosswarp.tir.ir_builder import BufferView
@@ -47,16 +50,38 @@ def block_per_output(dense: Dense, target: Target, config: Config) -> te.Tensor:
     return dense.result(product, Template([product], apply))
 
 
+class _Defaults(NamedTuple):
+    rows: tuple[int, int, int]
+    columns: tuple[int, int, int]
+    """Virtual threads, threads, and a thread's own elements."""
+    step: int
+    lanes: int
+    double_buffer: bool
+
+
+def _defaults(dense: Dense, target: Target) -> _Defaults:
+    """Measured on an H100. Many sums for a thread are fastest, but only if that leaves a block for each core."""
+    sizes = [*dense.batch, ceildiv(dense.rows, 64), ceildiv(dense.columns, 64)]
+    if is_symbolic(sizes) or block_threads(target, 64) < 64:
+        side = 1 << math.isqrt(block_threads(target, 256)).bit_length() - 1
+        return _Defaults((2, side, 2), (2, side, 2), 8, 2, True)
+    if planned(sizes) >= target.capabilities.max_resident_blocks:
+        return _Defaults((2, 8, 4), (2, 8, 4), 16, 4, False)
+    return _Defaults((1, 8, 2), (1, 8, 4), 32, 4, True)
+
+
 class _Tiling:
     """Splits rows and columns four ways each: over blocks, virtual threads, threads, and a thread's own elements."""
 
     def __init__(self, dense: Dense, target: Target, config: Config) -> None:
-        side = math.isqrt(block_threads(target, 256))
-        side = 1 << side.bit_length() - 1
+        self.defaults = defaults = _defaults(dense, target)
         factors = (1, 2, 4), (4, 8, 16, 32), (1, 2, 4)
         self._sizes = [
-            config.split(name, factors, (2, side, 2), lambda sizes: math.prod(sizes) <= 128, known(extent, 1 << 20))
-            for name, extent in (("rows", dense.rows), ("columns", dense.columns))
+            config.split(name, factors, usual, lambda sizes: math.prod(sizes) <= 128, known(extent, 1 << 20))
+            for name, extent, usual in (
+                ("rows", dense.rows, defaults.rows),
+                ("columns", dense.columns, defaults.columns),
+            )
         ]
         self._threads = te.thread_axis("threadIdx.y"), te.thread_axis("threadIdx.x")
 
@@ -114,9 +139,9 @@ def _pad(stage: te.Stage, depth: te.IterVar, dtype: DType, steps: int) -> None:
 
 def shared_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
     tiling = _Tiling(dense, target, config)
-    step = config.knob("step", (4, 8, 16, 32), 8)
-    lanes = config.knob("lanes", (1, 2, 4), 2)
-    overlap = config.knob("double_buffer", (False, True), True)
+    step = config.knob("step", (4, 8, 16, 32), tiling.defaults.step)
+    lanes = config.knob("lanes", (1, 2, 4), tiling.defaults.lanes)
+    overlap = config.knob("double_buffer", (False, True), tiling.defaults.double_buffer)
     tiles = _by_depth(dense, dense.x, "x.shared"), _by_depth(dense, dense.w, "w.shared")
     along = te.reduce_axis((0, dense.depth), name="k")
 
