@@ -22,6 +22,7 @@ def test_a_case_depends_on_its_seed_and_number_alone():
     assert trial.draw(3, 7) != trial.draw(3, 8)
 
 
+@pytest.mark.usefixtures("emulator")
 def test_a_planted_fault_is_found_and_shrunk_to_a_script_that_shows_it(monkeypatch, tmp_path):
     def fails(case):
         return trial.run(case, ["cuda"])[0].verdict == "KernelFault"

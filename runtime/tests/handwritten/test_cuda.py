@@ -114,7 +114,13 @@ def test_everyday_cuda(load, dev, capfd):
     expected = [6, 6, 50, 99000, np.sin(0.5), -1, 6, 2, 8, 496, -2, 8, 0.5, 2]
     testing.assert_allclose(out.numpy(), expected)
     load(FEATURES, "k")(1, 32, 5, out)
+    dev.sync()
     assert capfd.readouterr().out == "call 1\ncall 2\ncall 1\n"
+
+
+@pytest.mark.usefixtures("emulator")
+def test_a_failed_assertion_and_endless_recursion_are_named(load, dev):
+    kernel, out = load(FEATURES, "k"), cw.nd.empty(14, dev=dev)
     with pytest.raises(cw.KernelFault, match=r"kernel.cu:29: assert\(n != 13\);"):
         kernel(1, 32, 13, out)
     with pytest.raises(cw.DeviceError, match="recurses too deeply"):
@@ -140,6 +146,7 @@ def test_files_as_editors_save_them(load, dev, content):
     assert f"{kernel.path}:3: a[threadIdx.x + n] = 1;" in str(finding)
 
 
+@pytest.mark.usefixtures("emulator")
 def test_with_checking_off_only_faults_that_end_a_launch_are_raised(load, dev):
     kernel, array = load(SHIFT), cw.nd.array(np.zeros(4, "int32"), dev)
     with checker.checking(False):

@@ -44,6 +44,7 @@ def test_matmul(load, dev):
     testing.assert_conforms(module, dev, inputs, lambda a, b, *sizes: a @ b, definition=definition)
 
 
+@pytest.mark.usefixtures("emulator")
 def test_a_matmul_without_its_second_barrier_races_on_both_tiles(load, dev):
     ones = cw.nd.array(np.ones((32, 32), "float32"), dev)
     with pytest.raises(cw.KernelFault) as fault:

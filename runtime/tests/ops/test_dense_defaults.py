@@ -1,5 +1,7 @@
 """What can be known of dense's speed with no GPU and no clock."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -22,12 +24,16 @@ def build(target, x_shape, w_shape, dtype="float32", transposed=(False, False), 
     return cw.build(ops.schedule([y], target), [*inputs, y], target), data, workload.reference(*data)
 
 
-GPU_DEFAULTS = pytest.mark.parametrize(("rows", "dtype"), [(2, "float32"), (64, "float32"), (64, "int8")])
+# With one core, these small problems get the tiles of large ones.
+GPU_DEFAULTS = pytest.mark.parametrize(
+    ("cores", "rows", "dtype"),
+    [(128, 2, "float32"), (128, 64, "float32"), (128, 64, "int8"), (1, 64, "float32"), (1, 64, "int8")],
+)
 
 
 @GPU_DEFAULTS
-def test_gpu_defaults_have_no_bank_conflict_and_no_uncoalesced_access(rows, dtype):
-    module, data, out = build("cuda", (rows, 64), (72, 64), dtype)
+def test_gpu_defaults_have_no_bank_conflict_and_no_uncoalesced_access(cores, rows, dtype):
+    module, data, out = build(f"cuda -max_resident_blocks={cores}", (rows, 64), (72, 64), dtype)
     counts = count_traffic(module, *data, out)
     assert {"x", "w", "dense"} <= {each.buffer for each in counts}
     assert [each for each in counts if each.bank_conflicts or each.uncoalesced] == []
@@ -36,11 +42,21 @@ def test_gpu_defaults_have_no_bank_conflict_and_no_uncoalesced_access(rows, dtyp
 
 
 @GPU_DEFAULTS
-def test_gpu_defaults_keep_their_tiles_in_registers(rows, dtype):
-    (kernel,) = build("cuda", (2 * rows, 1024), (1000, 1024), dtype)[0].kernels
+def test_gpu_defaults_keep_their_tiles_in_registers(cores, rows, dtype):
+    (kernel,) = build(f"cuda -max_resident_blocks={cores}", (2 * rows, 1024), (1000, 1024), dtype)[0].kernels
     report = nvrtc.resource_report(kernel.source)
-    assert report.pop("registers") <= 128
+    assert report.pop("registers") * math.prod(kernel.tir.block) <= 65536 // 2  # Two blocks fit a multiprocessor.
     assert report == {"stack frame": 0, "spill stores": 0, "spill loads": 0}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_the_tiles_of_a_large_problem_are_right_at_ragged_edges(dtype):
+    dev = cw.device("cuda -max_resident_blocks=1")
+    module, data, expected = build(dev.target, (70, 36), (130, 36), dtype)
+    arrays = [cw.nd.array(each, dev) for each in (*data, expected + 1)]
+    module(*arrays)
+    np.testing.assert_array_equal(arrays[-1].numpy(), expected)
+    assert [int(blocks) for blocks in module.kernels[0].tir.grid] == [3, 2, 1]
 
 
 def test_the_resource_report_shows_an_array_that_left_the_registers():

@@ -3,6 +3,7 @@
 import ctypes
 import operator
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -101,6 +102,19 @@ def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
         max_buffer_bytes=device.max_mem_alloc_size,
         vector_bytes=max(16, 4 * device.native_vector_width_float),
     )
+
+
+def _with_own_lines(log: str, source: str) -> str:
+    """NVIDIA's compiler cites the lines of the whole text, whatever its `#line` directives say."""
+
+    def own(cited: re.Match[str]) -> str:
+        before = source.split("\n")[: int(cited[1]) - 1]
+        for distance, line in enumerate(reversed(before)):
+            if directive := re.fullmatch(r'#line (\d+) "(.*)"', line):
+                return f"{directive[2]}:{int(directive[1]) + distance}"
+        return cited[0]
+
+    return re.sub(r"<kernel>:(\d+)", own, log)
 
 
 @dataclass(frozen=True)
@@ -222,7 +236,8 @@ class OpenCLDriver(Driver):
                 program.build(self._build_options(kernel))
             return _Loaded(cl.Kernel(program, kernel.symbol))
         except cl.Error as error:
-            raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{error}") from None
+            log = _with_own_lines(str(error), kernel.source)
+            raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         queue, enqueue, lock = self._queue, cl.enqueue_nd_range_kernel, self._launching

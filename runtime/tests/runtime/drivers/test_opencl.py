@@ -96,3 +96,9 @@ def test_pocl_is_pinned_only_with_a_thread_for_every_core_and_children_do_not_in
     with _pinning_pocl():
         assert os.environ.get("POCL_AFFINITY") == inside
     assert os.environ == given
+
+
+def test_a_log_that_ignores_line_directives_is_given_the_users_lines():
+    source = '#define N 4\n#line 1 "a.cl"\none\n#line 7 "b.h"\nseven\neight\n'
+    log = "<kernel>:1:2: error\n<kernel>:3:8: error\n<kernel>:6:1: note"
+    assert opencl._with_own_lines(log, source) == "<kernel>:1:2: error\na.cl:1:8: error\nb.h:8:1: note"
