@@ -59,6 +59,17 @@ def test_the_tiles_of_a_large_problem_are_right_at_ragged_edges(dtype):
     assert [int(blocks) for blocks in module.kernels[0].tir.grid] == [3, 2, 1]
 
 
+@pytest.mark.parametrize(
+    ("shared_bytes", "cores", "dtype"), [(16384, 128, "float32"), (32768, 128, "float64"), (16384, 1, "float64")]
+)
+def test_the_default_tiles_fit_a_small_shared_memory(shared_bytes, cores, dtype):
+    dev = cw.device(f"vulkan -max_shared_memory_per_block={shared_bytes} -max_resident_blocks={cores}")
+    module, data, expected = build(dev.target, (70, 36), (66, 36), dtype)
+    arrays = [cw.nd.array(each, dev) for each in (*data, expected + 1)]
+    module(*arrays)
+    np.testing.assert_array_equal(arrays[-1].numpy(), expected)
+
+
 def test_the_resource_report_shows_an_array_that_left_the_registers():
     source = """extern "C" __global__ void scatter(int* x) {
         int own[64];

@@ -59,7 +59,7 @@ class _Defaults(NamedTuple):
     double_buffer: bool
 
 
-def _defaults(dense: Dense, target: Target) -> _Defaults:
+def _fastest(dense: Dense, target: Target) -> _Defaults:
     """Measured on an H100. Many sums for a thread are fastest, but only if that leaves a block for each core."""
     sizes = [*dense.batch, ceildiv(dense.rows, 64), ceildiv(dense.columns, 64)]
     if is_symbolic(sizes) or block_threads(target, 64) < 64:
@@ -68,6 +68,23 @@ def _defaults(dense: Dense, target: Target) -> _Defaults:
     if planned(sizes) >= target.capabilities.max_resident_blocks:
         return _Defaults((2, 8, 4), (2, 8, 4), 16, 4, False)
     return _Defaults((1, 8, 2), (1, 8, 4), 32, 4, True)
+
+
+def _defaults(dense: Dense, target: Target) -> _Defaults:
+    """The fastest, with as long a step as shared memory has room for."""
+    tile = _fastest(dense, target)
+    while tile.step > 2 and _shared_bytes(dense, tile) > target.capabilities.max_shared_memory_per_block:
+        tile = tile._replace(step=tile.step // 2, lanes=min(tile.lanes, tile.step // 2))
+    return tile
+
+
+def _shared_bytes(dense: Dense, tile: _Defaults) -> int:
+    total = 0
+    for operand, sizes in ((dense.x, tile.rows), (dense.w, tile.columns)):
+        factor, offset = _alignment(operand.dtype, tile.step)
+        length = math.prod(sizes)
+        total += (length + (offset - length) % factor) * tile.step * operand.dtype.nbytes
+    return 2 * total if tile.double_buffer else total
 
 
 class _Tiling:
@@ -131,10 +148,10 @@ def _by_depth(dense: Dense, operand: te.Tensor, name: str, group: int = 1) -> te
     return define(name, shape, lambda at: operand(*at[:-3], at[-2], at[-3] * group + at[-1]))
 
 
-def _pad(stage: te.Stage, depth: te.IterVar, dtype: DType, steps: int) -> None:
-    """Spreads over the banks what a warp stores: `steps` places along `depth`, for each of a few rows."""
+def _alignment(dtype: DType, steps: int) -> tuple[int, int]:
+    """Spreads over the banks what a warp stores: `steps` places along the depth, for each of a few rows."""
     word = max(4 // dtype.nbytes, 1)
-    stage.storage_align(depth, _BANKS * word, max(_BANKS // steps, 1) * word)
+    return _BANKS * word, max(_BANKS // steps, 1) * word
 
 
 def shared_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
@@ -166,7 +183,7 @@ def shared_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
             *batch, depth, row = s[shared].op.axis
             order, last = ((depth, row), -2) if is_transposed(operand) else ((row, depth), -1)
             tiling.fetch_together(s[shared], [*batch, *order], math.gcd(lanes, known(operand.shape[last], 1)))
-            _pad(s[shared], depth, operand.dtype, step)
+            s[shared].storage_align(depth, *_alignment(operand.dtype, step))
             s[local].compute_at(stage, k)
             s[local].unroll(s[local].op.axis[-1])
 
@@ -214,6 +231,6 @@ def dot_products(dense: Dense, target: Target, config: Config) -> te.Tensor:
             s[shared].compute_at(stage, tile)
             *batch, depth, row, lane = s[shared].op.axis
             tiling.fetch_together(s[shared], [*batch, row, depth, lane], 4)
-            _pad(s[shared], depth, shared.dtype, quads)
+            s[shared].storage_align(depth, *_alignment(shared.dtype, quads))
 
     return dense.result(product, Template([*tiles, product], apply))
