@@ -1,7 +1,7 @@
 """What a device can do, as plain data."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 Capability = bool | int | str
 
@@ -45,13 +45,13 @@ class Capabilities(Mapping[str, Capability]):
     """The width of the vector registers that one thread can use."""
 
     def __getitem__(self, name: str) -> Capability:
-        if name not in set(self):
+        if name not in self.__dataclass_fields__:
             raise KeyError(name)
         value: Capability = getattr(self, name)
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return (field.name for field in fields(self))
+        return iter(self.__dataclass_fields__)
 
     def __len__(self) -> int:
-        return len(fields(self))
+        return len(self.__dataclass_fields__)

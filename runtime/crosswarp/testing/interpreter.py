@@ -24,7 +24,32 @@ from crosswarp.tir.visit import walk_exprs
 NO_DEFINITION = "give definition=[...], the te tensors that say what it computes, or exact=True with integer_data"
 
 _CACHE_BYTES = 2**27
-_cache: dict[bytes, list[Interval]] = {}
+
+
+class _Recent:
+    """The latest results, up to `_CACHE_BYTES`. Each device's test asks for the same ones."""
+
+    def __init__(self) -> None:
+        self._results: dict[bytes, list[Interval]] = {}
+        self._bytes = 0
+
+    def take(self, key: bytes) -> list[Interval] | None:
+        result = self._results.pop(key, None)
+        self._bytes -= _bytes_of(result or [])
+        return result
+
+    def keep(self, key: bytes, result: list[Interval]) -> None:
+        self._results[key] = result
+        self._bytes += _bytes_of(result)
+        while self._bytes > _CACHE_BYTES:
+            self.take(next(iter(self._results)))
+
+
+def _bytes_of(result: list[Interval]) -> int:
+    return sum(2 * value.low.nbytes for value in result)
+
+
+_cache = _Recent()
 
 
 class Interpreter:
@@ -43,14 +68,12 @@ class Interpreter:
     def intervals(self, outputs: Sequence[Tensor]) -> list[Interval]:
         order = producers_first(tensor.op for tensor in outputs)
         key = self._fingerprint(order, outputs)
-        result = _cache.pop(key, None)
+        result = _cache.take(key)
         if result is None:
             with np.errstate(all="ignore"):
                 self._run(order)
                 result = [self._stepped.get(tensor) or self._whole(tensor) for tensor in outputs]
-        _cache[key] = result
-        while sum(2 * value.low.nbytes for values in _cache.values() for value in values) > _CACHE_BYTES:
-            del _cache[next(iter(_cache))]
+        _cache.keep(key, result)
         return result
 
     def _run(self, order: Sequence[Operation]) -> None:

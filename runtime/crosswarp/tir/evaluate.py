@@ -62,17 +62,27 @@ _EXACT: dict[str, Callable[[int, int], int]] = {
 
 def evaluate_size(expr: Expr, values: Mapping[Var, Any]) -> int:
     """The value of a size, a count or a condition on them, in integers that never wrap."""
+    return _size(expr, values, {})
+
+
+def _size(expr: Expr, values: Mapping[Var, Any], known: dict[Expr, int]) -> int:
+    """Bounds on indices share most of their parts, so each part is worked out once."""
+    if (result := known.get(expr)) is not None:
+        return result
     match expr:
-        case Const(value):
-            return int(value)
+        case Binary(op=op, a=a, b=b) | Compare(op=op, a=a, b=b) if op in _EXACT and a.dtype.is_integer:
+            result = _EXACT[op](_size(a, values, known), _size(b, values, known))
+        case Const():
+            result = int(expr.value)
         case Var():
-            return int(values[expr])
-        case Binary(op, a, b) | Compare(op, a, b) if op in _EXACT and a.dtype.is_integer:
-            return _EXACT[op](evaluate_size(a, values), evaluate_size(b, values))
+            result = int(values[expr])
         case Binary("and" | "or" as op, a, b) if a.dtype.is_bool:
-            return (all if op == "and" else any)(evaluate_size(side, values) for side in (a, b))
+            result = (all if op == "and" else any)(_size(side, values, known) for side in (a, b))
         case Cast(inner, dtype) if inner.dtype.is_integer and dtype.bits >= max(32, inner.dtype.bits):
-            return evaluate_size(inner, values)
+            result = _size(inner, values, known)
         case Choice(condition, then, otherwise):
-            return evaluate_size(then if evaluate_size(condition, values) else otherwise, values)
-    return int(evaluate(expr, values))
+            result = _size(then if _size(condition, values, known) else otherwise, values, known)
+        case _:
+            result = int(evaluate(expr, values))
+    known[expr] = result
+    return result
