@@ -1,7 +1,8 @@
 """What a device can do, as plain data."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 
 Capability = bool | int | str
 
@@ -45,13 +46,18 @@ class Capabilities(Mapping[str, Capability]):
     """The width of the vector registers that one thread can use."""
 
     def __getitem__(self, name: str) -> Capability:
-        if name not in self.__dataclass_fields__:
+        if name not in _names(type(self)):
             raise KeyError(name)
         value: Capability = getattr(self, name)
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.__dataclass_fields__)
+        return iter(_names(type(self)))
 
     def __len__(self) -> int:
-        return len(self.__dataclass_fields__)
+        return len(_names(type(self)))
+
+
+@cache
+def _names(kind: type[Capabilities]) -> dict[str, None]:
+    return dict.fromkeys(field.name for field in fields(kind))
