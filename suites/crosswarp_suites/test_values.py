@@ -246,6 +246,14 @@ def test_a_cast_there_and_back_rounds(dev, target, wide, narrow):
     assert_same_bits(actual, values.astype(narrow), f"the cast through {narrow}", (values,))
 
 
+def test_a_widened_integer_is_compared_with_constants(dev, target):
+    values = edges("int32")
+    tests = [lambda x: x < 3, lambda x: x <= -2, lambda x: x > 3, lambda x: x >= -(2**40), lambda x: x < 2**40]
+    results = apply(dev, target, [lambda x, test=test: widened(test(x.astype("int64")), x) for test in tests], [values])
+    for number, (test, actual) in enumerate(zip(tests, results, strict=True)):
+        assert_same_bits(actual, test(values.astype("int64")), f"comparison {number}", (values,))
+
+
 def test_a_bool_buffer_is_bytes_that_a_second_kernel_reads(dev, target):
     a, b = pairs(edges("float32"), edges("float32"))
     ib = tir.ir_builder.create()

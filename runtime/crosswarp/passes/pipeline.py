@@ -11,6 +11,7 @@ from crosswarp.passes.expand_vthreads import expand_vthreads
 from crosswarp.passes.fit_grid import fit_grid
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.hoist_guards import hoist_guards
+from crosswarp.passes.legalize.compare_unsigned import compare_unsigned
 from crosswarp.passes.legalize.expand_float_division import expand_float_division
 from crosswarp.passes.legalize.expand_functions import expand_functions
 from crosswarp.passes.legalize.expand_integers import expand_integers
@@ -89,6 +90,7 @@ LEGALIZATION: tuple[Pass, ...] = (
     each_kernel(expand_float_division),
     each_kernel(expand_functions),
     each_kernel(wrap_overflow),
+    each_kernel(compare_unsigned),
     each_kernel(share_expressions),
 )
 
