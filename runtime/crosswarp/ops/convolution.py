@@ -15,6 +15,7 @@ from crosswarp.ops.shapes import (
     define,
     ravel,
     same_shape,
+    same_size,
     size_of,
     unravel,
     whole_numbers,
@@ -41,9 +42,9 @@ def conv(
         check_tensor("conv", operand, NUMBERS, 3)
     check_one_type("conv", x, w)
     (groups,) = whole_numbers("conv", "groups", groups, 1, 1)
-    if w.ndim != x.ndim or size_of(w.shape[1] * groups) is not size_of(x.shape[1]):
+    if w.ndim != x.ndim or not same_size(w.shape[1] * groups, x.shape[1]):
         raise ArgumentError(f"in {groups} groups, the filters `{w!r}` do not match the channels and axes of `{x!r}`")
-    if size_of(w.shape[0] % groups) is not ZERO:
+    if not same_size(w.shape[0] % groups, 0):
         raise ArgumentError(f"conv cannot share the filters `{w!r}` among {groups} groups")
     if bias is not None:
         check_tensor("conv", bias, NUMBERS)

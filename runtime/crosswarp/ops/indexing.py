@@ -18,6 +18,7 @@ from crosswarp.ops.shapes import (
     is_negative,
     replaced,
     same_shape,
+    same_size,
     size_of,
 )
 from crosswarp.tir.construct import all_of, select
@@ -67,7 +68,7 @@ def take_along_axis(x: te.Tensor, indices: te.Tensor, axis: int = -1) -> te.Tens
     shape = broadcast_shape("take_along_axis", [replaced(x.shape, along, indices.shape[along]), indices.shape])
 
     def element(at: Position) -> Expr:
-        own = [i if size_of(a) is b else ZERO for i, a, b in zip(at, x.shape, shape, strict=True)]
+        own = [i if same_size(a, b) else ZERO for i, a, b in zip(at, x.shape, shape, strict=True)]
         return _gathered(x, replaced(own, along, broadcast_read(indices, at)), range(along, along + 1))
 
     return define("take_along_axis", shape, element)

@@ -23,13 +23,14 @@ from crosswarp.ops.shapes import (
     ravel,
     replaced,
     same_shape,
+    same_size,
     size_of,
     unravel,
     whole_numbers,
 )
 from crosswarp.tir.construct import all_of, ceildiv, select
 from crosswarp.tir.expr import ONE, ZERO, Const, Expr
-from crosswarp.tir.ir_builder import as_tuple
+from crosswarp.tir.ir_builder import as_shape, as_tuple
 
 
 def transpose(x: te.Tensor, axes: Sequence[int] | None = None) -> te.Tensor:
@@ -71,7 +72,7 @@ def reshape(x: te.Tensor, shape: Extent | Sequence[Extent]) -> te.Tensor:
         others = replaced(new, unknown[0])
         if count(others) is not ZERO:
             new[unknown[0]] = _quotient(x.shape, others)
-    if any(map(is_negative, new)) or count(new) is not count(x.shape):
+    if any(map(is_negative, new)) or not same_size(count(as_shape(new, "reshape")), count(x.shape)):
         raise ArgumentError(f"reshape cannot put the {count(x.shape)} elements of `{x!r}` in the shape {shape}")
 
     # Axes that end at the same element need no division between them.
@@ -89,7 +90,7 @@ def reshape(x: te.Tensor, shape: Extent | Sequence[Extent]) -> te.Tensor:
 def squeeze(x: te.Tensor, axis: Axes = None) -> te.Tensor:
     """Drops axes of extent 1: those given, or all."""
     check_tensor("squeeze", x)
-    ones = {each for each, extent in enumerate(x.shape) if extent is ONE}
+    ones = {each for each, extent in enumerate(x.shape) if same_size(extent, 1)}
     dropped = ones if axis is None else set(axes_of("squeeze", axis, x.ndim))
     if not dropped <= ones:
         raise ArgumentError(f"squeeze drops axes of extent 1, unlike axis {min(dropped - ones)} of `{x!r}`")
@@ -198,7 +199,7 @@ def split(x: te.Tensor, indices_or_sections: int | Sequence[Extent], axis: int =
         cuts: list[Extent] = list(indices_or_sections)
     else:
         (sections,) = whole_numbers("split", "number of sections", indices_or_sections, 1, 1)
-        if size_of(extent % sections) is not ZERO:
+        if not same_size(extent % sections, 0):
             raise ArgumentError(f"split cannot cut axis {axis} of `{x!r}` in {sections} equal parts; give positions")
         cuts = [size_of(extent // sections) * part for part in range(1, sections)]
     return [strided_slice(x, [start], [stop], axes=[axis]) for start, stop in itertools.pairwise([None, *cuts, None])]

@@ -14,12 +14,13 @@ from crosswarp.ops.shapes import (
     check_tensor,
     define,
     same_shape,
+    same_size,
     size_of,
     whole_numbers,
     widened,
 )
 from crosswarp.tir.construct import select
-from crosswarp.tir.expr import ZERO, Expr
+from crosswarp.tir.expr import Expr
 
 
 def _rows(who: str, x: te.Tensor, axis: Axes) -> tuple[Rows, Element]:
@@ -138,7 +139,7 @@ def group_norm(
     """Normalizes each group of channels of each sample. The scale and the bias are for each channel."""
     check_tensor("group_norm", x, FLOATS, 2)
     (groups,) = whole_numbers("group_norm", "groups", groups, 1, 1)
-    if size_of(x.shape[1] % groups) is not ZERO:
+    if not same_size(x.shape[1] % groups, 0):
         raise ArgumentError(f"group_norm cannot share the channels of `{x!r}` among {groups} groups")
     share = size_of(x.shape[1] // groups)
     grouped = reshape(x, (x.shape[0], groups, share, *x.shape[2:]))

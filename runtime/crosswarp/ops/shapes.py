@@ -53,8 +53,14 @@ def is_negative(extent: Extent) -> bool:
     return isinstance(size, Const) and size.value < 0
 
 
+def same_size(a: Extent, b: Extent) -> bool:
+    """Constants go by value, since those of a tensor with 2^31 elements or more are int64."""
+    p, q = size_of(a), size_of(b)
+    return p.value == q.value if isinstance(p, Const) and isinstance(q, Const) else p is q
+
+
 def same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
-    return len(a) == len(b) and all(size_of(p) is size_of(q) for p, q in zip(a, b, strict=True))
+    return len(a) == len(b) and all(map(same_size, a, b))
 
 
 def check_tensor(who: str, x: object, kinds: Sequence[str] = ANY, least_rank: int = 0) -> None:
@@ -101,9 +107,8 @@ def broadcast_shape(who: str, shapes: Sequence[Shape]) -> Shape:
     """A symbolic extent matches itself and a constant 1."""
     result: list[Expr] = []
     for back in range(max(map(len, shapes), default=0), 0, -1):
-        extents = dict.fromkeys(size_of(shape[-back]) for shape in shapes if len(shape) >= back)
-        extents.pop(ONE, None)
-        if len(extents) > 1:
+        extents = [size_of(shape[-back]) for shape in shapes if len(shape) >= back and not same_size(shape[-back], 1)]
+        if not all(same_size(extent, extents[0]) for extent in extents):
             listed = " and ".join(map(str, shapes))
             raise ArgumentError(f"{who} cannot broadcast the shapes {listed}: axis {-back} must be equal, or 1")
         result.append(next(iter(extents), ONE))
@@ -117,7 +122,7 @@ def check_broadcasts_to(who: str, x: te.Tensor, shape: Shape) -> None:
 
 def broadcast_read(x: te.Tensor, at: Position) -> Expr:
     own = at[len(at) - x.ndim :]
-    return x(*(ZERO if extent is ONE else index for extent, index in zip(x.shape, own, strict=True)))
+    return x(*(ZERO if same_size(extent, 1) else index for extent, index in zip(x.shape, own, strict=True)))
 
 
 def replaced(values: Sequence[Expr], axis: int, *new: Expr) -> Shape:

@@ -157,7 +157,7 @@ class Bounds:
                 f"{what}, but stage `{first.stage}` in the same kernel binds it with extent {first.extent}. "
                 "Split both by the same factor."
             )
-        if not prove(extent <= first.extent, self._facts):
+        if extent is not first.extent and not prove(extent <= first.extent, self._facts):
             raise stage._error(f"{what}, whose range is only {first.extent}")
         return first.extent
 

@@ -49,6 +49,7 @@ MISTAKES = [
     (lambda: ops.gather_nd(X, WHOLE), "does not hold positions"),
     (lambda: ops.one_hot(WHOLE, -1), "depth"),
     (lambda: ops.matmul(X, X), "6 is not 4"),
+    (lambda: ops.dense(X, X, 1.0), "the bias of dense"),
     (lambda: ops.attention(X, floats(3, 5), floats(3, 5)), "the features of"),
     (lambda: ops.conv2d(X, X), "height, width"),
     (lambda: ops.conv2d(IMAGE, floats(2, 3, 3, 3)), "do not match the channels"),

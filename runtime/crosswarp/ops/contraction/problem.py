@@ -11,6 +11,7 @@ from crosswarp.errors import ArgumentError
 from crosswarp.ops.fusion import Template
 from crosswarp.ops.layout import swapaxes
 from crosswarp.ops.schedules.machine import known
+from crosswarp.ops.shapes import same_shape, same_size
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Cast, Expr, Load
 from crosswarp.tir.operand import ExprLike
@@ -130,12 +131,12 @@ def dense_problem(x: te.Tensor, w: te.Tensor, bias: te.Tensor | None = None, out
         if not isinstance(operand, te.Tensor) or operand.ndim < 2:
             raise ArgumentError(f"dense takes tensors of at least two axes, not {operand!r}")
     batches = [operand.shape[:-2] for operand in (x, w) if operand.ndim > 2]
-    if x.shape[-1] is not w.shape[-1] or any(batch != batches[0] for batch in batches):
+    if not same_size(x.shape[-1], w.shape[-1]) or not all(same_shape(batch, batches[0]) for batch in batches):
         raise ArgumentError(
             f"dense cannot multiply `{x!r}` by `{w!r}`: their last axes, and any leading ones, must agree"
         )
     if x.dtype is not w.dtype:
         raise ArgumentError(f"dense takes operands of one type, not `{x!r}` and `{w!r}`")
-    if bias is not None and (bias.ndim != 1 or bias.shape[0] is not w.shape[-2]):
+    if bias is not None and not (isinstance(bias, te.Tensor) and same_shape(bias.shape, w.shape[-2:-1])):
         raise ArgumentError(f"the bias of dense has an element for each row of `{w!r}`, unlike `{bias!r}`")
     return Dense(x, w, bias, x.dtype if out_dtype is None else DType(out_dtype))
