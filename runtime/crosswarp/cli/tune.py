@@ -4,6 +4,7 @@ Run it again to go on where it stopped. The exit status is 1 if no candidate of 
 """
 
 import argparse
+import inspect
 import math
 import re
 import runpy
@@ -40,6 +41,10 @@ def _outputs(workload: str) -> object:
         raise ArgumentError(f"a workload is {_WORKLOAD_HELP}; not {workload!r}")
     if not callable(function := runpy.run_path(path).get(name)):
         raise ArgumentError(f"{path} has no function `{name}`")
+    try:
+        inspect.signature(function).bind()
+    except TypeError as error:
+        raise ArgumentError(f"`{name}` of {path} must take no arguments: {error}") from None
     return function()
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 _CALLS_A_PROCESS = 400
 """Drivers never unload a kernel, so a long run would fill the memory."""
+_LONGEST_POLL = (2**31 - 1) // 1000
+"""In seconds. A longer timeout counts as none."""
 
 
 class Died(Exception):
@@ -36,7 +38,7 @@ class Worker:
         self._calls += 1
         try:
             self._connection.send_bytes(request)
-            if self._connection.poll(self.timeout):
+            if self._connection.poll(self.timeout if self.timeout <= _LONGEST_POLL else None):
                 return self._connection.recv()
             verdict = "timeout"
         except (EOFError, OSError):

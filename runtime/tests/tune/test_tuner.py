@@ -1,3 +1,4 @@
+import math
 import os
 from dataclasses import replace
 from importlib import import_module
@@ -46,7 +47,7 @@ def test_only_right_candidates_are_timed_and_a_later_run_goes_on(task, log):
 
 
 def test_a_worker_is_replaced_after_it_dies():
-    worker = Worker(60)
+    worker = Worker(math.inf)
     first = worker.call(os.getpid)
     with pytest.raises(Died, match="crashed"):
         worker.call(os._exit, 1)
@@ -103,3 +104,9 @@ def test_the_command_tunes_a_computation_from_a_file(tmp_path, log, capsys):
     assert log.path.read_text().count("\n") == 2
     assert main(["tune", "dense:1x2", "--target=cpu"]) == 2
     assert "ROWSxDEPTHxCOLUMNS" in capsys.readouterr().err
+
+
+def test_the_command_refuses_a_function_that_needs_arguments(tmp_path, capsys):
+    (tmp_path / "model.py").write_text("def layer(x):\n    return x\n")
+    assert main(["tune", f"{tmp_path}/model.py:layer", "--target=cpu"]) == 2
+    assert "must take no arguments" in capsys.readouterr().err
