@@ -8,13 +8,11 @@ import pytest
 
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
-from crosswarp.target.kind import kinds
+from crosswarp.target.kind import FOREIGN_KINDS, kinds
 from crosswarp.target.target import Target
 from crosswarp.testing.survey import Survey, survey
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
-FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
-"""Tests written for TVM list these beside the kinds that we have."""
 
 
 @dataclass

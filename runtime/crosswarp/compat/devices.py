@@ -8,8 +8,7 @@ import crosswarp as cw
 from crosswarp import testing
 from crosswarp.compat.arguments import whole
 from crosswarp.runtime.drivers.nvrtc import DEFAULT_ARCH
-
-FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
+from crosswarp.target.kind import FOREIGN_KINDS
 
 refusals: list[str] = []
 """The targets that a program asked for and was told are not there. A test may then pass without having run."""

@@ -9,6 +9,7 @@ import crosswarp as cw
 from crosswarp import ops, te, testing
 from crosswarp.compat import building, devices, expressions, layers, operators, spaces, tags, templates
 from crosswarp.compat.arguments import missing
+from crosswarp.target.kind import FOREIGN_KINDS
 
 _OLDER_PATHS = {
     "topi": "tvm.topi",
@@ -26,7 +27,7 @@ class Namespace(ModuleType):
         if self.__name__ == "tvm.testing":  # Late, since most of these need pytest.
             if name in testing.__all__:
                 return getattr(testing, name)
-            if name in (f"requires_{kind}" for kind in devices.FOREIGN_KINDS):
+            if name in (f"requires_{kind}" for kind in FOREIGN_KINDS):
                 return testing.requires_gpu.with_args(name.removeprefix("requires_"))
         raise AttributeError(str(missing(f"`{self.__name__}.{name}`")))
 
@@ -41,7 +42,7 @@ def _target(text: str, model: str = "unknown", options: str | list[str] | None =
 
 def _contents() -> dict[str, dict[str, Any]]:
     """Each module after its parent."""
-    kinds = ("cpu", "cuda", "gpu", "cl", "opencl", "vulkan", *devices.FOREIGN_KINDS)
+    kinds = ("cpu", "cuda", "gpu", "cl", "opencl", "vulkan", *FOREIGN_KINDS)
     finders: dict[str, Any] = {kind: partial(devices.device, kind) for kind in kinds}
     finders |= {"device": devices.device, "context": devices.device}
     arrays = finders | _exported(devices, "array empty") | {"NDArray": cw.nd.NDArray}

@@ -9,6 +9,8 @@ from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.language import Language
 
 ENTRY_POINT = "crosswarp.backends"
+FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
+"""Programs and tests written for TVM list these beside the kinds that we have."""
 
 
 @dataclass(frozen=True, eq=False)
