@@ -8,7 +8,7 @@ import pyopencl as cl
 import pytest
 
 import crosswarp as cw
-from crosswarp import tir
+from crosswarp import ops, te, testing, tir
 from crosswarp.backends.opencl import backend
 from crosswarp.runtime import drivers
 from crosswarp.runtime.drivers import opencl
@@ -73,6 +73,20 @@ def test_any_width_that_can_be_pinned_is_offered(monkeypatch):
     driver = opencl.OpenCLDriver(Changed())
     offered = [driver.offers(replace(driver.capabilities, thread_warp_size=n)).thread_warp_size for n in (8, 32, 64)]
     assert offered == [8, 32, 16]
+
+
+def test_two_recordings_of_a_scan_each_launch_with_their_own_arguments():
+    device = cw.device("opencl")
+    x, state = te.placeholder((4, 8)), te.placeholder((4, 8))
+    init, step = te.compute((1, 8), lambda _, i: x[0, i]), te.compute((4, 8), lambda t, i: state[t - 1, i] + x[t, i])
+    y = te.scan(init, step, state, inputs=[x])
+    module = cw.build(ops.schedule([y], device.target), [x, y], device.target)
+    pairs = [[cw.nd.empty((4, 8), "float32", device) for _ in "xy"] for _ in range(2)]
+    for seed, turn in enumerate((0, 1, 0, 0, 1)):
+        data = testing.integer_data((4, 8), seed=seed)
+        pairs[turn][0].copyfrom(data)
+        module(*pairs[turn])
+        np.testing.assert_array_equal(pairs[turn][1].numpy(), data.cumsum(0))
 
 
 def test_a_launch_that_the_driver_refuses_is_a_device_error():
