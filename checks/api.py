@@ -72,15 +72,10 @@ PRIVATE_MEMBERS = {
 _REDUCER = "`f(expr, axis, where=None)` reduces over axes from `reduce_axis`, and `f(a, b)` combines values."
 _MARK = "Decorators that skip a test on other kinds of device. `llvm` is `cpu`; `gpu` is CUDA, OpenCL or Vulkan."
 DESCRIPTIONS = {
-    "crosswarp.Timing": "What the function from `Module.time_evaluator` gives, in seconds a call.",
     **{f"crosswarp.te.{name}": _REDUCER for name in ("max", "min", "sum")},
     **{f"crosswarp.testing.requires_{kind}": _MARK for kind in ("cpu", "cuda", "gpu", "llvm", "opencl", "vulkan")},
-    "crosswarp.testing.device_enabled": "Whether the target names one of the run's devices.",
-    "crosswarp.testing.exclude_targets": "Leaves out the devices that these targets name.",
     "crosswarp.testing.uses_gpu": "A decorator that adds the marker `gpu`.",
-    "crosswarp.ops.Implementation": "One way to compute an operator, from `implementations`.",
     "crosswarp.backend.BLOCK_IDX": "The variables `blockIdx.x`, `y` and `z`.",
-    "crosswarp.backend.Code": "What an emitter gives for one kernel.",
     "crosswarp.backend.PASSES": "The passes of the built-in targets, in order.",
     "crosswarp.backend.Pass": "The type of a function from a `PrimFunc` and a `Context` to a `PrimFunc`.",
     "crosswarp.backend.THREAD_IDX": "The variables `threadIdx.x`, `y` and `z`.",

@@ -41,6 +41,7 @@ def parametrize_targets(*targets: Any) -> Any:
 
 
 def exclude_targets(*targets: Any) -> pytest.MarkDecorator:
+    """Leaves out the devices that these targets name."""
     return _mark("excluded", *_flat("exclude_targets", targets))
 
 
@@ -77,6 +78,7 @@ def enabled_targets() -> list[tuple[str, crosswarp.Device]]:
 
 
 def device_enabled(target: str | crosswarp.Target) -> bool:
+    """Whether the target names one of the run's devices."""
     return bool(_selection().matching(target))
 
 

@@ -25,6 +25,8 @@ class Linkage:
 
 @dataclass(frozen=True)
 class Code:
+    """What an emitter gives for one kernel."""
+
     source: str
     """For people, and for drivers that compile text."""
     binary: bytes | None = None

@@ -46,6 +46,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Implementation:
+    """One way to compute an operator, from `implementations`."""
+
     name: str
     """Such as `dense_pack.cpu`: it serves the targets that have the key after the dot."""
     operator: Operator

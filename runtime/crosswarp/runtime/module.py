@@ -30,6 +30,8 @@ _RECORDINGS_KEPT = 8
 
 @dataclass(frozen=True)
 class Timing:
+    """What the function from `Module.time_evaluator` gives, in seconds a call."""
+
     results: tuple[float, ...]
     """Seconds a call, one figure for each repeat."""
 
