@@ -15,6 +15,7 @@ from crosswarp.tir.bounds import Facts
 from crosswarp.tir.construct import all_of, if_then_else
 from crosswarp.tir.expr import TRUE, Expr, Load, Scalar, Var
 from crosswarp.tir.ir_builder import as_tuple
+from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.visit import rewrite_accesses, substitute
 
@@ -49,6 +50,7 @@ class Schedule:
         self._stages[op].scope = scope
         return outputs_of(op)
 
+    @deep_recursion()
     @checked
     def cache_read(self, tensor: Tensor, scope: str, readers: Key | Sequence[Key]) -> Tensor:
         """A copy of `tensor` in `scope`, which the readers read in its place."""
@@ -68,6 +70,7 @@ class Schedule:
             stage.op = stage.op.computed_as(body)
         return cache
 
+    @deep_recursion()
     @checked
     def cache_write(self, tensor: Tensor | Sequence[Tensor], scope: str) -> Any:
         """A tensor in `scope` that takes over the computation, leaving `tensor` a copy of it."""
@@ -85,6 +88,7 @@ class Schedule:
         self._recompute(stage, [Load(each, tuple(axis.var for axis in op.axis)) for each in cache.outputs])
         return self._add(cache, scope)
 
+    @deep_recursion()
     @checked
     def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
         """A tensor of partial results, one for each position of `axis`, which `tensor` then reduces."""

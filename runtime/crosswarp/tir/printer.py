@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Binary, Broadcast, Call, Cast, Compare, Const, Expr, IfThenElse, Lane, Load, Ramp, Var
 from crosswarp.tir.names import Names
+from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.stmt import (
     NOTHING,
     Allocate,
@@ -44,10 +45,12 @@ _COMPARISON = 1
 _ATOM = 9
 
 
+@deep_recursion()
 def format_expr(expr: Expr) -> str:
     return _Printer().expr(expr)
 
 
+@deep_recursion()
 def format_node(node: object) -> str:
     printer = _Printer()
     if isinstance(node, Stmt):

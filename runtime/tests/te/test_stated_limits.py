@@ -1,4 +1,5 @@
 import re
+import sys
 from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
@@ -10,12 +11,20 @@ import crosswarp as cw
 from crosswarp import te, tir
 from crosswarp.tir import limits
 
+needs_a_deep_stack = pytest.mark.xfail(
+    sys.version_info[:2] == (3, 12),
+    reason="early releases of Python 3.12 cap the stack",
+    raises=pytest.RaisesExc(cw.ScheduleError, match="fixed stack of Python 3.12"),
+    strict=False,
+)
+
 
 def test_too_many_axes_are_refused():
     with pytest.raises(cw.ScheduleError, match="65 axes"):
         te.placeholder((1,) * 65)
 
 
+@needs_a_deep_stack
 def test_depth_is_refused_only_past_the_limit():
     A = te.placeholder((4,))
 
@@ -26,6 +35,25 @@ def test_depth_is_refused_only_past_the_limit():
     cw.build(te.create_schedule(B.op), [A, B], "vulkan")
     with pytest.raises(cw.ScheduleError, match="`B` nests more than 1000"):
         nested(1010)
+
+
+@needs_a_deep_stack
+@pytest.mark.parametrize(
+    "restage",
+    [
+        lambda s, A, B: s.cache_read(A, "global", [B]),
+        lambda s, A, B: s.cache_write(B, "global"),
+        lambda s, A, B: s.rfactor(B, B.op.reduce_axis[0]),
+    ],
+    ids=["cache_read", "cache_write", "rfactor"],
+)
+def test_a_deep_expression_can_be_scheduled_and_printed(restage):
+    A, k = te.placeholder((4,), name="A"), te.reduce_axis((0, 4), "k")
+    B = te.compute((), lambda: te.sum(sum([A[k]] * 990, A[k]), k))
+    s = te.create_schedule(B.op)
+    restage(s, A, B)
+    assert repr(B.op.body[0]).count("A[k]") == 991
+    assert "A[" in str(cw.lower(s, [A, B]))
 
 
 def chain(length, link, place=lambda stage, reader: stage.compute_inline()):
@@ -42,6 +70,7 @@ def add_one(x, i):
     return x[i] + 1
 
 
+@needs_a_deep_stack
 def test_a_chain_of_inlined_stages_runs_up_to_the_limit():
     out = cw.nd.empty(4)
     cw.build(*chain(999, add_one), "cpu")(cw.nd.array(np.arange(4, dtype="float32")), out)
