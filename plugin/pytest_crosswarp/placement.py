@@ -6,11 +6,12 @@ from typing import Any
 
 import pytest
 
+from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo
-from crosswarp.target.kind import kinds
+from crosswarp.target.kind import find_kind
 from crosswarp.target.target import Target
 from pytest_crosswarp.marks import arguments_of, marks_of, suits
-from pytest_crosswarp.selection import DEFAULT_KINDS, Selection, is_known
+from pytest_crosswarp.selection import DEFAULT_KINDS, Selection, is_foreign, is_known, kind_named
 
 
 def place(
@@ -19,7 +20,7 @@ def place(
     """A target string, an id and marks for each device that `wanted` stands for. None stands for all."""
     devices = selection.devices if wanted is None else selection.matching(wanted)
     if not devices:
-        yield str(wanted), str(wanted or "no device"), [pytest.mark.skip(reason=_why_none(wanted))]
+        yield str(wanted), str(wanted or "no device"), [pytest.mark.skip(reason=_why_none(node, wanted))]
     for device in devices:
         exact = device if wanted is None else selection.specialized(device, wanted)
         marks = [pytest.mark.crosswarp("device", device, exact)]
@@ -45,11 +46,16 @@ def _names(text: str, device: DeviceInfo) -> bool:
     return wanted.kind.name == device.kind and all(actual.get(name) == value for name, value in wanted._given.items())
 
 
-def _why_none(wanted: object) -> str:
+def _why_none(node: pytest.Item, wanted: object) -> str:
+    """A misspelt kind is an error, since its test would be skipped on every machine."""
     if wanted is None:
         return "no target has a device"
-    if not is_known(wanted):
-        return f"unknown target `{wanted}`; the known targets are {', '.join(kind.name for kind in kinds())}"
+    if is_foreign(wanted):
+        return f"crosswarp has no {kind_named(wanted)} back end"
+    try:
+        find_kind(kind_named(wanted))
+    except ArgumentError as error:
+        raise pytest.Collector.CollectError(f"In {node.name}: {error}") from None
     return f"`{wanted}` is not among this run's devices; see --targets"
 
 

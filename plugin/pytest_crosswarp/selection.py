@@ -13,6 +13,8 @@ from crosswarp.target.target import Target
 from crosswarp.testing.survey import Survey, survey
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
+_RARE_FOREIGN_KINDS = ("aocl", "aocl_sw_emu", "c", "ext_dev", "opengl", "sdaccel", "stackvm")
+"""TVM's too, but no sign by themselves that a value is meant as a target."""
 
 
 @dataclass
@@ -52,6 +54,10 @@ def is_known(text: object) -> bool:
     return any(kind_named(text) in (kind.name, *kind.aliases) for kind in kinds())
 
 
+def is_foreign(text: object) -> bool:
+    return kind_named(text) in (*FOREIGN_KINDS, *_RARE_FOREIGN_KINDS) and not is_known(text)
+
+
 def kind_named(text: object) -> str:
     return re.split(r"[\s:]", str(text).strip().lower())[0]
 
@@ -78,7 +84,7 @@ def select(
 ) -> Selection:
     """Tests written for TVM count on the host being a target, and on kinds that we lack being left out."""
     names = [*DEFAULT_KINDS, *["cpu"] * for_tvm] if text is None else split_targets(text)
-    foreign = [name for name in names if for_tvm and kind_named(name) in FOREIGN_KINDS and not is_known(name)]
+    foreign = [name for name in names if for_tvm and is_foreign(name)]
     targets = [Target(name) for name in names if name not in foreign]
     selection = Selection(named=text is not None, without=_capability_names(without, targets))
     surveys = survey(list(dict.fromkeys(target.kind.name for target in targets)))

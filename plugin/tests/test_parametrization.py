@@ -73,6 +73,17 @@ def test_marks(project):
     run.assert_outcomes(passed=4, failed=1, xfailed=2, skipped=3, deselected=1)
 
 
+def test_a_misspelt_kind_is_an_error_and_one_of_tvms_is_skipped(project):
+    project.write('@testing.parametrize_targets("fake", "cdua")\ndef test_marked(dev): pass', "test_a")
+    project.write('@pytest.mark.parametrize("target", ["vulcan"])\ndef test_listed(dev): pass', "test_b")
+    project.write('@testing.parametrize_targets("metal", "c")\ndef test_foreign(dev): pass')
+    run = project.run("--continue-on-collection-errors", "-rs")
+    run.assert_outcomes(errors=2, skipped=2)
+    run.stdout.fnmatch_lines(
+        ["In test_marked: unknown target 'cdua'*", "In test_listed: unknown target 'vulcan'*", "*no metal back end"]
+    )
+
+
 def test_a_cached_fixture_runs_once_hands_out_copies_and_is_freed(project):
     project.write("""
         import weakref
