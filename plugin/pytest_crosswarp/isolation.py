@@ -87,6 +87,7 @@ class Isolation:
         self._positions = {item: position for position, item in enumerate(session.items)}
         self._process: Process | None = None
         self._untouched = True
+        self._latest: pytest.Item | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="crosswarp-")
         self._config.add_cleanup(self._folder.cleanup)
         option = self._config.getoption
@@ -106,13 +107,14 @@ class Isolation:
                 self._retire(_TIME_TO_TEAR_DOWN_WHEN_INTERRUPTED)
             raise
         finally:
-            self._retire(self._timeout(None) or math.inf)
+            self._report_teardown(self._retire(self._timeout(None) or math.inf))
 
     # Outside every other wrapper, so that a fork inherits nothing that was set up for one test.
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_runtest_protocol")
     def pytest_runtest_protocol_prepare(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._latest = item
         if self._process is not None and self._process.status() is not None:
-            self._retire(0)
+            self._report_teardown(self._retire(_TIME_TO_TEAR_DOWN_WHEN_INTERRUPTED))
         if self._process is None and (item in self._isolated or (self._untouched and can_fork())):
             self._start()
         self._untouched &= item in self._isolated
@@ -256,7 +258,7 @@ class Isolation:
         assert self._process is not None
         process, self._process = self._process, None
         status = process.end(0 if timed_out else 1)
-        stack = _without_pytest(self._briefing.stack_file.read_text(errors="replace"))
+        stack = self._stack()
         outcome, reason = ("timeout", timed_out) if timed_out else ("crashed", f"its process {describe_exit(status)}")
         # A fork wrote to our own capture files.
         capture = self._config.pluginmanager.get_plugin("capturemanager")
@@ -279,25 +281,46 @@ class Isolation:
         if not progress.finished:
             item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
-    def _retire(self, patience: float) -> None:
-        """Lets the child tear down its fixtures, and ends it."""
+    def _retire(self, patience: float) -> str | None:
+        """Lets the child tear down its fixtures, and ends it. Returns how it was lost, if it did not get that far."""
         if self._process is None:
-            return
-        deadline = time.monotonic() + patience
+            return None
+        deadline, ended, hung = time.monotonic() + patience, False, False
         try:
             with contextlib.suppress(ConnectionError):
                 self._process.connection.send(None)
-            with contextlib.suppress(EOFError, ConnectionError, TimeoutError):
-                while time.monotonic() < deadline:
-                    match self._receive(deadline):
-                        case "coverage", data:
-                            coverage_relay.absorb(data)
-                        case "error", text:
-                            self._session.testsfailed += 1
-                            print(f"\nERROR at the teardown of the process for device tests:\n{text}", file=sys.stderr)
+            while not ended:
+                match self._receive(deadline):
+                    case "coverage", data:
+                        coverage_relay.absorb(data)
+                    case "error", text:
+                        self._report_teardown(text)
+                    case ("ended",):
+                        ended = True
+                if not ended and time.monotonic() >= deadline:
+                    raise TimeoutError
+        except TimeoutError:
+            hung = True
+        except (EOFError, ConnectionError):
+            pass
         finally:
             process, self._process = self._process, None
-            process.end()
+            status = process.end(0 if ended or hung else 1)
+        if ended:
+            return None
+        fate = f"had no end after {patience:g} s (see --device-timeout)" if hung else describe_exit(status)
+        return f"it {fate}\n{self._stack()}".strip()
+
+    def _report_teardown(self, failure: str | None) -> None:
+        """As pytest does for a session's fixtures, this falls to the latest test. Only a report gets through xdist."""
+        if failure is not None and self._latest is not None:
+            text = f"In the process for device tests, after its last test: {failure}"
+            report = bare_report(self._latest, "teardown", text)
+            report.crosswarp_note = "The process for device tests failed after its last test."  # type: ignore[attr-defined]
+            self._latest.ihook.pytest_runtest_logreport(report=report)
+
+    def _stack(self) -> str:
+        return _without_pytest(self._briefing.stack_file.read_text(errors="replace"))
 
 
 def _without_pytest(stack: str) -> str:

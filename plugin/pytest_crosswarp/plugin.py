@@ -105,6 +105,8 @@ class Entry:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "crosswarp"):
             self.run().reporter.add(report)
+        if note := getattr(report, "crosswarp_note", None):
+            self.run().reporter.add_note(note)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

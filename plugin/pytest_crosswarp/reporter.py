@@ -35,7 +35,12 @@ class Reporter:
         for device in selection.devices:
             self._places.setdefault(admit(report.devices, device), len(self._places))
         report.missing += [missing for missing in selection.missing if missing not in report.missing]
-        report.notes += [note for note in selection.notes if note not in report.notes]
+        for note in selection.notes:
+            self.add_note(note)
+
+    def add_note(self, note: str) -> None:
+        if note not in self._report.notes:
+            self._report.notes.append(note)
 
     def add(self, report: Any) -> None:
         """A test's result is the worst of its set-up, call, subtests and teardown."""

@@ -114,6 +114,7 @@ class Worker:
             except BaseException:
                 self._send("error", traceback.format_exc())
             self._send_coverage()
+            self._send("ended")
         finally:
             flush()
             os._exit(0)

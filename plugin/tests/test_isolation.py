@@ -74,6 +74,30 @@ def test_a_crash_or_a_hang_costs_one_test_however_the_run_is_spread(project):
     assert_all_end(project.path / "pids")
 
 
+@pytest.mark.parametrize(
+    ("ending", "args", "message"),
+    [
+        ("os.abort()", [], "it *SIGABRT*"),
+        ("time.sleep(100)", ["--device-timeout=1"], "it had no end after 1 s*"),
+        ("1 / 0", ["-n1"], "Traceback*"),
+    ],
+)
+def test_a_fault_in_the_last_teardown_fails_the_run(project, ending, args, message):
+    project.write(f"""
+        @pytest.fixture(scope="session")
+        def context():
+            yield
+            {ending}
+        def test_device(dev, context): pass
+    """)
+    project.write("def test_plain(): pass", "test_later")
+    run = project.run(*args, targets="fake:0")
+    run.assert_outcomes(passed=2, errors=1)
+    assert run.ret == pytest.ExitCode.TESTS_FAILED
+    assert run.report["notes"] == ["The process for device tests failed after its last test."]
+    run.stdout.fnmatch_lines([f"In the process for device tests, after its last test: {message}"])
+
+
 def test_a_process_that_has_loaded_a_driver_is_never_forked(project):
     project.write("""
         cw.devices("fake")
