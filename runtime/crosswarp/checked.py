@@ -1,10 +1,11 @@
 """Hold a public function's plain arguments to its annotations, so that a wrong type is named where it is given.
 
-Plain means a string, a flag, a whole number, a function or a mapping, optional or not. Tensors, axes and the like have
-checks of their own, which can say more.
+Plain means a string, a flag, a whole number, a function, a mapping or a path, optional or not. Tensors, axes and the
+like have checks of their own, which can say more.
 """
 
 import inspect
+import os
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, wraps
@@ -23,6 +24,7 @@ _PLAIN: dict[object, tuple[str, Callable[[Any], bool]]] = {
     int: ("a whole number", lambda value: hasattr(value, "__index__")),
     Callable: ("a function", callable),
     Mapping: ("a mapping", lambda value: isinstance(value, Mapping)),
+    os.PathLike: ("a path", lambda value: isinstance(value, os.PathLike)),
     NoneType: ("None", lambda value: value is None),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import te, tir
+from crosswarp import te, testing, tir
 
 
 @pytest.fixture
@@ -39,6 +39,10 @@ WRONG_TYPES = {
     "in `allocate`, name must be a string": lambda p: p.ib.allocate("int8", (1,), 3),
     "in `for_range`, kind must be a string": lambda p: p.ib.for_range(0, 1, kind=[]).__enter__(),
     "in `device`, index must be a whole number, not '0'": lambda p: cw.device("cuda", "0"),
+    "in `load_module`, path must be a string or a path, not None": lambda p: cw.load_module(None),
+    "defines must be a mapping or None": lambda p: cw.load_kernel("k.cu", defines=["FAST"]),
+    "include_dirs is a list of paths": lambda p: cw.load_kernel("k.cu", include_dirs=[None]),
+    "a shape is one whole number or several, not 'int8'": lambda p: testing.random_data("int8"),
     "kind must be a string or None": lambda p: cw.devices(0),
     "in `build`, name must be a string": lambda p: cw.build(p.s, [p.A, p.C], "cuda", None),
     "fast_math must be True or False, not 'no'": lambda p: cw.BuildOptions(fast_math="no"),

@@ -12,6 +12,7 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
+from crosswarp.checked import checked
 from crosswarp.errors import ArgumentError
 from crosswarp.handwritten import cuda, glsl, opencl, spirv
 from crosswarp.handwritten.entry import Entry
@@ -37,6 +38,7 @@ _MODULES_KEPT = 32
 _DEEPEST_CUDA_BLOCK = 64
 
 
+@checked
 def load_kernel(
     path: StrPath,
     entry: str | None = None,
@@ -49,8 +51,6 @@ def load_kernel(
 
     `defines` are macros. `constants` gives CUDA's `__constant__` and `__device__` variables their first values.
     """
-    if not isinstance(path, str | os.PathLike) or not isinstance(entry, str | None):
-        raise ArgumentError(f"load_kernel takes a file's path and a kernel's name, not {path!r} and {entry!r}")
     file, suffix = Path(path).resolve(), Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
         raise ArgumentError(f"cannot tell the language of {path}; its name must end in {', '.join(_SUFFIXES)}")
@@ -61,7 +61,9 @@ def load_kernel(
         raise ArgumentError(f"a {suffix} file takes no {'constants' if constants else 'defines'}")
     if suffix == ".spv":
         return Kernel(file, spirv.read(file, read_bytes(file), entry))
-    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
+    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike | None) else list(include_dirs)
+    if not all(isinstance(folder, str | os.PathLike) for folder in folders):
+        raise ArgumentError(f"include_dirs is a list of paths, not {include_dirs!r}")
     macros = {name: int(value) if isinstance(value, bool) else value for name, value in (defines or {}).items()}
     files = Files(file, [Path(folder) for folder in folders], macros)
     if suffix == ".comp":

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crosswarp.checked import checked
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime import saved
 from crosswarp.runtime.arguments import Arguments, bind
@@ -142,10 +143,13 @@ class Module:
             self._loaded[driver, kernel.tir] = driver.load(kernel)
         return self._loaded[driver, kernel.tir]
 
+    @checked
     def time_evaluator(self, name: str, dev: Device, number: int = 10, repeat: int = 1) -> Callable[..., Timing]:
         """A function that warms up, then times `repeat` runs of `number` calls with its arguments."""
         if name != self.entry_name:
             raise ArgumentError(f"this module has no function `{name}`; its entry is `{self.entry_name}`")
+        if not isinstance(dev, Device):
+            raise ArgumentError(f"{dev!r} is not a device; get one from cw.device or cw.devices")
         if number < 1 or repeat < 1:
             raise ArgumentError(f"number and repeat must be at least 1, not {number} and {repeat}")
 
@@ -165,6 +169,7 @@ class Module:
 
         return measure
 
+    @checked
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `cw.load_module`, here or on another machine."""
         saved.write(saved.Parts(self._func, self._plan, self.kernels, self.target, self._options), path)
@@ -188,6 +193,7 @@ def _in_turn(driver: Driver, work: Sequence[Dispatch | Callable[[], None]]) -> C
     return parts[0] if len(parts) == 1 else run
 
 
+@checked
 def load_module(path: str | os.PathLike[str]) -> Module:
     """A module that was saved. It holds native code, so call only one that you trust."""
     parts = saved.read(path)

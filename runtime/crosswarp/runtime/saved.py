@@ -94,7 +94,7 @@ def read(path: str | os.PathLike[str]) -> Parts:
         document = json.loads(gzip.decompress(Path(path).read_bytes()))
     except (EOFError, zlib.error):
         raise ArgumentError(f"{path} is truncated or damaged") from None
-    except (gzip.BadGzipFile, ValueError):
+    except (gzip.BadGzipFile, RecursionError, ValueError):
         raise ArgumentError(f"{path} is not a module saved by crosswarp, or is damaged") from None
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None

@@ -69,7 +69,10 @@ def special_data(shape: Shape, dtype: object = "float32", seed: int = 0) -> NDAr
 def _prepare(shape: Shape, dtype: object, seed: int) -> tuple[DType, tuple[int, ...], np.random.Generator]:
     """The lanes of a vector type become the last axis. The shape is part of the seed, so operands differ unasked."""
     full = DType(dtype)
-    extents = tuple(map(int, np.atleast_1d(np.asarray(shape)))) + (() if full.lanes == 1 else (full.lanes,))
+    try:
+        extents = tuple(map(int, np.atleast_1d(np.asarray(shape)))) + (() if full.lanes == 1 else (full.lanes,))
+    except (TypeError, ValueError):
+        raise ArgumentError(f"a shape is one whole number or several, not {shape!r}") from None
     if min((seed, *extents)) < 0:
         raise ArgumentError(f"neither the shape {extents} nor the seed {seed} may be negative")
     return full.element, extents, np.random.default_rng([seed, *extents])
