@@ -43,7 +43,8 @@ class Comparison:
                 high, low = actual.astype(np.uint64), expected.astype(np.uint64)
                 rough = abs(actual.astype(np.float64) - expected.astype(np.float64))
                 return np.where(rough > 2.0**62, rough, np.where(actual >= expected, high - low, low - high))
-            errors = abs(np.subtract(actual, expected, dtype=np.result_type(actual, expected, np.float64)))
+            least = np.longdouble if {actual.dtype.name, expected.dtype.name} & {"int64", "uint64"} else np.float64
+            errors = abs(np.subtract(actual, expected, dtype=np.result_type(actual, expected, least)))
             if not np.isfinite(errors).all():
                 same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
                 errors = np.where(same, 0, np.where(np.isnan(errors), np.inf, errors))

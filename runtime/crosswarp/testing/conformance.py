@@ -155,6 +155,8 @@ def _needs_bound(param: Buffer, twin: Parameter, params: Sequence[Parameter]) ->
 def _expected(outputs: Sequence[Buffer], reference: Callable[..., Any], inputs: Sequence[Any]) -> dict[Buffer, Array]:
     if not outputs:
         raise ArgumentError("the module writes none of its parameters, so there is nothing to compare")
+    if not callable(reference):
+        raise ArgumentError(f"the reference must be a function of the inputs, not {type(reference).__name__}")
     with np.errstate(all="ignore"):
         result = reference(*(value.astype(wider(value.dtype)) for value in inputs))
     arrays = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else [result])]

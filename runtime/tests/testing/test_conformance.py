@@ -163,6 +163,7 @@ def test_misuse_is_explained():
         (data, lambda a: a, {}, "a value for each input of `main`: a"),
         ([data.astype("float64")], lambda a: a, {}, "must be a NumPy array of float32, not float64"),
         ([data], lambda a: (a, a), {"exact": True}, "one array of numbers for each output: b"),
+        ([data], data, {"exact": True}, "a function of the inputs, not ndarray"),
         ([data], lambda a: None, {"exact": True}, "one array of numbers"),
         ([data], lambda a: a[:3], {"exact": True}, r"must have shape \(8,\)"),
         ([data], lambda a: a, {"definition": longer}, r"where the module has shape \(8,\)"),
@@ -173,6 +174,12 @@ def test_misuse_is_explained():
     fast = build([a, te.compute((9,), lambda i: te.exp(a[i]))], dev, fast_math=True)
     with pytest.raises(cw.ArgumentError, match="fast_math promises no accuracy for `exp`"):
         assert_conforms(fast, dev, [random_data(9)], np.exp)
+
+
+def test_a_large_integer_is_not_rounded_to_meet_a_float_reference():
+    assert_allclose([2**60], [2.0**60], rtol=0, atol=0)
+    with pytest.raises(Mismatch):
+        assert_allclose([2**60 + 1], [2.0**60], rtol=0, atol=0)
 
 
 def test_assert_allclose_takes_tolerances_and_does_not_broadcast():
