@@ -95,7 +95,7 @@ class Module:
 
     def _recording_for(self, args: Sequence[object]) -> _Recording:
         # A number goes by its spelling, which tells 0.0 from -0.0 and 1 from 1.0.
-        key = tuple([id(arg) if type(arg) is NDArray else (type(arg), repr(arg)) for arg in args])
+        key = tuple([id(arg) if isinstance(arg, NDArray) else (type(arg), repr(arg)) for arg in args])
         recordings = self._recordings
         recording = recordings.get(key)
         if recording is None:

@@ -133,3 +133,15 @@ def test_postprocessed_source_is_what_runs(scaling):
     x, y = pair()
     cw.build(scaling, None, "cpu", options=options)(x, y, 1.0)
     assert list(y.numpy()) == [0, 1, 2, 3]
+
+
+def test_arrays_of_a_subclass_that_look_alike_are_told_apart(scale):
+    class Mine(cw.nd.NDArray):
+        pass
+
+    x, first = pair()
+    second = cw.nd.array(np.zeros(4, "float32"))
+    first.__class__ = second.__class__ = Mine
+    scale(x, first, 2.0)
+    scale(x, second, 2.0)
+    assert list(second.numpy()) == [2, 4, 6, 8]
