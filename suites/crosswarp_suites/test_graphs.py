@@ -106,6 +106,7 @@ USUAL = [
     (an_intermediate_that_is_an_output, "37x131"),
     (a_tuple_reducer, "symbolic"),
     (a_scan, "37x131"),
+    (a_scan, "64x4"),
     (a_triangle, "symbolic"),
 ]
 SHAPES = {

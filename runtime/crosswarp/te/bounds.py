@@ -14,7 +14,7 @@ from crosswarp.te.relations import derive_extents, derive_positions
 from crosswarp.te.tensor import ComputeOp, ScanOp
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import GLOBAL, LOCAL
-from crosswarp.tir.construct import all_of, const, if_then_else, minimum
+from crosswarp.tir.construct import all_of, conjuncts, const, if_then_else, minimum
 from crosswarp.tir.dtype import INT32
 from crosswarp.tir.expr import ONE, THREAD_IDX, TRUE, Builtin, Const, Expr, Var
 from crosswarp.tir.simplify import prove, simplify
@@ -126,7 +126,18 @@ class Bounds:
             value = nest.values[axis.var] = simplify((each.min + positions[axis]).astype(axis.var.dtype), nest.facts)
             if not reducing and place.parent is not None:
                 conditions += [value >= 0, value < axis.range.extent]
+        if not reducing and place.scan is None and any(isinstance(outer.op, ScanOp) for outer, _ in place.enclosing()):
+            conditions += self._wanted_where(place)
         return simplify(all_of(conditions), nest.facts)
+
+    def _wanted_where(self, place: Place) -> list[Expr]:
+        """The guards that all its consumers have. Past a step's ragged end lie states that are not yet written."""
+        guards = [
+            [each for each in conjuncts(self.nests[consumer].spatial_guard) if each.variables.isdisjoint(running)]
+            for consumer in place.consumers
+            for running in [self._running(place, consumer)]
+        ]
+        return [each for own in guards[:1] for each in own if all(each in set(other) for other in guards)]
 
     def _loop(self, place: Place, leaf: IterVar, extent: Expr, nest: Nest) -> Loop:
         kind = place.stage._kinds.get(leaf, LoopKind.SERIAL)
