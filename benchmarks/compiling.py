@@ -93,7 +93,7 @@ def stages_row() -> Result:
 
 @_empty_caches()
 def suite_row() -> Result:
-    """One cold run and one warm one, in a single process as a bare `pytest` runs them."""
+    """One cold run and one warm one of a bare `pytest`, which takes every core in this checkout."""
     seconds, counts = {}, set()
     for name in ("a cold cache", "a warm cache"):
         start = time.perf_counter()
