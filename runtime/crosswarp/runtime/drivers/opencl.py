@@ -1,6 +1,7 @@
 """OpenCL devices, through pyopencl."""
 
 import ctypes
+import itertools
 import operator
 import os
 import re
@@ -25,6 +26,9 @@ _HOW_TO_GET_ONE = (
 )
 _SUB_GROUP_SIZES_INTEL = 0x4108
 _PREFERRED_WARP = 16
+_REPEATED = "clBuildProgram failed: BUILD_PROGRAM_FAILURE - "
+MOST_IN_FLIGHT = 1024
+"""Calls. A driver may queue them without limit, and its memory would grow with them."""
 
 
 @contextmanager
@@ -164,6 +168,7 @@ class OpenCLDriver(Driver):
         self._device = device
         self._widths = _pinnable_widths(device)
         self._launching = threading.Lock()
+        self._must_wait = itertools.cycle([False] * (MOST_IN_FLIGHT - 1) + [True])
         self.name = device.name.strip()
         self.version = f"{device.platform.name.strip()} {device.driver_version.strip()}"
         self.capabilities = _capabilities(device, self._widths)
@@ -236,11 +241,11 @@ class OpenCLDriver(Driver):
                 program.build(self._build_options(kernel))
             return _Loaded(cl.Kernel(program, kernel.symbol))
         except cl.Error as error:
-            log = _with_own_lines(str(error), kernel.source)
+            log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
             raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
-        queue, enqueue, lock = self._queue, cl.enqueue_nd_range_kernel, self._launching
+        queue, enqueue, lock, must_wait = self._queue, cl.enqueue_nd_range_kernel, self._launching, self._must_wait
         launches: list[_Launch] = []
         latest: dict[int, _Launch] = {}
         for dispatch in dispatches:
@@ -249,6 +254,8 @@ class OpenCLDriver(Driver):
 
         def run() -> None:
             with lock:
+                if next(must_wait):
+                    self.sync()
                 for launch in launches:
                     loaded = launch.loaded
                     try:

@@ -116,3 +116,15 @@ def test_a_log_that_ignores_line_directives_is_given_the_users_lines():
     source = '#define N 4\n#line 1 "a.cl"\none\n#line 7 "b.h"\nseven\neight\n'
     log = "<kernel>:1:2: error\n<kernel>:3:8: error\n<kernel>:6:1: note"
     assert opencl._with_own_lines(log, source) == "<kernel>:1:2: error\na.cl:1:8: error\nb.h:8:1: note"
+
+
+def test_calls_that_nobody_waits_for_do_not_pile_up(monkeypatch):
+    device, waits = cw.device("opencl"), []
+    ib = tir.ir_builder.create()
+    count = ib.argument("count", (1,), "int32")
+    count[0] = count[0] + 1
+    module, array = cw.build(ib.function(), None, device.target), cw.nd.array(np.zeros(1, "int32"), device)
+    monkeypatch.setattr(device._driver, "sync", lambda: waits.append(None))
+    for _ in range(2 * opencl.MOST_IN_FLIGHT):
+        module(array)
+    assert (len(waits), array.numpy()[0]) == (2, 2 * opencl.MOST_IN_FLIGHT)
