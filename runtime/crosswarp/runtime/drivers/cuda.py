@@ -1,6 +1,6 @@
 """NVIDIA GPUs, through CuPy.
 
-This driver has not run on hardware. Its tests run it against a stand-in for CuPy, so it does as little as it can.
+Where there is no GPU its tests run it against a stand-in for CuPy, so it does as little as it can.
 """
 
 import ctypes

@@ -1,4 +1,4 @@
-"""The library functions that a host plan can call on an NVIDIA GPU, through CuPy. None has run on hardware."""
+"""The library functions that a host plan can call on an NVIDIA GPU, through CuPy."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""The Vulkan driver. Importing it loads the system's Vulkan loader. It has run on CPU drivers, not on a GPU."""
+"""The Vulkan driver. Importing it loads the system's Vulkan loader."""
 
 from crosswarp.runtime.drivers.vulkan.driver import VulkanDriver, discover
 
