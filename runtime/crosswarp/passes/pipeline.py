@@ -17,6 +17,7 @@ from crosswarp.passes.legalize.expand_functions import expand_functions
 from crosswarp.passes.legalize.expand_integers import expand_integers
 from crosswarp.passes.legalize.expand_small_types import expand_small_types
 from crosswarp.passes.legalize.plain_buffers import plain_buffers
+from crosswarp.passes.legalize.round_before_narrowing import round_before_narrowing
 from crosswarp.passes.legalize.share_expressions import share_expressions
 from crosswarp.passes.legalize.split_vectors import split_vectors
 from crosswarp.passes.legalize.vector_buffers import vector_buffers
@@ -86,6 +87,7 @@ LEGALIZATION: tuple[Pass, ...] = (
     each_kernel(split_vectors),
     each_kernel(vector_buffers),
     each_kernel(expand_small_types),
+    each_kernel(round_before_narrowing),
     each_kernel(expand_integers),
     each_kernel(expand_float_division),
     each_kernel(expand_functions),
