@@ -304,9 +304,10 @@ def test_a_convolution_is_bounded_without_its_iteration_space():
 def test_pieces_give_the_bounds_of_the_whole(monkeypatch):
     arrays = special_data((2, 6, 6)), random_data((3, 2, 3, 3))
     whole = bounds(conv2d, *arrays)
-    monkeypatch.setattr(interpreter, "_cache", {})
+    monkeypatch.setattr(interpreter, "_cache", interpreter._Recent())
     monkeypatch.setattr(region, "_MOST_ELEMENTS", 40)
     pieces = bounds(conv2d, *arrays)
+    assert pieces is not whole
     np.testing.assert_allclose([pieces.low, pieces.high], [whole.low, whole.high], atol=1e-5)
 
 
