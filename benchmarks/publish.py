@@ -40,8 +40,19 @@ def cells(result: Result) -> list[tuple[str, ...]]:
     return [(*(("",) * 3 if line else ours), *rival) for line, rival in enumerate(rivals)]
 
 
+def _versions(run: Run) -> dict[str, str]:
+    return {name: text for result in run.results for name, text in result.versions.items()}
+
+
+def _same_conditions(one: Run, other: Run) -> bool:
+    """A page names each device and peer once, so all of its rows must have used those."""
+    ours, theirs = _versions(one), _versions(other)
+    same_machine = (one.processor, one.threads, one.tuned) == (other.processor, other.threads, other.tuned)
+    return same_machine and all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+
+
 def conditions(run: Run) -> list[str]:
-    versions = {name: text for result in run.results for name, text in result.versions.items()}
+    versions = _versions(run)
     machine = f"{run.date}, {run.processor}, {run.threads} threads, load {run.busy:.1f} before the run"
     return [
         f"{machine}; {'tuned' if run.tuned else 'untuned'}",
@@ -86,10 +97,8 @@ def update_docs(run: Run, order: list[str], page: Path = PAGE) -> None:
     results = {result.row: result for result in run.results}
     if results.keys().isdisjoint(order):
         return
-    if data.exists():
-        earlier = Run.read(data)
-        if (earlier.processor, earlier.threads, earlier.tuned) == (run.processor, run.threads, run.tuned):
-            results = {result.row: result for result in earlier.results} | results
+    if data.exists() and _same_conditions(earlier := Run.read(data), run):
+        results = {result.row: result for result in earlier.results} | results
     whole = Run(**{**vars(run), "results": [results[name] for name in order if name in results]})
     whole.write(data)
     plot(whole, page.with_suffix(".svg"))

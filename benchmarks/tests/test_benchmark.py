@@ -68,3 +68,13 @@ def test_the_command_writes_json_from_which_the_docs_are_made(tmp_path):
     assert "stale" not in text
     assert text.index("| A launch and a wait, opencl |") < text.index("| Other | not run: no GPU |")
     assert "a bare launch" in (tmp_path / "page.svg").read_text()
+
+
+@pytest.mark.parametrize(("gpu", "rows"), [("one", ["first", "second"]), ("another", ["second"])])
+def test_a_page_keeps_only_rows_of_the_same_device(tmp_path, gpu, rows):
+    page = tmp_path / "page.md"
+    page.write_text("<!-- results -->\n<!-- end of results -->\n")
+    for row, device in (("first", "one"), ("second", gpu)):
+        run = Run("2026-01-01", "processor", 2, 0.0, False, [Result(row, row, versions={"cuda": device})])
+        publish.update_docs(run, ["first", "second"], page)
+    assert [result.row for result in Run.read(tmp_path / "page.json").results] == rows
