@@ -1,5 +1,6 @@
 """relu(x @ w.T + bias), with bias and relu fused in."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -29,8 +30,10 @@ def build(compute, target, x_shape, w_shape, dtype, with_bias=True):
 
 def check(module, dev, x_shape, w_shape, dtype, with_bias=True):
     layouts = [(x_shape, dtype), (w_shape, dtype), ((w_shape[-2],), SUM_TYPE[dtype])][: 2 + with_bias]
-    # The bound on a long sum of floats could hide one dropped term, which whole numbers cannot.
-    for data in (testing.random_data, testing.integer_data)[: 1 + (dtype == "float32")]:
+    # The bound on a long sum of floats could hide a dropped term, or one rounded to float16. Whole numbers up to 100
+    # hide neither: float16 cannot hold their products, and float32 holds every sum of DEPTH of them.
+    whole_numbers = functools.partial(testing.integer_data, limit=100)
+    for data in (testing.random_data, whole_numbers)[: 1 + (dtype == "float32")]:
         inputs = [data(shape, each, seed=seed) for seed, (shape, each) in enumerate(layouts)]
         testing.assert_conforms(module, dev, inputs, reference)
 

@@ -135,3 +135,6 @@ def test_graph(target, dev, graph, case):
     for shape in SHAPES[case]:
         module = build(None if case == "symbolic" else shape)
         testing.assert_conforms(module, dev, [testing.integer_data(shape)], GRAPHS[graph], exact=True)
+        # Sums of these do not fit float16. The scan multiplies them by a row's length at each step, past float32 too.
+        if graph is not a_scan or shape[1] <= 4:
+            testing.assert_conforms(module, dev, [testing.integer_data(shape, limit=2000)], GRAPHS[graph], exact=True)

@@ -1,6 +1,6 @@
 """Threads that exchange data: allreduce, barriers of every scope, and the guards around them.
 
-The data is small whole numbers, so every order of summation gives the same result and comparison is exact. A driver
+The data is whole numbers, so every order of summation gives the same result and comparison is exact. A driver
 that runs threads in step gets these right even without barriers; on an emulated device the checker watches as well.
 """
 
@@ -36,8 +36,9 @@ def check(dev, source, args, inputs, reference, **options):
     testing.assert_conforms(module, dev, inputs, reference, exact=True)
 
 
-def data(shape, dtype="float32", seed=0):
-    return testing.integer_data(shape, dtype, limit=9, seed=seed)
+def data(shape, dtype="float32", seed=0, limit=None):
+    """Where the type allows, beyond float16's whole numbers, so that a sum in that type shows."""
+    return testing.integer_data(shape, dtype, limit or (9999 if np.dtype(dtype).itemsize >= 4 else 9), seed)
 
 
 def one_block(shape, threads, dtype="float32"):
@@ -77,7 +78,7 @@ def test_every_thread_gets_the_result(dev, strategy, extent, reducer, dtype):
     row = ib.thread("blockIdx.x", 2)
     (b[row, tx],) = allreduce(ib, ours, a[row, tx], tx)
     x = data((2, extent), dtype)
-    x[:, -1] = (0, 10)  # The extremes of some rows lie in the last thread, the easiest one to lose.
+    x[:, -1] = (0, x.max() + 1)  # The extremes of some rows lie in the last thread, the easiest one to lose.
 
     def reference(x):
         return np.broadcast_to(numpys(x, axis=1, keepdims=True).astype(x.dtype), x.shape)
@@ -130,7 +131,7 @@ def test_symbolic_tails_on_both_axes(dev, strategy):
     outer, inner = s[B].split(s[B].op.axis[0], factor=16)
     bind(s[B], bx=outer, ty=inner, tx=s[B].op.reduce_axis[0])
     s[partial].compute_at(s[B], s[B].op.reduce_axis[0])
-    check(dev, s, [A, B], [np.ones((7, 21), "float32")], lambda _: np.full(7, 21.0), allreduce=strategy)
+    check(dev, s, [A, B], [data((7, 21))], lambda x: x.sum(1), allreduce=strategy)
 
 
 def test_argmax_with_a_predicate(dev, strategy):
@@ -296,7 +297,7 @@ def test_double_buffered_tile_feeds_a_tensorized_dot_product(dev, tiles):
     s[tile].compute_at(s[Y], outer)
     bind(s[tile], tx=s[tile].op.axis[0])
     s[tile].double_buffer()
-    check(dev, s, [W, X, Y], [data((16, 16 * tiles)), data((16 * tiles,), seed=1)], np.matmul)
+    check(dev, s, [W, X, Y], [data((16, 16 * tiles)), data((16 * tiles,), seed=1, limit=9)], np.matmul)
 
 
 @pytest.mark.parametrize("barriers", ["inserted", "by_hand"])
@@ -321,7 +322,7 @@ def test_blocks_exchange_in_every_step_and_keep_their_state(dev, barriers):
             h[t] = h[t - 1, ::-1] * w + x[1 : t + 1].sum(0)
         return h
 
-    inputs = [data((4, 24)), data((24,), seed=1)]
+    inputs = [data((4, 24)), data((24,), seed=1, limit=9)]
     check(dev, ib.function(), None, inputs, reference, insert_barriers=barriers == "inserted")
 
 
