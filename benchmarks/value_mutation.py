@@ -109,6 +109,13 @@ class Site:
     description: str
 
 
+@dataclass(frozen=True)
+class Outcome:
+    fault: str
+    suite: str
+    caught: bool
+
+
 def _mutants(plan: PrimFunc, fault: Fault) -> Iterator[tuple[Kernel, Stmt, Stmt]]:
     for kernel in kernels_of(plan):
         for stmt, facts in walk_with_facts(kernel.body, Facts.of(kernel)):
@@ -149,8 +156,7 @@ class Mutator:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self.planted: Counter[str] = Counter()
-        self.caught: Counter[str] = Counter()
+        self.outcomes: list[Outcome] = []
         self.survivors: list[str] = []
 
     @pytest.hookimpl(wrapper=True)
@@ -188,10 +194,17 @@ class Mutator:
             caught = True
         if not planted:
             raise SystemExit(f"{test.nodeid} did not build its kernels again, so no fault could be planted")
-        self.planted[fault.__name__] += 1
-        self.caught[fault.__name__] += caught
+        self.outcomes.append(Outcome(fault.__name__.replace("_", " "), test.path.stem.removeprefix("test_"), caught))
         if not caught:
             self.survivors.append(f"{test.nodeid}: {fault.__name__} in {site.description}")
+
+
+def _print_table(heading: str, outcomes: list[tuple[str, bool]]) -> None:
+    planted, caught = Counter(name for name, _ in outcomes), Counter(name for name, was in outcomes if was)
+    rows = [(name, count, caught[name]) for name, count in sorted(planted.items())]
+    print(f"\n| {heading} | Planted | Caught |\n|---|---|---|")
+    for name, count, found in [*rows, ("all", planted.total(), caught.total())]:
+        print(f"| {name} | {count} | {found} ({found / count:.1%}) |")
 
 
 def main() -> None:
@@ -201,12 +214,10 @@ def main() -> None:
     mutator = Mutator(own.seed)
     status = pytest.main(["--targets=cuda", "--device-isolation=off", "-q", *for_pytest], plugins=[mutator])
     print(*(f"survivor: {each}" for each in mutator.survivors), sep="\n")
-    if status != pytest.ExitCode.OK or not mutator.planted:
+    if status != pytest.ExitCode.OK or not mutator.outcomes:
         raise SystemExit("the tests must pass, and have kernels, for the count to mean anything")
-    print("\n| Fault | Planted | Caught |\n|---|---|---|")
-    rows = [(name.replace("_", " "), count, mutator.caught[name]) for name, count in mutator.planted.items()]
-    for name, planted, caught in [*sorted(rows), ("all", mutator.planted.total(), mutator.caught.total())]:
-        print(f"| {name} | {planted} | {caught} ({caught / planted:.1%}) |")
+    _print_table("Fault", [(each.fault, each.caught) for each in mutator.outcomes])
+    _print_table("Suite", [(each.suite, each.caught) for each in mutator.outcomes])
 
 
 if __name__ == "__main__":
