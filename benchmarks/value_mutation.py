@@ -113,6 +113,7 @@ class Site:
 class Outcome:
     fault: str
     suite: str
+    description: str
     caught: bool
 
 
@@ -157,7 +158,6 @@ class Mutator:
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self.outcomes: list[Outcome] = []
-        self.survivors: list[str] = []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
@@ -194,9 +194,8 @@ class Mutator:
             caught = True
         if not planted:
             raise SystemExit(f"{test.nodeid} did not build its kernels again, so no fault could be planted")
-        self.outcomes.append(Outcome(fault.__name__.replace("_", " "), test.path.stem.removeprefix("test_"), caught))
-        if not caught:
-            self.survivors.append(f"{test.nodeid}: {fault.__name__} in {site.description}")
+        kind, suite = fault.__name__.replace("_", " "), test.path.stem.removeprefix("test_")
+        self.outcomes.append(Outcome(kind, suite, f"{test.nodeid}: {fault.__name__} in {site.description}", caught))
 
 
 def _print_table(heading: str, outcomes: list[tuple[str, bool]]) -> None:
@@ -213,7 +212,7 @@ def main() -> None:
     own, for_pytest = parser.parse_known_args()
     mutator = Mutator(own.seed)
     status = pytest.main(["--targets=cuda", "--device-isolation=off", "-q", *for_pytest], plugins=[mutator])
-    print(*(f"survivor: {each}" for each in mutator.survivors), sep="\n")
+    print(*(f"survivor: {each.description}" for each in mutator.outcomes if not each.caught), sep="\n")
     if status != pytest.ExitCode.OK or not mutator.outcomes:
         raise SystemExit("the tests must pass, and have kernels, for the count to mean anything")
     _print_table("Fault", [(each.fault, each.caught) for each in mutator.outcomes])
