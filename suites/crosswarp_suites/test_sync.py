@@ -131,7 +131,9 @@ def test_symbolic_tails_on_both_axes(dev, strategy):
     outer, inner = s[B].split(s[B].op.axis[0], factor=16)
     bind(s[B], bx=outer, ty=inner, tx=s[B].op.reduce_axis[0])
     s[partial].compute_at(s[B], s[B].op.reduce_axis[0])
-    check(dev, s, [A, B], [data((7, 21))], lambda x: x.sum(1), allreduce=strategy)
+    module = cw.build(s, [A, B], dev.target, options=cw.BuildOptions(allreduce=strategy))
+    testing.assert_conforms(module, dev, [np.ones((7, 21), "float32")], lambda _: np.full(7, 21.0), exact=True)
+    testing.assert_conforms(module, dev, [data((7, 21))], lambda x: x.sum(1), exact=True)
 
 
 def test_argmax_with_a_predicate(dev, strategy):
