@@ -9,7 +9,7 @@ from crosswarp.errors import InternalError
 from crosswarp.tir.dtype import BOOL, FLOAT32, DType
 
 _FLOAT16X2 = DType("float16x2")
-_UINT32X2 = DType("uint32x2")
+_UINT64 = DType("uint64")
 
 # For signed integers, unsigned integers, floats and bools.
 _KINDS = ("int", "uint", "float", "bool")
@@ -106,12 +106,16 @@ def from_word(blocks: Blocks, word: int, dtype: DType) -> int:
 
 def shuffle(blocks: Blocks, value: int, dtype: DType, lane: int) -> int:
     """Moves whole words, since shuffles of other widths are a device feature of their own."""
+    if dtype.bits == 64:
+        # By shifts: at 16 lanes, lavapipe 26.2 crashes on a bitcast from a pair of words.
+        bits = value if dtype is _UINT64 else blocks.compute(Op.Bitcast, _UINT64, value)
+        half = blocks.types.constant(32, _UINT64)
+        halves = bits, blocks.compute(Op.ShiftRightLogical, _UINT64, bits, half)
+        words = [shuffle(blocks, convert(blocks, each, _UINT64, UINT32), UINT32, lane) for each in halves]
+        low, high = (convert(blocks, word, UINT32, _UINT64) for word in words)
+        bits = blocks.compute(Op.BitwiseOr, _UINT64, blocks.compute(Op.ShiftLeftLogical, _UINT64, high, half), low)
+        return bits if dtype is _UINT64 else blocks.compute(Op.Bitcast, dtype, bits)
     blocks.layout.capabilities |= {Capability.GroupNonUniform, Capability.GroupNonUniformShuffle}
     scope = blocks.types.constant(Scope.Subgroup, UINT32)
-    if dtype.bits == 64:
-        words = blocks.compute(Op.Bitcast, _UINT32X2, value)
-        return blocks.compute(
-            Op.Bitcast, dtype, blocks.compute(Op.GroupNonUniformShuffle, _UINT32X2, scope, words, lane)
-        )
     moved = blocks.compute(Op.GroupNonUniformShuffle, UINT32, scope, to_word(blocks, value, dtype), lane)
     return from_word(blocks, moved, dtype)
