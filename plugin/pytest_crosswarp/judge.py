@@ -16,6 +16,7 @@ from pytest_crosswarp.expectations import Expectation
 from pytest_crosswarp.explain import comparison_in, explain
 from pytest_crosswarp.marks import arguments_of
 from pytest_crosswarp.placement import case_of, device_of, exact_device_of
+from pytest_crosswarp.weak import WeakPass, allowance_of, weaknesses_of
 from pytest_crosswarp.witness import Announce, Witness
 
 Phase = Literal["setup", "call", "teardown"]
@@ -95,6 +96,8 @@ class Judge:
             witness.hear(comparison)
         result.launches, result.error_ratio = witness.launches, witness.error_ratio
         result.measurements = witness.measurements
+        if (result.outcome == "passed" or isinstance(error, WeakPass)) and (reasons := weaknesses_of(item)):
+            result.weak, result.weak_allowed = reasons, allowance_of(item)
         matched = self._expect(report, result, column, message)
         if result.outcome in BROKEN:
             trace = None if self.device_died else witness.trace

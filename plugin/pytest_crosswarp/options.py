@@ -17,6 +17,7 @@ MARKERS = (
     "large: too big for slow simulators; has its GPU to itself under xdist",
     "gpu: uses a CUDA, OpenCL or Vulkan device",
     "device_timeout(seconds): this test's own --device-timeout",
+    "allow_weak(reason): this test is meant to pass weakly, so --strict-verdicts lets it",
     "crosswarp(...): set by crosswarp.testing and the `target` fixture; not for direct use",
 )
 
@@ -56,6 +57,7 @@ def add(parser: pytest.Parser) -> None:
     )
     option("--expectations", "a TOML file of known failures", metavar="FILE")
     option("--write-expectations", "add an entry for each failure of this run to this file", metavar="FILE")
+    option("--strict-verdicts", "fail a weak pass, such as one on two identical inputs", action="store_true")
     option("--full", "add the tests and parameters marked `full`", action="store_true")
     option("--conformance-json", "write the report as JSON", metavar="PATH")
     option("--conformance-html", "write the report as one HTML page", metavar="PATH")

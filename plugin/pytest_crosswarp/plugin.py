@@ -98,7 +98,7 @@ class Entry:
         if not everything and (full := [item for item in items if item.get_closest_marker("full")]):
             items[:] = [item for item in items if not item.get_closest_marker("full")]
             self.config.hook.pytest_deselected(items=full)
-        if self._run is not None or "pytest_crosswarp.marks" in sys.modules:
+        if self._run is not None or {"pytest_crosswarp.marks", "crosswarp.testing"} & sys.modules.keys():
             self.run().collected(items)
 
     @pytest.hookimpl(tryfirst=True)

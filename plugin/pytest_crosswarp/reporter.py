@@ -59,6 +59,8 @@ class Reporter:
             result.launches = latest.launches
         if latest.outcome not in ("crashed", "timeout"):
             result.error_ratio, result.measurements = latest.error_ratio, latest.measurements
+        if result.outcome == "passed":
+            result.weak, result.weak_allowed = latest.weak, latest.weak_allowed
         self._results[key] = result
         (self._unfinished.add if report.when == "setup" and report.passed else self._unfinished.discard)(key)
         if report.failed:
@@ -149,14 +151,14 @@ class Reporter:
         shown = (
             report.results or report.missing or (report.devices and self._named and not self._config.option.collectonly)
         )
-        if self._is_worker or not (shown or self._lines):
+        if self._is_worker or not (shown or report.notes or self._lines):
             return
         from crosswarp.report.terminal import render
 
         terminalreporter.section("crosswarp")
         if shown:
             terminalreporter.line(render(report, terminalreporter._screen_width, terminalreporter.hasmarkup))
-        for line in self._lines:
+        for line in self._lines if shown else [*report.notes, *self._lines]:
             terminalreporter.line(line)
 
 
@@ -171,5 +173,7 @@ def _properties(result: Result, device: DeviceInfo) -> list[tuple[str, object]]:
         "capability": result.capability,
         "launches": result.launches,
         "error_ratio": result.error_ratio,
+        "weak": "; ".join(result.weak) or None,
+        "weak_allowed": result.weak_allowed,
     }
     return [(name, value) for name, value in properties.items() if value is not None]

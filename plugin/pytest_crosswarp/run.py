@@ -13,6 +13,7 @@ from pytest_crosswarp.marks import arguments_of, suits
 from pytest_crosswarp.placement import case_of, device_of
 from pytest_crosswarp.reporter import Reporter
 from pytest_crosswarp.selection import Selection, select
+from pytest_crosswarp.weak import WeakPasses
 
 
 class Run:
@@ -23,7 +24,8 @@ class Run:
         self._environment = pytest.MonkeyPatch()
         config.add_cleanup(self._environment.undo)
         self.cache, self.reporter, self.judge = Cache(), Reporter(config), Judge(config)
-        for name, part in {"run": self, "cache": self.cache, "reporter": self.reporter, "judge": self.judge}.items():
+        parts = {"run": self, "cache": self.cache, "reporter": self.reporter, "judge": self.judge}
+        for name, part in {**parts, "weak": WeakPasses(config)}.items():
             config.pluginmanager.register(part, f"crosswarp-{name}")
         try:
             if path := options.path(config, "expectations"):

@@ -9,7 +9,7 @@ from crosswarp import Device, Module
 from crosswarp.report.model import KernelSource, Measurement
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.observe import Observer
-from crosswarp.testing.comparison import Comparison
+from crosswarp.testing.comparison import Comparison, Record
 from pytest_crosswarp.replay import Trace
 
 _KERNELS_KEPT = 8
@@ -54,10 +54,10 @@ class Witness(Observer):
         if self._announce and self._calls <= _CALLS_ANNOUNCED:
             self._announce(self.launches, fresh)
 
-    def hear(self, record: Comparison | Measurement) -> None:
+    def hear(self, record: Record) -> None:
         if isinstance(record, Measurement):
             self.measurements.append(record)
-        else:
+        elif isinstance(record, Comparison):
             self.error_ratio = max(self.error_ratio or 0.0, record.error_ratio)
 
 

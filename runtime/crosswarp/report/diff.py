@@ -44,7 +44,7 @@ def diff(old: Report, new: Report, allow_removed: bool = False) -> Diff:
             changes.regressions.append(line)
         elif _rank(now) > _rank(before) and _rank(now) >= _RANKS[IDLE]:
             changes.improvements.append(line)
-        elif (status(now), now.capability) != (status(before), before.capability):
+        elif (status(now), now.capability, bool(now.weak)) != (status(before), before.capability, bool(before.weak)):
             changes.others.append(line)
     for result in after.values():
         if not _rank(result):

@@ -34,6 +34,8 @@ def render(report: Report) -> str:
         suites=summary.by_suite(report),
         columns=summary.by_device(report),
         warnings=summary.warnings(report),
+        weak=summary.weak_passes(report),
+        allowed=summary.weak_passes(report, allowed=True),
         broken=sum(result.outcome in BROKEN for result in report.results),
         causes={device: summary.xfail_causes(each) for device, each in summary.by_device(report).items()},
         capabilities={name: [device.capabilities.get(name) for device in report.devices] for name in capabilities},

@@ -36,5 +36,6 @@ def merge(reports: Iterable[Report]) -> Report:
     return merged
 
 
-def _weight(result: Result) -> tuple[int, float]:
-    return -1 if result.outcome == "skipped" else OUTCOMES.index(result.outcome), result.error_ratio or 0
+def _weight(result: Result) -> tuple[int, bool, bool, float]:
+    rank = -1 if result.outcome == "skipped" else OUTCOMES.index(result.outcome)
+    return rank, bool(result.weak), not result.weak_allowed, result.error_ratio or 0

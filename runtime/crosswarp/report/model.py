@@ -96,6 +96,10 @@ class Result:
     """The node id without its device, which is the same for one test on every device."""
     measurements: list[Measurement] = field(default_factory=list)
     failure: Failure | None = None
+    weak: list[str] = field(default_factory=list)
+    """Why the pass proves little."""
+    weak_allowed: str | None = None
+    """Why the test is meant to be weak, from its `allow_weak` mark."""
 
     def __post_init__(self) -> None:
         if self.outcome not in OUTCOMES:

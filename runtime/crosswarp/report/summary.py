@@ -17,7 +17,7 @@ def status(result: Result) -> str:
 def describe(result: Result) -> str:
     ratio = result.error_ratio
     measured = "" if ratio is None or ratio > 1e300 else f"error {ratio:.3g} of its bound"
-    detail = result.reason or measured
+    detail = result.reason or (result.weak and f"weak: {'; '.join(result.weak)}") or measured
     return f"{status(result)} ({detail})" if detail else status(result)
 
 
@@ -54,6 +54,16 @@ def xfail_causes(results: Iterable[Result]) -> dict[str, int]:
         if result.outcome == "xfailed"
     )
     return dict(sorted(causes.items(), key=lambda item: (-item[1], item[0])))
+
+
+def weak_passes(report: Report, allowed: bool = False) -> list[str]:
+    """A line for each test and cause, with the devices on which it was weak."""
+    devices: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for result in report.results:
+        if result.weak and bool(result.weak_allowed) == allowed:
+            why = "; ".join(result.weak) + (f" (allowed: {result.weak_allowed})" if allowed else "")
+            devices[result.case, why].append(result.device)
+    return [f"{case} on {', '.join(ids)}: {why}" for (case, why), ids in devices.items()]
 
 
 def unproven(report: Report) -> dict[str, str]:

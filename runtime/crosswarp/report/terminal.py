@@ -17,7 +17,7 @@ _UNLIMITED = 10_000
 
 
 def render(report: Report, width: int = 120, color: bool = False) -> str:
-    """The table of suite by device, the devices, the xfails by cause, and what the run did not show."""
+    """The table of suite by device, the devices, the xfails, the weak passes, and what the run did not show."""
     results = summary.by_device(report)
     rows = [[Text(suite), *map(_cell, cells.values())] for suite, cells in summary.by_suite(report).items()]
     totals = [
@@ -32,6 +32,10 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
     for label in filter(causes.get, causes):
         parts.append(Text(f"\nxfailed on {label}", "yellow"))
         parts += [Text(f"{count:6} {cause}") for cause, count in causes[label].items()]
+    if weak := summary.weak_passes(report):
+        parts += [Text("\nweak passes", "yellow"), *(Text(f"  {line}") for line in weak)]
+    if allowed := sum(bool(result.weak_allowed) for result in report.results):
+        parts.append(Text(f"\nweak passes marked allow_weak: {allowed}"))
     if warnings := summary.warnings(report):
         parts.append(Text("\n" + "\n".join(warnings), "bold yellow"))
     return _printed(parts, color)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import Measurement
+from crosswarp.testing.evidence import Evidence
 
 
 class Comparison:
@@ -125,7 +126,8 @@ class Mismatch(AssertionError):
         return "\n".join(filter(None, map(str, self.args)))
 
 
-Listener = Callable[[Comparison | Measurement], None]
+Record = Comparison | Measurement | Evidence
+Listener = Callable[[Record], None]
 _listeners: list[Listener] = []
 
 
@@ -138,7 +140,7 @@ def listening(listener: Listener) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def publish(record: Comparison | Measurement) -> None:
+def publish(record: Record) -> None:
     for listener in _listeners:
         listener(record)
 

@@ -11,12 +11,13 @@ from crosswarp.runtime.arguments import _checked_scalar
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
 from crosswarp.te.tensor import PlaceholderOp, ScanOp, Tensor
-from crosswarp.testing.comparison import Comparison, measure
+from crosswarp.testing.comparison import Comparison, measure, publish
+from crosswarp.testing.evidence import Evidence, of_inputs, of_reference
 from crosswarp.testing.guarded import launch_guarded
 from crosswarp.testing.interpreter import NO_DEFINITION, Interpreter, involves_floats
 from crosswarp.testing.interval import Array, Interval, wider
 from crosswarp.testing.rounding import Rounding, ulp
-from crosswarp.testing.verdict import from_own_state, judge
+from crosswarp.testing.verdict import from_own_state, judge, rounded_to
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
@@ -33,6 +34,7 @@ def assert_allclose(actual: ArrayLike, desired: ArrayLike, rtol: float = 1e-7, a
         raise AssertionError(f"the output has shape {got.shape}, but its reference has {wanted.shape}")
     size = abs(wanted.astype(np.float64))
     Comparison(got, wanted, atol + rtol * np.where(np.isfinite(size), size, 0)).check()
+    publish(Evidence("", of_reference("", wanted)))
 
 
 def assert_conforms(
@@ -87,6 +89,10 @@ def assert_conforms(
                 expected[param] = from_own_state(expected[param], steps, intervals[param])
     for param in outputs:
         judge(f"`{param.name}`", actual[param], expected[param], intervals.get(param))
+    operands = of_inputs({param.name: value for param, value in given.items()})
+    for param in outputs:
+        wanted = rounded_to(expected[param], actual[param].dtype)
+        publish(Evidence(param.name, operands | of_reference(param.name, wanted)))
     return list(actual.values())
 
 

@@ -1,5 +1,7 @@
 """Hold an output to its reference, with as much room as its interval gives."""
 
+from typing import Any
+
 import numpy as np
 
 from crosswarp.errors import ArgumentError
@@ -38,11 +40,16 @@ def from_own_state(expected: Array, reference_steps: Interval, device_steps: Int
         return np.where(agrees & ~_allows(device_steps, expected), moved, expected)
 
 
+def rounded_to(expected: Array, dtype: np.dtype[Any]) -> Array:
+    with np.errstate(all="ignore"):
+        return expected.astype(dtype) if dtype.kind == "f" else expected
+
+
 def judge(name: str, actual: Array, expected: Array, interval: Interval | None) -> None:
     """Without an interval, the output must be the reference, rounded to its type."""
     __tracebackhide__ = True
     with np.errstate(all="ignore"):
-        rounded = expected.astype(actual.dtype) if actual.dtype.kind == "f" else expected
+        rounded = rounded_to(expected, actual.dtype)
         if interval is None:
             Comparison(actual, rounded, 0, name).check()
             return

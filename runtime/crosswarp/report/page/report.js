@@ -73,6 +73,7 @@ function body(result) {
     element("p", "", pill(other), ` ${devices[other.device]} `, element("span", "faint", other.reason || errorOf(other))));
   return element("div", "body",
     element("p", "", result.reason),
+    ...result.weak.map((why) => element("p", "", `Weak: ${why}`)),
     element("p", "faint", `Kernels launched: ${result.launches}`),
     ...result.measurements.map((each) =>
       element("p", "", `${each.name}: ${figure(each.value)} ${each.limit === null ? "" : `of ${figure(each.limit)} `}${each.unit}`)),
@@ -89,7 +90,7 @@ function row(result) {
     pill(result),
     element("span", "name", result.case),
     element("span", "", devices[result.device]),
-    element("span", "faint", result.capability ? `needs ${result.capability}` : errorOf(result)),
+    element("span", "faint", result.capability ? `needs ${result.capability}` : result.weak.length ? "weak" : errorOf(result)),
     element("span", "faint", `${result.duration.toFixed(2)} s`)));
   details.addEventListener("toggle", () => details.append(body(result)), { once: true });
   return details;
@@ -105,7 +106,7 @@ function filter() {
   const fields = filters.elements;
   const words = fields.text.value.toLowerCase().split(/\s+/);
   matching = results.filter((result) => {
-    const text = `${result.nodeid} ${result.reason ?? ""} ${result.capability ?? ""}`.toLowerCase();
+    const text = `${result.nodeid} ${result.reason ?? ""} ${result.capability ?? ""} ${result.weak.map((why) => `weak ${why}`)}`.toLowerCase();
     return ["suite", "device", "status"].every((name) => ["", result[name]].includes(fields[name].value))
       && words.every((word) => text.includes(word));
   });
