@@ -65,8 +65,10 @@ class OpenCLEmitter(Emitter):
         return super().literal(value, dtype)
 
     def dot4(self, a: Text, b: Text, total: Text) -> Text:
+        # The extension guarantees only the packed form; `dot` of two char4 is optional.
+        product = call("dot_4x8packed_ss_int", call("as_uint", a), call("as_uint", b))
         # The total wraps, and only an unsigned sum may.
-        return cast("int", infix(cast("uint", call("dot", a, b)), "+", cast("uint", total)))
+        return cast("int", infix(cast("uint", product), "+", cast("uint", total)))
 
     def vector_type(self, dtype: DType) -> str:
         return f"{self.scalar_types[dtype.element]}{dtype.lanes}"

@@ -65,3 +65,11 @@ def test_an_integer_dot_product_adds_four_signed_products_and_wraps(device):
         cw.nd.array(np.array([-128, 2, 3, 4, -128, -6, 7, 8], "int8"), device), result
     )
     assert result.numpy()[0] == -(2**31) - 1 + 128 * 128 - 12 + 21 + 32
+
+
+def test_opencl_gets_the_integer_dot_product_that_its_extension_guarantees():
+    ib = tir.ir_builder.create()
+    x, total = ib.argument("x", (8,), "int8"), ib.argument("total", (1,), "int32")
+    total[0] = tir.call("dot4", x.vload(0, "int8x4"), x.vload(4, "int8x4"), total[0])
+    source = cw.build(ib.function(), None, "opencl -integer_dot_product=1").get_source()
+    assert "dot_4x8packed_ss_int(as_uint(" in source
