@@ -13,7 +13,7 @@ KIND = TargetKind("vulkan", ("gpu", "generic"), VulkanCapabilities(), language.S
 
 _HOW_TO_INSTALL = (
     "Install your GPU's Vulkan driver, or one that runs on the CPU: `apt install libvulkan1 mesa-vulkan-drivers`, "
-    "or without root conda-forge's `libvulkan-loader` and `mesa-lavapipe`"
+    "or without root conda-forge's `libvulkan-loader` and `mesa-lavapipe`. On macOS the driver is MoltenVK"
 )
 
 

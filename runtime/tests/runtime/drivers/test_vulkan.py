@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import tir
+from crosswarp import te, tir
 from crosswarp.codegen.spirv import disassemble
 from crosswarp.runtime.driver import VIEW_ALIGNMENT, Dispatch
 
@@ -195,6 +196,61 @@ def test_a_capability_needs_all_its_features(vulkan, monkeypatch, missing, lost)
     physical = vulkan._driver._physical
     monkeypatch.setattr(physical, "features", physical.features - {missing})
     assert dict(physical.capabilities()) == {**vulkan.capabilities, **dict.fromkeys(lost, False)}
+
+
+@pytest.fixture
+def moltenvk(vulkan):
+    """Gives the real device with the properties that MoltenVK's source reports for a vendor's GPU."""
+    from crosswarp.runtime.drivers.vulkan.api import lib, struct
+
+    def on(vendor):
+        physical = copy.copy(vulkan._driver._physical)
+        physical.features -= {"shaderFloat64"}
+        physical._properties = struct("PhysicalDeviceProperties", vendorID=vendor, limits=physical._properties.limits)
+        physical._driver = struct("PhysicalDeviceDriverProperties", driverID=lib.VK_DRIVER_ID_MOLTENVK)
+        physical._sizes = struct(
+            "PhysicalDeviceSubgroupSizeControlProperties",
+            minSubgroupSize=4,
+            maxSubgroupSize=32,
+            maxComputeWorkgroupSubgroups=256,
+        )
+        physical._floats = struct(
+            "PhysicalDeviceFloatControlsProperties",
+            roundingModeIndependence=lib.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE,
+            shaderRoundingModeRTEFloat16=True,
+            shaderRoundingModeRTEFloat32=True,
+        )
+        return physical
+
+    return on
+
+
+APPLE, INTEL = 0x106B, 0x8086
+
+
+@pytest.mark.parametrize(("vendor", "offered"), [(APPLE, True), (INTEL, False)], ids=["Apple", "Intel"])
+def test_moltenvk_has_subgroups_where_metal_keeps_their_size(moltenvk, vendor, offered):
+    capabilities = moltenvk(vendor).capabilities()
+    assert capabilities.subgroup_barrier is capabilities.subgroup_shuffle is offered
+
+
+def test_a_shuffle_runs_where_its_size_cannot_be_required(vulkan, moltenvk, monkeypatch):
+    monkeypatch.setattr(vulkan._driver._context, "physical", moltenvk(APPLE))
+    a, k = te.placeholder((1, 64), "int32"), te.reduce_axis((0, 64))
+    total = te.compute((1,), lambda i: te.sum(a[i, k], axis=k))
+    s = te.create_schedule(total.op)
+    s[total].bind(k, te.thread_axis("threadIdx.x"))
+    out = cw.nd.empty(1, "int32", vulkan)
+    module = cw.build(s, [a, total], vulkan.target, options=cw.BuildOptions(allreduce="shuffle"))
+    module(cw.nd.array(ARANGE[None], vulkan), out)
+    assert out.numpy()[0] == ARANGE.sum()
+
+
+def test_widths_that_round_together_leave_out_only_a_type_that_the_device_lacks(moltenvk):
+    physical = moltenvk(APPLE)
+    assert physical.capabilities().round_to_even_widths == "16,32"
+    physical.features |= {"shaderFloat64"}
+    assert physical.capabilities().round_to_even_widths == ""
 
 
 def test_rewritten_source_is_assembled_or_refused_but_never_ignored(vulkan, tmp_path):

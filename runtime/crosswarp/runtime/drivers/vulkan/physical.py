@@ -13,6 +13,9 @@ from crosswarp.runtime.drivers.vulkan.api import call, chain, create, ffi, lib, 
 _LAVAPIPE_LOOP_ITERATIONS = 65535
 _LAVAPIPE_WITHOUT_LOOP_LIMIT = (26, 2)
 
+# MoltenVK reports one subgroup size, but on these vendors' GPUs Metal picks one for each kernel.
+_AMD, _INTEL = 0x1002, 0x8086
+
 _NEWEST_VERSION = (1, 3)
 _PORTABILITY_ENUMERATION = "VK_KHR_portability_enumeration"
 _PORTABILITY_SUBSET = "VK_KHR_portability_subset"
@@ -35,6 +38,7 @@ _FEATURES = {
     "VK_EXT_subgroup_size_control": ("SubgroupSizeControl", ("subgroupSizeControl", "computeFullSubgroups")),
     "VK_KHR_shader_integer_dot_product": ("ShaderIntegerDotProduct", ("shaderIntegerDotProduct",)),
 }
+_FLOAT_FEATURES = {16: ("shaderFloat16", "storageBuffer16BitAccess"), 64: ("shaderFloat64",)}
 _TYPE_ORDER = (
     lib.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
     lib.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
@@ -168,24 +172,32 @@ class PhysicalDevice:
     def _has_one_subgroup_size(self) -> bool:
         return bool(self._sizes.minSubgroupSize == self._sizes.maxSubgroupSize)
 
+    @property
+    def _keeps_subgroup_size(self) -> bool:
+        """Before SPIR-V 1.6, Vulkan promises the reported size to a pipeline that does not allow it to vary."""
+        metal_picks = self._driver.driverID == lib.VK_DRIVER_ID_MOLTENVK and self._properties.vendorID in (_AMD, _INTEL)
+        return bool(self.subgroups_with_required_size or self._has_one_subgroup_size or not metal_picks)
+
     def _has_subgroup_operations(self, operations: int) -> bool:
         """Whether it has them in subgroups that are certain to be full, and of the size that it reports."""
         return bool(
             "computeFullSubgroups" in self.features
-            and (self.subgroups_with_required_size or self._has_one_subgroup_size)
+            and self._keeps_subgroup_size
             and self._subgroup.supportedStages & lib.VK_SHADER_STAGE_COMPUTE_BIT
             and self._subgroup.supportedOperations & operations == operations
         )
 
     def _float_widths(self, control: str, independence: int = lib.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL) -> str:
-        """The widths that offer a control. Widths that can only be set together count if they all do."""
+        """The widths that offer a control. Widths that can only be set together count if all that exist do."""
         together: dict[int, list[tuple[int, ...]]] = {
             lib.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL: [(16,), (32,), (64,)],
             lib.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY: [(32,), (16, 64)],
         }
         groups = together.get(independence, [(16, 32, 64)])
-        offered = [group for group in groups if all(getattr(self._floats, f"{control}Float{bits}") for bits in group)]
-        return ",".join(sorted(str(bits) for group in offered for bits in group))
+        offered = {bits for bits in (16, 32, 64) if getattr(self._floats, f"{control}Float{bits}")}
+        absent = {bits for bits, features in _FLOAT_FEATURES.items() if self.features.isdisjoint(features)}
+        usable = [bits for group in groups if set(group) <= offered | absent for bits in group]
+        return ",".join(map(str, sorted(offered.intersection(usable))))
 
     def _max_loop_iterations(self) -> int:
         if self._driver.driverID == lib.VK_DRIVER_ID_MESA_LLVMPIPE:

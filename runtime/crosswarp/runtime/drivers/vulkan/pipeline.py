@@ -86,7 +86,7 @@ class Pipeline:
             if kernel.tir.block[0] % width:
                 raise InternalError(f"`{kernel.name}` needs full warps of {width}, but its block is {kernel.tir.block}")
             subgroups["flags"] = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
-            # A larger block gets this far only on a device that has no other size.
+            # Where the size cannot be required, it is the reported one, since we do not allow it to vary.
             if math.prod(kernel.tir.block) <= width * context.physical.subgroups_with_required_size:
                 size = struct("PipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=width)
                 subgroups["pNext"] = size
