@@ -6,10 +6,10 @@ from crosswarp.codegen.c_family import OpenCLEmitter
 from crosswarp.errors import DeviceError
 from crosswarp.runtime.driver import Backend, Driver
 from crosswarp.target import language
-from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.capabilities import OpenCLCapabilities
 from crosswarp.target.kind import TargetKind
 
-KIND = TargetKind("opencl", ("gpu", "generic"), Capabilities(), language.OPENCL)
+KIND = TargetKind("opencl", ("gpu", "generic"), OpenCLCapabilities(), language.OPENCL)
 
 
 def _discover() -> Sequence[Driver]:

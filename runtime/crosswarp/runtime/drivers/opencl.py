@@ -2,9 +2,11 @@
 
 import ctypes
 import itertools
+import math
 import operator
 import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +18,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from crosswarp.errors import CompileError, DeviceError
+from crosswarp.errors import ArgumentError, CompileError, DeviceError, UnsupportedError
 from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
-from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.capabilities import Capabilities, OpenCLCapabilities
 
 _HOW_TO_GET_ONE = (
     "install your GPU vendor's OpenCL driver, or for the CPU `apt install pocl-opencl-icd` "
@@ -26,6 +28,8 @@ _HOW_TO_GET_ONE = (
 )
 _SUB_GROUP_SIZES_INTEL = 0x4108
 _PREFERRED_WARP = 16
+_NVIDIA = 0x10DE
+_TOO_LARGE = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES)
 _REPEATED = "clBuildProgram failed: BUILD_PROGRAM_FAILURE - "
 MOST_IN_FLIGHT = 1024
 """Calls. A driver may queue them without limit, and its memory would grow with them."""
@@ -74,9 +78,10 @@ def _pinnable_widths(device: cl.Device) -> tuple[int, ...]:
     """The subgroup widths that a kernel can insist on. Without that, the compiler picks one for each kernel."""
     if not {"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= set(device.extensions.split()):
         return ()
-    # pyopencl does not know this query, so ask the loader that it is linked with.
-    query = getattr(ctypes.CDLL(cl._cl.__file__), "clGetDeviceInfo", None)
-    if query is None:
+    # pyopencl does not know this query, so ask the loader that it is linked with. Windows finds it only by name.
+    try:
+        query = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__).clGetDeviceInfo
+    except (OSError, AttributeError):
         return ()
     widths = (ctypes.c_size_t * 32)()
     room = ctypes.c_size_t(ctypes.sizeof(widths))
@@ -84,10 +89,17 @@ def _pinnable_widths(device: cl.Device) -> tuple[int, ...]:
     return tuple(width for width in widths if width > 1) if status == 0 else ()
 
 
+def _float_widths(device: cl.Device, behaviour: int) -> str:
+    """Every float64 has all that we ask about, and a type that the device lacks is no exception to anything."""
+    half = device.half_fp_config if "cl_khr_fp16" in device.extensions.split() else behaviour
+    configs = {16: half, 32: device.single_fp_config, 64: behaviour}
+    return ",".join(str(bits) for bits, config in configs.items() if config & behaviour)
+
+
 def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
     extensions = set(device.extensions.split())
     on_cpu = bool(device.type & cl.device_type.CPU)
-    return Capabilities(
+    return OpenCLCapabilities(
         device_class="cpu" if on_cpu else "gpu",
         int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in extensions,
         float16="cl_khr_fp16" in extensions,
@@ -95,7 +107,8 @@ def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
         thread_warp_size=min(widths, key=lambda width: abs(width - _PREFERRED_WARP), default=1),
         subgroup_barrier=bool(widths),
         subgroup_shuffle=bool(widths),
-        integer_dot_product="cl_khr_integer_dot_product" in extensions,
+        # Its functions are declared only from OpenCL C 3.0 on, which an older device refuses to compile.
+        integer_dot_product="cl_khr_integer_dot_product" in extensions and device.version >= "OpenCL 3",
         denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         # Blocks are launched flat, along x.
         max_threads_per_block=min(device.max_work_group_size, device.max_work_item_sizes[0]),
@@ -105,6 +118,9 @@ def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
         max_buffers=device.max_parameter_size // (device.address_bits // 8),
         max_buffer_bytes=device.max_mem_alloc_size,
         vector_bytes=max(16, 4 * device.native_vector_width_float),
+        signed_zero_inf_nan_widths=_float_widths(device, cl.device_fp_config.INF_NAN),
+        denormal_widths=_float_widths(device, cl.device_fp_config.DENORM),
+        round_to_even_widths=_float_widths(device, cl.device_fp_config.ROUND_TO_NEAREST),
     )
 
 
@@ -132,6 +148,12 @@ class _Memory:
 @dataclass
 class _Loaded:
     kernel: cl.Kernel
+    most_threads: int
+    """In a block. A kernel's registers can put it below the device's limit."""
+    shared_bytes: int
+    """Without what a launch adds."""
+    required_block: tuple[int, ...]
+    """Zeros if its source requires none."""
     arguments_from: object = None
     """Stands for the launch whose arguments the kernel holds. Most calls repeat the last, and need not set them."""
 
@@ -140,8 +162,9 @@ class _Launch:
     def __init__(self, dispatch: Dispatch, earlier: "_Launch | None") -> None:
         """`earlier` launches the same kernel in the same recording, as the step before does in a scan."""
         kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
+        self.kernel = kernel
         self.loaded: _Loaded = dispatch.loaded
-        self.name, self.token, self.local_size = kernel.name, object(), kernel.tir.block
+        self.token, self.local_size = object(), kernel.tir.block
         self.global_size = tuple(map(operator.mul, dispatch.grid, self.local_size))
         self._kept_alive = dispatch.buffers
         self._arguments: list[Any] = list(
@@ -225,7 +248,7 @@ class OpenCLDriver(Driver):
             options += ["-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
         elif self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        if self.capabilities.integer_dot_product:  # Its functions are declared only from this version on.
+        if self.capabilities.integer_dot_product:
             options.append("-cl-std=CL3.0")
         return options
 
@@ -239,16 +262,59 @@ class OpenCLDriver(Driver):
                 else:
                     program = cl.Program(context, [self._device], [binary])
                 program.build(self._build_options(kernel))
-            return _Loaded(cl.Kernel(program, kernel.symbol))
+            made = cl.Kernel(program, kernel.symbol)
         except cl.Error as error:
             log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
             raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
+        info = cl.kernel_work_group_info
+        with self._trying_to(f"give the limits of kernel `{kernel.name}`"):
+            threads, shared_bytes, block = (
+                made.get_work_group_info(query, self._device)
+                for query in (info.WORK_GROUP_SIZE, info.LOCAL_MEM_SIZE, info.COMPILE_WORK_GROUP_SIZE)
+            )
+        return _Loaded(made, threads, shared_bytes, tuple(block))
+
+    def _require_limits(self, kernel: CompiledKernel, loaded: _Loaded) -> None:
+        """Those that are known only once the kernel is compiled."""
+        who, where = f"kernel `{kernel.name}`", f"OpenCL device `{self.name}`"
+        threads, shared_bytes = math.prod(kernel.tir.block), loaded.shared_bytes + sum(kernel.shared_bytes)
+        if threads > loaded.most_threads:
+            raise UnsupportedError(
+                "max_threads_per_block",
+                f"{who} needs max_threads_per_block = {threads}, but {where} has {loaded.most_threads} for this kernel "
+                "(CL_KERNEL_WORK_GROUP_SIZE)",
+            )
+        if shared_bytes > self.capabilities.max_shared_memory_per_block:
+            raise UnsupportedError(
+                "max_shared_memory_per_block",
+                f"{who} needs max_shared_memory_per_block = {shared_bytes} (CL_KERNEL_LOCAL_MEM_SIZE), "
+                f"but {where} has {self.capabilities.max_shared_memory_per_block}",
+            )
+
+    def _check(self, kernel: CompiledKernel, loaded: _Loaded) -> None:
+        block, axes = tuple(kernel.tir.block), tuple(self._device.max_work_item_sizes[:3])
+        # First, since a driver may give the required size as the kernel's limit, and this is no fault of the device.
+        if any(loaded.required_block) and block != loaded.required_block:
+            raise ArgumentError(
+                f"kernel `{kernel.name}` has a reqd_work_group_size of {loaded.required_block}, "
+                f"but the block is {block}"
+            )
+        if any(map(operator.gt, block, axes)):
+            raise UnsupportedError(
+                "max_threads_per_block",
+                f"kernel `{kernel.name}` has a block of {block}, but OpenCL device `{self.name}` has at most {axes}",
+            )
+        # NVIDIA's driver gives 256 threads for kernels that run with 1,024. There the limits only explain a refusal.
+        if self._device.vendor_id != _NVIDIA:
+            self._require_limits(kernel, loaded)
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         queue, enqueue, lock, must_wait = self._queue, cl.enqueue_nd_range_kernel, self._launching, self._must_wait
         launches: list[_Launch] = []
         latest: dict[int, _Launch] = {}
         for dispatch in dispatches:
+            if id(dispatch.loaded) not in latest:
+                self._check(dispatch.kernel, dispatch.loaded)
             launches.append(_Launch(dispatch, latest.get(id(dispatch.loaded))))
             latest[id(dispatch.loaded)] = launches[-1]
 
@@ -263,7 +329,10 @@ class OpenCLDriver(Driver):
                             launch.set_arguments()
                         enqueue(queue, loaded.kernel, launch.global_size, launch.local_size)
                     except cl.Error as error:
-                        raise self._failure(f"launch kernel `{launch.name}`", error) from None
+                        if error.code in _TOO_LARGE:
+                            self.sync()  # An earlier kernel's fault can give the same code, and must stay a failure.
+                            self._require_limits(launch.kernel, loaded)
+                        raise self._failure(f"launch kernel `{launch.kernel.name}`", error) from None
 
         return run
 

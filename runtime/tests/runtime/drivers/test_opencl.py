@@ -2,6 +2,7 @@ import os
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
@@ -62,7 +63,7 @@ def test_without_pyopencl_it_says_what_to_install(monkeypatch):
 
 def test_subgroups_of_a_width_that_cannot_be_pinned_are_not_offered():
     offered = opencl.OpenCLDriver(
-        Changed(extensions="cl_khr_subgroups cl_khr_subgroup_shuffle cl_khr_fp16")
+        Changed(extensions="cl_khr_subgroups cl_khr_subgroup_shuffle cl_khr_fp16", half_fp_config=0)
     ).capabilities
     assert (offered.subgroup_barrier, offered.subgroup_shuffle, offered.thread_warp_size) == (False, False, 1)
     assert (offered.float16, offered.float64) == (True, False)
@@ -89,13 +90,112 @@ def test_two_recordings_of_a_scan_each_launch_with_their_own_arguments():
         np.testing.assert_array_equal(pairs[turn][1].numpy(), data.cumsum(0))
 
 
-def test_a_launch_that_the_driver_refuses_is_a_device_error():
-    ib = tir.ir_builder.create()
-    ib.argument("out", (2,))[ib.thread("threadIdx.x", 2)] = 1.0
+def test_floats_that_do_not_keep_to_ieee_754_are_named():
+    config = cl.device_fp_config
+    device = Changed(
+        extensions="cl_khr_fp16",
+        half_fp_config=config.ROUND_TO_ZERO,
+        single_fp_config=config.ROUND_TO_NEAREST | config.INF_NAN,
+    )
+    offered = opencl.OpenCLDriver(device).capabilities
+    assert offered.round_to_even_widths == offered.signed_zero_inf_nan_widths == "32,64"
+    assert offered.denormal_widths == "64"
+
+
+@pytest.mark.parametrize(("version", "offered"), [("OpenCL 2.0 any", False), ("OpenCL 3.0 any", True)])
+def test_the_integer_dot_product_needs_the_language_that_declares_it(version, offered):
+    device = Changed(extensions="cl_khr_integer_dot_product", version=version)
+    assert opencl.OpenCLDriver(device).capabilities.integer_dot_product is offered
+
+
+def test_a_loader_that_cannot_be_opened_costs_only_the_subgroups(monkeypatch):
+    device = Changed(extensions="cl_intel_subgroups cl_intel_required_subgroup_size")
+    monkeypatch.setattr(opencl.ctypes, "CDLL", mock.Mock(side_effect=OSError))
+    assert not opencl.OpenCLDriver(device).capabilities.subgroup_shuffle
+
+
+@pytest.fixture(params=["compiled", "by hand"])
+def fill(request, tmp_path):
+    """Fills an array with ones from one block, and gives its sum."""
+
+    def run(threads):
+        out = cw.nd.array(np.zeros(threads, "float32"), cw.device("opencl"))
+        if request.param == "compiled":
+            ib = tir.ir_builder.create()
+            ib.argument("out", (threads,))[ib.thread("threadIdx.x", threads)] = 1.0
+            cw.build(ib.function(), None, "opencl")(out)
+        else:
+            (tmp_path / "k.cl").write_text("kernel void k(global float* out) { out[get_local_id(0)] = 1; }")
+            cw.load_kernel(tmp_path / "k.cl")(1, threads, out)
+        return out.numpy().sum()
+
+    return run
+
+
+@pytest.fixture
+def limit_of_64(monkeypatch):
+    real = cl.Kernel.get_work_group_info
+
+    def answer(kernel, query, device):
+        return 64 if query == cl.kernel_work_group_info.WORK_GROUP_SIZE else real(kernel, query, device)
+
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", answer)
+
+
+class OutOfResources(cl.Error):
+    code = cl.status_code.OUT_OF_RESOURCES
+
+    def __str__(self):
+        return "OUT_OF_RESOURCES"
+
+
+def test_a_block_past_the_kernels_own_limit_is_unsupported(fill, limit_of_64):
+    assert fill(64) == 64
+    with pytest.raises(cw.UnsupportedError, match="max_threads_per_block = 128, .* has 64 for this kernel"):
+        fill(128)
+
+
+def test_nvidias_limit_counts_only_when_a_sound_device_refuses_the_launch(fill, limit_of_64, monkeypatch):
+    driver = cw.device("opencl")._driver
+    monkeypatch.setattr(cl.Device, "vendor_id", 0x10DE)
+    assert fill(128) == 128
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", mock.Mock(side_effect=OutOfResources))
+    with pytest.raises(cw.UnsupportedError, match="has 64 for this kernel"):
+        fill(128)
+    with pytest.raises(cw.DeviceError, match="launch kernel.*OUT_OF_RESOURCES"):
+        fill(64)
+    monkeypatch.setattr(driver, "sync", mock.Mock(side_effect=cw.DeviceError("dead")))
+    with pytest.raises(cw.DeviceError, match="dead"):
+        fill(128)
+
+
+def test_a_block_that_the_source_rules_out_is_a_mistake_and_no_limit(tmp_path, limit_of_64):
+    (tmp_path / "k.cl").write_text("__attribute__((reqd_work_group_size(64, 1, 1))) kernel void k(global int* a) {}")
+    with pytest.raises(cw.ArgumentError, match=r"reqd_work_group_size.*64.*128"):
+        cw.load_kernel(tmp_path / "k.cl")(1, 128, cw.nd.empty(1, "int32", cw.device("opencl")))
+
+
+def test_a_block_past_the_limit_of_one_axis_is_unsupported(tmp_path, monkeypatch):
+    (tmp_path / "k.cl").write_text("kernel void k(global int* a) {}")
+    monkeypatch.setattr(cl.Device, "max_work_item_sizes", [1024, 1024, 64])
+    with pytest.raises(cw.UnsupportedError, match=r"at most \(1024, 1024, 64\)"):
+        cw.load_kernel(tmp_path / "k.cl")(1, (1, 1, 128), cw.nd.empty(1, "int32", cw.device("opencl")))
+
+
+def test_local_memory_in_the_source_and_from_the_launch_count_together(tmp_path):
     device = cw.device("opencl")
-    options = cw.BuildOptions(postprocess=lambda source: source.replace("size(2, 1, 1)", "size(4, 1, 1)"))
-    with pytest.raises(cw.DeviceError, match="launch kernel `main_kernel0`.*INVALID_WORK_GROUP_SIZE"):
-        cw.build(ib.function(), None, device.target, options=options)(cw.nd.array(np.zeros(2, "float32"), device))
+    half = device.capabilities.max_shared_memory_per_block // 2
+    (tmp_path / "k.cl").write_text(f"""kernel void k(global int* a, local int* given) {{
+        local int own[{half // 4}];
+        own[a[0]] = 3; given[a[0]] = 4;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        a[0] = own[a[1]] + given[a[1]];
+    }}""")
+    kernel, a = cw.load_kernel(tmp_path / "k.cl"), cw.nd.array(np.zeros(2, "int32"), device)
+    kernel(1, 1, a, shared_bytes=half // 2)
+    assert a.numpy()[0] == 7
+    with pytest.raises(cw.UnsupportedError, match="CL_KERNEL_LOCAL_MEM_SIZE"):
+        kernel(1, 1, a, shared_bytes=half + 1024)
 
 
 @pytest.mark.parametrize(
