@@ -8,7 +8,7 @@ from crosswarp import te
 from crosswarp.ops.contraction.problem import Dense, is_transposed
 from crosswarp.ops.fusion import Template
 from crosswarp.ops.schedules.elementwise import bind_flat
-from crosswarp.ops.schedules.machine import has_wide_vectors, known, power_of_two_above, vector_lanes
+from crosswarp.ops.schedules.machine import block_threads, has_wide_vectors, known, power_of_two_above, vector_lanes
 from crosswarp.target.target import Target
 from crosswarp.tir.construct import ceildiv
 from crosswarp.tir.expr import Expr
@@ -32,7 +32,7 @@ def _spread(stage: te.Stage, tiles: te.IterVar, target: Target) -> te.IterVar:
     if has_wide_vectors(target):
         stage.parallel(tiles)
         return tiles
-    return bind_flat(stage, tiles, target.capabilities.thread_warp_size)
+    return bind_flat(stage, tiles, block_threads(target, target.capabilities.thread_warp_size))
 
 
 def _in_registers(stage: te.Stage, *vector: te.IterVar) -> None:

@@ -19,7 +19,7 @@ from crosswarp.errors import UnsupportedError
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.hazards import ORDERED
 from crosswarp.passes.sync.reduction import Reduction, by_shuffle, by_tree, by_warp_sync
-from crosswarp.passes.sync.threads import linear, thread_axes, thread_number
+from crosswarp.passes.sync.threads import fits_in_whole_warps, linear, thread_axes, thread_number
 from crosswarp.tir.bounds import Facts, walk_with_facts
 from crosswarp.tir.buffer import LOCAL, SHARED, Buffer
 from crosswarp.tir.construct import const, if_then_else
@@ -82,6 +82,8 @@ def lower_allreduce(kernel: Kernel, context: Context) -> Kernel:
 
 def _choose(kernel: Kernel, context: Context) -> Callable[[Reduction], Sequence[Expr]]:
     wanted = context.options.allreduce
+    if wanted == "auto" and not fits_in_whole_warps(kernel, context.capabilities):
+        wanted = "tree"
     for name, (capability, strategy) in _STRATEGIES.items():
         if capability is None or (context.capabilities[capability] and context.language.has_threads):
             if wanted in (name, "auto"):

@@ -1,19 +1,20 @@
 """Give each barrier a scope that the device has, where a block barrier can stand in for it.
 
-warp sync    ->    block sync                       without `subgroup_barrier`
+warp sync    ->    block sync                       without `subgroup_barrier`, or room for whole warps
 grid sync    ->    block sync that fences global    in a grid of one block
 """
 
 from dataclasses import replace
 
 from crosswarp.passes.context import Context
-from crosswarp.passes.sync.threads import block_axes, thread_count
+from crosswarp.passes.sync.threads import block_axes, fits_in_whole_warps, thread_count
 from crosswarp.tir.stmt import Barrier, Kernel, Stmt
 from crosswarp.tir.visit import rewrite_stmts
 
 
 def choose_scopes(kernel: Kernel, context: Context) -> Kernel:
     has_warps = context.capabilities.subgroup_barrier and context.language.has_threads and thread_count(kernel) > 1
+    has_warps = has_warps and fits_in_whole_warps(kernel, context.capabilities)
 
     def choose(stmt: Stmt) -> Stmt:
         # Each becomes an object of its own, since later passes tell barriers apart by identity.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.expr import BLOCK_IDX, ONE, THREAD_IDX, ZERO, Expr, Var
 from crosswarp.tir.stmt import AllReduce, Barrier, Kernel, Shuffle, Stmt
 from crosswarp.tir.visit import walk_stmts
@@ -20,6 +21,12 @@ def block_axes(kernel: Kernel) -> dict[Var, Expr]:
 
 def thread_count(kernel: Kernel) -> int:
     return math.prod(kernel.block)
+
+
+def fits_in_whole_warps(kernel: Kernel, capabilities: Capabilities) -> bool:
+    """Whether the device can launch the block once it is padded, as one that relies on warps must be."""
+    count = thread_count(kernel)
+    return count + -count % capabilities.thread_warp_size <= capabilities.max_threads_per_block
 
 
 def linear(axes: Iterable[tuple[Var, Expr | int]]) -> Expr:
