@@ -40,8 +40,10 @@ from crosswarp.passes.vectorize import vectorize
 from crosswarp.passes.widen_indices import widen_indices
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
+from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import SCOPES
 from crosswarp.tir.stmt import Allocate, Instruction, PrimFunc
+from crosswarp.tir.stray_reads import refuse_stray_reads
 from crosswarp.tir.verify import Malformed, verify
 from crosswarp.tir.visit import walk_stmts
 
@@ -133,6 +135,7 @@ def lower(func: PrimFunc, target: Target, options: BuildOptions, passes: tuple[P
     except Malformed as mistake:
         raise ScheduleError(f"in `{func.name}`: {mistake}") from None
     _refuse_foreign(func, target)
+    refuse_stray_reads(func.body, Facts.of(func), f"`{func.name}`")
     context = Context(target.kind.language, target.capabilities, options)
     lowered = func
     for position, step in enumerate(passes, 1):

@@ -11,16 +11,21 @@ from crosswarp.te.storage import Storage
 from crosswarp.te.tensor import ComputeOp, ExternOp, PlaceholderOp, ScanOp, Tensor
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import GLOBAL, Buffer
-from crosswarp.tir.expr import ONE, THREAD_AXES, THREAD_IDX, Expr, Scalar, Var
+from crosswarp.tir.expr import ONE, THREAD_AXES, THREAD_IDX, TRUE, Expr, Scalar, Var
 from crosswarp.tir.simplify import simplify_stmt
-from crosswarp.tir.stmt import DOUBLE_BUFFER, NOTHING, Allocate, For, LoopKind, Pragma, PrimFunc, Stmt, seq
-from crosswarp.tir.visit import refresh
+from crosswarp.tir.stmt import DOUBLE_BUFFER, NOTHING, Allocate, For, Let, LoopKind, Pragma, PrimFunc, Stmt, guard, seq
+from crosswarp.tir.stray_reads import refuse_stray_reads
+from crosswarp.tir.visit import refresh, substitute
 
 
 def schedule_to_tir(schedule: Schedule, args: Sequence[object], name: str) -> PrimFunc:
     params = _parameters(schedule, args, name)
     facts = Facts.of(PrimFunc(name, params, NOTHING))
     places = place_stages(schedule, [param for param in params if isinstance(param, Tensor)])
+    # These are computed in full. The lowered loops are checked too, but there a cache hides a read past its source.
+    for stage in (place.stage for place in places if place.parent is None):
+        if isinstance(stage.origin_op, ComputeOp) and stage._store_predicate is TRUE:
+            refuse_stray_reads(_as_defined(stage.origin_op), facts, f"`{stage.name}`")
     lowering = _Lowering(places, facts)
     body = seq(lowering.statement(place) for place in places if place.parent is None)
     for place in reversed(places):
@@ -29,6 +34,16 @@ def schedule_to_tir(schedule: Schedule, args: Sequence[object], name: str) -> Pr
                 if not any(buffer is param for param in params):
                     body = Allocate(buffer, body)
     return PrimFunc(name, params, simplify_stmt(body, facts))
+
+
+def _as_defined(op: ComputeOp) -> Stmt:
+    """Loops that make the reads of its definition, whatever the schedule."""
+    reduction = op.reduction
+    body = seq(Let(Var(op.name, value.dtype), value) for value in (op.body if reduction is None else reduction.source))
+    body = body if reduction is None else guard(reduction.condition, body)
+    for axis in reversed((*op.axis, *op.reduce_axis)):
+        body = For(axis.var, axis.range.extent, substitute(body, {axis.var: axis.var + axis.range.min}))
+    return body
 
 
 def _parameters(schedule: Schedule, args: Sequence[object], name: str) -> tuple[Buffer | Var, ...]:

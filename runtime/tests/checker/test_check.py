@@ -181,12 +181,12 @@ def test_a_view_has_its_own_bounds_and_shares_what_is_written(emulator):
     view = NDArray((64,), whole.dtype, emulator, emulator._driver.view(whole._memory, 4096, 256))
     view.copyfrom(arrays()[0])
     ib, a, b, tx = start()
-    b[tx] = a[tx + 1]
+    b[tx] = a[tx + ib.scalar("shift")]
     out = cw.nd.empty(64, "float32", emulator)
     with checking(True):
         copy_first(64)(view, out)
         with pytest.raises(cw.KernelFault, match=r"out-of-bounds access on global `a\[64\]`"):
-            build(ib)(view, out)
+            build(ib)(view, out, 1)
 
 
 def test_one_array_given_twice_races_with_itself(emulator):
