@@ -12,12 +12,12 @@ from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.kind import TargetKind
 from crosswarp.target.language import Language
 from crosswarp.target.needs import Need
+from crosswarp.tir.accesses import buffers_used
 from crosswarp.tir.expr import BLOCK_IDX, THREAD_IDX, Index
 from crosswarp.tir.names import Names
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import Instruction, Kernel, Launch, Window, seq
 from crosswarp.tir.visit import (
-    buffers_used,
     free_variables,
     in_order,
     inner_stmts,

@@ -12,16 +12,15 @@ from typing import cast
 
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
+from crosswarp.tir.accesses import buffers_used, buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Expr
 from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Stmt, guard, seq
 from crosswarp.tir.visit import (
-    loads,
     map_inner_stmts,
     refresh,
     rewrite_stmts,
-    stores,
     substitute,
     use_copy,
     walk_stmts,
@@ -55,10 +54,10 @@ def _buffers(fill: Pragma) -> tuple[Buffer, ...]:
 
 def _pipelined(loop: For, fills: list[Pragma]) -> Stmt:
     k = loop.var
-    written = {store.buffer for store in stores(loop.body)}
+    written = buffers_written(loop.body)
     for fill in fills:
-        name, own = _buffers(fill)[0].name, {store.buffer for store in stores(fill)}
-        for source in (load.buffer for load in loads(fill) if load.buffer in written - own):
+        name, own = _buffers(fill)[0].name, buffers_written(fill)
+        for source in (buffer for buffer in buffers_used(fill) if buffer in written - own):
             raise ScheduleError(
                 f"stage `{name}` is double-buffered, so it runs an iteration of `{k.name}` early, "
                 f"but it reads `{source.name}`, which that iteration computes"

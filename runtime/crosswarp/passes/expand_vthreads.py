@@ -15,9 +15,10 @@ from dataclasses import replace
 
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
+from crosswarp.tir.accesses import buffers_written, own_accesses
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Const, Expr, Var
-from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Seq, Stmt, Store, seq
+from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Seq, Stmt, seq
 from crosswarp.tir.visit import (
     binding_groups,
     bound_by,
@@ -27,7 +28,6 @@ from crosswarp.tir.visit import (
     own_exprs,
     refresh,
     rewrite_stmts,
-    stores,
     use_copy,
     walk_stmts,
 )
@@ -61,8 +61,8 @@ class _Expansion:
 
     def _spread(self, stmt: Stmt, controlled: bool) -> None:
         differs = controlled or self._differs(own_exprs(stmt))
-        if isinstance(stmt, Store) and (differs or stmt.buffer not in self._inside):
-            self._buffers.add(stmt.buffer)
+        written = (access.buffer for access in own_accesses(stmt) if access.writes)
+        self._buffers.update(buffer for buffer in written if differs or buffer not in self._inside)
         if differs:
             self._variables.update(bound_by(stmt))
         for inner in inner_stmts(stmt):
@@ -70,7 +70,7 @@ class _Expansion:
 
     def _repeats(self, stmt: Stmt) -> bool:
         """Whether the statement itself, leaving aside those inside it, must run for each virtual thread."""
-        return (isinstance(stmt, Store) and stmt.buffer in self._buffers) or self._differs(own_exprs(stmt))
+        return any(access.buffer in self._buffers for access in own_accesses(stmt)) or self._differs(own_exprs(stmt))
 
     def result(self) -> Stmt:
         copies = {buffer: buffer.repeated(self._loop.extent) for buffer in self._inside if buffer in self._buffers}
@@ -102,4 +102,4 @@ class _Expansion:
     def _is_whole(self, stmt: Stmt) -> bool:
         """A vectorized loop stays one operation, unless it also fills memory that is shared."""
         vector = isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED
-        return vector and all(store.buffer in self._buffers for store in stores(stmt))
+        return vector and buffers_written(stmt) <= self._buffers

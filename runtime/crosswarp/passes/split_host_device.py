@@ -16,6 +16,7 @@ from dataclasses import replace
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.lifetimes import Fresh
+from crosswarp.tir.accesses import buffers_used
 from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import maximum
 from crosswarp.tir.dtype import INT32
@@ -40,7 +41,6 @@ from crosswarp.tir.stmt import (
 from crosswarp.tir.visit import (
     binding_groups,
     bound_by,
-    buffers_used,
     free_variables,
     in_order,
     map_inner_stmts,

@@ -10,6 +10,7 @@ A loop whose iterations cannot run side by side, such as one that holds a barrie
 from dataclasses import replace
 
 from crosswarp.passes.context import Context
+from crosswarp.tir.accesses import buffers_written, writes
 from crosswarp.tir.bounds import Facts, inner_facts
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import all_of, broadcast, conjuncts, const, if_then_else, lane, select
@@ -23,7 +24,6 @@ from crosswarp.tir.visit import (
     map_inner_stmts,
     rebuild,
     refresh,
-    stores,
     substitute,
     walk_stmts,
 )
@@ -37,7 +37,7 @@ class _StaysScalar(Exception):
 
 def vectorize(kernel: Kernel, context: Context) -> Kernel:
     widths = sorted(context.language.vector_lanes, reverse=True)
-    written = frozenset(store.buffer for store in stores(kernel.body))
+    written = frozenset(buffers_written(kernel.body))
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         inner = inner_facts(stmt, facts)
@@ -55,7 +55,7 @@ def vectorize(kernel: Kernel, context: Context) -> Kernel:
 def _in_vectors(loop: For, widths: list[int], written: frozenset[Buffer], facts: Facts) -> Stmt:
     if not isinstance(loop.extent, Const) or any(isinstance(s, Barrier | Shuffle) for s in walk_stmts(loop.body)):
         raise _StaysScalar
-    if any(loop.var not in store.indices[0].variables for store in stores(loop.body)):
+    if any(write.indices is None or loop.var not in write.indices[0].variables for write in writes(loop.body)):
         raise _StaysScalar
     parts: list[Stmt] = []
     done = 0

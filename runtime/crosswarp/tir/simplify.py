@@ -250,6 +250,8 @@ def _simplify_seq(stmts: Seq, facts: Facts) -> Stmt:
 
 
 def _join_guards(first: Stmt, second: If) -> Stmt | None:
-    if isinstance(first, If) and first.condition is second.condition and not first.condition.reads_memory:
-        return replace(first, then=seq([first.then, second.then]), otherwise=seq([first.otherwise, second.otherwise]))
-    return None
+    if not isinstance(first, If) or first.condition is not second.condition or first.condition.reads_memory:
+        return None
+    if first.otherwise is not NOTHING and second.then is not NOTHING:
+        return None  # These two would change places, and one thread may read in the second what another wrote.
+    return replace(first, then=seq([first.then, second.then]), otherwise=seq([first.otherwise, second.otherwise]))

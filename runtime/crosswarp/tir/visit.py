@@ -157,12 +157,6 @@ def buffers_written(stmt: Stmt) -> set[Buffer]:
     return {window.buffer for window in windows} | {store.buffer for store in stores(stmt)}
 
 
-def buffers_used(stmt: Stmt) -> list[Buffer]:
-    """Those read or written, each once, in an order that is the same in every process."""
-    accesses: list[Load | Store] = [*loads(stmt), *stores(stmt)]
-    return list(dict.fromkeys(access.buffer for access in accesses))
-
-
 def free_variables(stmt: Stmt) -> frozenset[Var]:
     """Those that it uses and does not bind."""
     used: set[Var] = set()

@@ -188,3 +188,25 @@ def test_two_scans_cannot_share_their_parts(shared):
     second = te.scan(start, te.compute(X.shape, lambda t, j: state[t - 1, j] * 2), state, name="second")
     with pytest.raises(cw.ScheduleError, match="of its own"):
         cw.lower(te.create_schedule([first.op, second.op]), [X, first, second])
+
+
+def test_persistent_scan_that_gathers_across_blocks(target, dev):
+    X, h = te.placeholder((4, 64), name="X"), te.placeholder((4, 64), name="h")
+    P = te.placeholder((64,), "int32", name="P")
+    init = te.compute((1, 64), lambda t, j: X[0, j], name="init")
+    update = te.compute((4, 64), lambda t, j: h[t - 1, P[j]] + X[t, j], name="update")
+    H = te.scan(init, update, h)
+    s = te.create_schedule(H.op)
+    bx, tx = te.thread_axis((0, 2), "blockIdx.x"), te.thread_axis((0, 32), "threadIdx.x")
+    s[H].env_threads([bx, tx])
+    for tensor in (init, update):
+        block, thread = s[tensor].split(tensor.op.axis[1], factor=32)
+        s[tensor].bind(block, bx)
+        s[tensor].bind(thread, tx)
+    x, p = np.arange(256, dtype="float32").reshape(4, 64), np.arange(63, -1, -1, dtype="int32")
+    expected = x.copy()
+    for t in range(1, 4):
+        expected[t] += expected[t - 1, p]
+    out = cw.nd.empty((4, 64), "float32", dev)
+    cw.build(s, [X, P, H], target)(cw.nd.array(x, dev), cw.nd.array(p, dev), out)
+    np.testing.assert_array_equal(out.numpy(), expected)

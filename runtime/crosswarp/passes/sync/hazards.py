@@ -2,7 +2,11 @@
 
 Each statement is summed up by the accesses that no barrier separates from its start, and from its end. A hazard is
 found where the end of one statement meets the start of a later one, or the end of a loop's body meets its own start.
-Barriers go between statements, so a statement that races with itself is left for the checker to report.
+Where threads take a branch differently, its `else` arm is a later statement than its first arm.
+
+Two accesses are a hazard unless they are proved not to be: an index that comes from data may be any. Only what no
+barrier could order is left for the checker to report: a statement that races with itself, and global memory within
+a loop that threads cannot run in step.
 """
 
 from __future__ import annotations
@@ -12,21 +16,21 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from crosswarp.passes.flatten import flat_index
-from crosswarp.passes.sync.overlap import Access, Overlaps, Reach
-from crosswarp.passes.sync.uniformity import Uniformity
+from crosswarp.passes.sync.overlap import Overlaps, PlacedAccess, Reach
+from crosswarp.passes.sync.uniformity import Uniformity, loops_out_of_step
+from crosswarp.tir.accesses import buffers_written, own_accesses
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import GLOBAL, Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Broadcast, Expr, Index, Ramp, Var
-from crosswarp.tir.polynomial import is_index
 from crosswarp.tir.simplify import prove, simplify
-from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, Pragma, Stmt, Store, seq, statements
-from crosswarp.tir.visit import loads, own_exprs, stores, substitute
+from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, Pragma, Stmt, seq, statements
+from crosswarp.tir.visit import substitute
 
 ORDERED = "ordered"
 """The key of a pragma whose body has all the barriers that it needs within itself."""
 
-Exposed = Mapping[Access, Reach]
+Exposed = Mapping[PlacedAccess, Reach]
 """Accesses, each with the threads for which a barrier does stand in between."""
 
 
@@ -49,6 +53,8 @@ class _Place:
     ordered: bool = False
     ragged: bool = False
     """Whether a loop around it runs longer in some threads than in others."""
+    out_of_step: bool = False
+    """Whether that loop also has no known bound, so that it cannot hold a barrier."""
 
     def resolve(self, expr: Expr) -> Expr:
         return substitute(expr, self.aliases) if self.aliases else expr
@@ -58,15 +64,20 @@ class Hazards:
     """Between the threads of a block or of the grid, as `scope` says, on the buffers that are `watched`."""
 
     def __init__(self, kernel: Kernel, scope: Reach, warp_size: int, watched: Callable[[Buffer], bool]) -> None:
-        written = {store.buffer for store in stores(kernel.body)}
-        self.buffers = {buffer for buffer in written if watched(buffer) and not buffer.is_partitioned}
+        self.buffers = {each for each in buffers_written(kernel.body) if watched(each) and not each.is_partitioned}
         self._scope = scope
         self._start = _Place(Facts.of(kernel))
         self._overlaps = Overlaps(kernel, warp_size, across_blocks=scope is Reach.GRID)
-        self._uniformity = Uniformity(kernel, across_blocks=scope is Reach.GRID)
+        self.follow(kernel)
         self._helpers: dict[object, Index] = {}
+        self._anywhere = Var("anywhere")
         self._only_fenced = False
         self._added: list[Barrier] = []
+
+    def follow(self, kernel: Kernel) -> None:
+        """Learns the loops and variables of the kernel as it is now. Hoisting barriers changes both."""
+        self._uniformity = Uniformity(kernel, across_blocks=self._scope is Reach.GRID)
+        self._out_of_step = loops_out_of_step(kernel, self._uniformity)
 
     def resolve(self, body: Stmt, *, only_fenced: bool = False) -> tuple[Stmt, list[Barrier]]:
         """The body with a barrier for each hazard, and those barriers.
@@ -113,19 +124,21 @@ class Hazards:
                 body, summary = self._sequence(body, replace(place, ordered=place.ordered or key == ORDERED))
                 return replace(stmt, body=body), summary
             case If(condition, then, otherwise):
-                then, taken = self._arm(then, condition, own, place)
-                otherwise, other = self._arm(otherwise, ~condition, own, place)
+                then, taken = self._arm(then, condition, own, place, own)
+                before = _either(own, taken.tail) if self._uniformity.varies(condition) else own
+                otherwise, other = self._arm(otherwise, ~condition, own, place, before)
                 head, tail = _either(taken.head, other.head), _either(taken.tail, other.tail)
                 return If(condition, then, otherwise), _Summary(head, tail, min(taken.orders, other.orders))
             case For():
                 return self._loop(stmt, own, place)
         return stmt, _Summary(own, own)
 
-    def _arm(self, body: Stmt, condition: Expr, own: Exposed, place: _Place) -> tuple[Stmt, _Summary]:
+    def _arm(self, body: Stmt, condition: Expr, own: Exposed, place: _Place, before: Exposed) -> tuple[Stmt, _Summary]:
+        """`own` are the accesses of the condition, and `before` all of the branch that must end before the arm."""
         condition = place.resolve(condition)
         inside = place if condition.reads_memory else replace(place, conditions=(*place.conditions, condition))
         body, summary = self._sequence(body, inside)
-        if self._clash(own, summary.head, place):
+        if self._clash(before, summary.head, place):
             body, summary = self._after_barrier(body, summary)
         return body, self._then(_Summary(own, own), summary)
 
@@ -136,6 +149,7 @@ class Hazards:
             loops=(*place.loops, (var, extent)),
             same=place.same | {var},
             ragged=place.ragged or self._uniformity.varies(extent),
+            out_of_step=place.out_of_step or var in self._out_of_step,
         )
         body, summary = self._sequence(loop.body, inside)
         later = var + 1
@@ -181,27 +195,21 @@ class Hazards:
             for first, before in earlier.items()
             for second, after in later.items()
             if first.buffer is second.buffer and (first.writes or second.writes)
-            # Threads in a ragged loop are not in step, so what they do to global memory there has no order to keep.
-            if not (place.ragged and first.buffer.scope == GLOBAL)
+            if not (place.out_of_step and first.buffer.scope == GLOBAL)
         )
 
-    def _accesses(self, stmt: Stmt, place: _Place) -> Iterator[Access]:
-        reading = [expr for expr in own_exprs(stmt) if expr.reads_memory]
-        found = [(load.buffer, load.indices, False) for load in loads(*reading)]
-        if isinstance(stmt, Store):
-            found.append((stmt.buffer, stmt.indices, True))
-        for buffer, indices, writes in found:
+    def _accesses(self, stmt: Stmt, place: _Place) -> Iterator[PlacedAccess]:
+        for buffer, known, writes in own_accesses(stmt):
             if buffer not in self.buffers or (self._only_fenced and buffer.scope != GLOBAL):
                 continue
+            indices = (self._anywhere,) if known is None else known
             lanes = max((index.dtype.lanes for index in indices), default=1)
             lane = self._helper("lane", "lane", const(0))
             scalars = tuple(self._scalar(place.resolve(index), lane) for index in indices)
-            # No barrier orders a scatter, so where data picks the element, blocks are on their own.
-            if self._scope is Reach.BLOCK or all(map(is_index, scalars)):
-                loops = (*place.loops, (lane, const(lanes))) if lanes > 1 else place.loops
-                facts = reduce(lambda known, loop: known.in_loop(*loop), loops, place.facts)
-                offset = simplify(flat_index(buffer, scalars), facts) if len(scalars) != 1 else scalars[0]
-                yield Access(buffer, writes, scalars, offset, loops, place.conditions)
+            loops = (*place.loops, (lane, const(lanes))) if lanes > 1 else place.loops
+            facts = reduce(lambda outer, loop: outer.in_loop(*loop), loops, place.facts)
+            offset = simplify(flat_index(buffer, scalars), facts) if len(scalars) != 1 else scalars[0]
+            yield PlacedAccess(buffer, writes, scalars, offset, loops, place.conditions)
 
     def _scalar(self, index: Expr, lane: Var) -> Expr:
         match index:

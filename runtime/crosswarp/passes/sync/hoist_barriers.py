@@ -4,6 +4,7 @@ Every thread must reach them, so a guard may cover loads and stores only:
 
     if i < n: {a; sync; b}          ->    if i < n: {a}; sync; if i < n: {b}
     if i < n: {s = allreduce(v)}    ->    s = allreduce(v, where=i < n)
+    if c: {a} else: {sync; b}       ->    if c: {a}; sync; if not c: {b}
     for k in range(tx): {a; sync}   ->    for k in range(63): {if k < tx: {a}; sync}
 """
 
@@ -15,11 +16,9 @@ from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.lifetimes import Fresh
 from crosswarp.passes.sync.threads import collectives, is_grid_barrier
-from crosswarp.passes.sync.uniformity import Uniformity
-from crosswarp.tir.bounds import Facts
+from crosswarp.passes.sync.uniformity import Uniformity, loop_facts
 from crosswarp.tir.construct import const, if_then_else
-from crosswarp.tir.expr import TRUE, Binary, Expr, Var
-from crosswarp.tir.polynomial import Polynomial, is_index
+from crosswarp.tir.expr import TRUE, Expr, Var
 from crosswarp.tir.stmt import (
     AllReduce,
     Barrier,
@@ -37,9 +36,6 @@ from crosswarp.tir.stmt import (
 )
 from crosswarp.tir.visit import free_variables
 
-_LONGEST_PADDED_LOOP = 2**16
-"""A bound beyond this comes from a type's limits, not from the program."""
-
 
 def hoist_barriers(kernel: Kernel, context: Context) -> Kernel:
     return replace(kernel, body=guard_all_but_collectives(kernel))
@@ -51,19 +47,20 @@ def guard_all_but_collectives(
     """The body, run where `active` holds. `is_safe` picks loads that the other threads may make too."""
     if active is TRUE and not collectives(kernel.body):
         return kernel.body
-    return _Hoister(kernel, active, is_safe).scope(kernel.body, active, Facts.of(kernel))
+    return _Hoister(kernel, active, is_safe).scope(kernel.body, active)
 
 
 class _Hoister:
     def __init__(self, kernel: Kernel, active: Expr, is_safe: Callable[[Expr], bool]) -> None:
         self._name = kernel.name
         self._is_safe = is_safe
+        self._loops = loop_facts(kernel)
         self._in_block = Uniformity(kernel)
         self._in_grid = Uniformity(kernel, across_blocks=True)
         for uniformity in (self._in_block, self._in_grid):
             uniformity.varying |= active.variables
 
-    def scope(self, body: Stmt, active: Expr, facts: Facts) -> Stmt:
+    def scope(self, body: Stmt, active: Expr) -> Stmt:
         stmts = statements(body)
         result: list[Stmt] = []
         done = 0
@@ -71,11 +68,9 @@ class _Hoister:
             run = list(group)
             done += len(run)
             if together:
-                result += [self._collective(stmt, active, facts) for stmt in run]
+                result += [self._collective(stmt, active) for stmt in run]
             else:
                 result += run if active is TRUE else self._guarded(run, active, free_variables(seq(stmts[done:])))
-                for stmt in run:
-                    facts = facts.after(stmt)
         return seq(result)
 
     def _guarded(self, run: Sequence[Stmt], active: Expr, used_later: frozenset[Var]) -> list[Stmt]:
@@ -109,7 +104,7 @@ class _Hoister:
         var = Var(name, value.dtype)
         return [self._let(var, value, active)], var
 
-    def _collective(self, stmt: Stmt, active: Expr, facts: Facts) -> Stmt:
+    def _collective(self, stmt: Stmt, active: Expr) -> Stmt:
         uniformity = self._in_grid if any(map(is_grid_barrier, collectives(stmt))) else self._in_block
         match stmt:
             case AllReduce():
@@ -117,25 +112,25 @@ class _Hoister:
             case Shuffle(var, value, source):
                 return Shuffle(var, self._only_where(active, value), if_then_else(active, source, 0))
             case Pragma():
-                return replace(stmt, body=self.scope(stmt.body, active, facts))
+                return replace(stmt, body=self.scope(stmt.body, active))
             case If(condition, then, otherwise) if not uniformity.varies(self._only_where(active, condition)):
-                return If(condition, self.scope(then, active, facts), self.scope(otherwise, active, facts))
+                return If(condition, self.scope(then, active), self.scope(otherwise, active))
             case If(condition, then, otherwise):
                 lets, taken = self._once("taken", condition, active)
-                arms = self.scope(then, active & taken, facts), self.scope(otherwise, active & ~taken, facts)
+                arms = self.scope(then, active & taken), self.scope(otherwise, active & ~taken)
                 return seq([*lets, *arms])
             case For(var, extent, body, kind):
                 lets = []
                 if uniformity.varies(self._only_where(active, extent)):
                     lets, own = self._once(f"{var.name}_extent", extent, active)
-                    extent, active = self._longest(stmt, uniformity, facts), active & (var < own)
-                body = self.scope(body, active, facts.in_loop(var, extent))
+                    extent, active = self._longest(stmt, uniformity), active & (var < own)
+                body = self.scope(body, active)
                 return seq([*lets, For(var, extent, body, LoopKind.SERIAL if kind is LoopKind.VECTORIZED else kind)])
         assert isinstance(stmt, Barrier)
         return stmt
 
-    def _longest(self, loop: For, uniformity: Uniformity, facts: Facts) -> Expr:
-        bound = _uniform_bound(loop.extent, uniformity, facts)
+    def _longest(self, loop: For, uniformity: Uniformity) -> Expr:
+        bound = uniformity.bound(loop.extent, self._loops[loop.var][1])
         if bound is None:
             raise ScheduleError(
                 f"in kernel `{self._name}`, loop `{loop.var}` needs a barrier, but its extent `{loop.extent}` may "
@@ -143,21 +138,3 @@ class _Hoister:
                 "a guard around the loads and stores."
             )
         return bound
-
-
-def _uniform_bound(extent: Expr, uniformity: Uniformity, facts: Facts) -> Expr | None:
-    if not extent.reads_memory and not uniformity.varies(extent):
-        return extent
-    if (greatest := facts.bounds(extent)[1]) <= _LONGEST_PADDED_LOOP:
-        return const(greatest, extent.dtype)
-    if isinstance(extent, Binary) and extent.op == "min":
-        bounds = (_uniform_bound(side, uniformity, facts) for side in extent.children)
-        return next((bound for bound in bounds if bound is not None), None)
-    if not is_index(extent):
-        return None
-    if isinstance(extent, Binary) and extent.op == "floordiv" and facts.bounds(extent.b)[0] > 0:
-        dividend = None if uniformity.varies(extent.b) else _uniform_bound(extent.a, uniformity, facts)
-        return None if dividend is None else dividend // extent.b
-    varying, uniform = Polynomial.of(extent).partition(lambda atoms, _: any(map(uniformity.varies, atoms)))
-    greatest = facts.polynomial_bounds(varying)[1]
-    return (uniform + greatest).to_expr(extent.dtype) if greatest <= _LONGEST_PADDED_LOOP else None

@@ -53,6 +53,7 @@ def _insert(kernel: Kernel, hazards: Hazards) -> tuple[Stmt, list[Barrier]]:
     if not added:
         return kernel.body, []
     body = guard_all_but_collectives(replace(kernel, body=body))
+    hazards.follow(replace(kernel, body=body))
     kept = []
     for barrier in added:
         without = _replaced(body, barrier, NOTHING)

@@ -9,9 +9,10 @@ iteration to the next. A `Fresh` stands where each allocation stood, until the p
 from dataclasses import dataclass, replace
 
 from crosswarp.passes.context import Context
+from crosswarp.tir.accesses import buffers_used
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.stmt import NOTHING, Kernel, Seq, Stmt, seq
-from crosswarp.tir.visit import buffers_used, rewrite_stmts
+from crosswarp.tir.visit import rewrite_stmts
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from crosswarp.passes.sync.equations import Equations
 from crosswarp.passes.sync.threads import block_axes, thread_axes, thread_number
+from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import conjuncts, const
@@ -15,7 +16,7 @@ from crosswarp.tir.expr import FALSE, Compare, Expr, Index, Load, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import Kernel
-from crosswarp.tir.visit import in_order, rewriter, stores, substitute
+from crosswarp.tir.visit import in_order, rewriter, substitute
 
 
 class Reach(enum.IntEnum):
@@ -28,7 +29,7 @@ class Reach(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Access:
+class PlacedAccess:
     """A load or a store of one scalar, with the loops and the conditions around it."""
 
     buffer: Buffer
@@ -39,7 +40,7 @@ class Access:
     loops: tuple[tuple[Var, Expr], ...]
     conditions: tuple[Expr, ...]
 
-    def substitute(self, values: Mapping[Var, Expr]) -> Access:
+    def substitute(self, values: Mapping[Var, Expr]) -> PlacedAccess:
         """Loops whose variable gets a value become conditions on that value."""
         loops = [(var, substitute(extent, values)) for var, extent in self.loops]
         return replace(
@@ -63,17 +64,17 @@ class Overlaps:
         self._blocks = block_axes(kernel) if across_blocks else {}
         self._always_same = frozenset((*kernel.scalars, *(() if across_blocks else block_axes(kernel))))
         self._number, self._warp_size = thread_number(kernel), warp_size
-        self._written = {store.buffer for store in stores(kernel.body)}
-        self._answers: dict[tuple[Access, Access, frozenset[Var]], Reach] = {}
+        self._written = buffers_written(kernel.body)
+        self._answers: dict[tuple[PlacedAccess, PlacedAccess, frozenset[Var]], Reach] = {}
 
-    def reach(self, first: Access, second: Access, same: frozenset[Var]) -> Reach:
+    def reach(self, first: PlacedAccess, second: PlacedAccess, same: frozenset[Var]) -> Reach:
         """`same` holds the variables that have one value in both. Accesses that never meet reach no other thread."""
         key = first, second, same
         if key not in self._answers:
             self._answers[key] = self._solve(first, second, same | self._always_same)
         return self._answers[key]
 
-    def _solve(self, first: Access, second: Access, same: frozenset[Var]) -> Reach:
+    def _solve(self, first: PlacedAccess, second: PlacedAccess, same: frozenset[Var]) -> Reach:
         first, second = self._without_changing_loads(first), self._without_changing_loads(second)
         exprs = (*second.indices, *second.conditions, *(part for loop in second.loops for part in loop))
         own = set().union(*(expr.variables for expr in exprs), self._threads, self._blocks) - same
@@ -122,7 +123,7 @@ class Overlaps:
             equations.undo_divisions((*here, *first.conditions), (*there, *other_conditions))
         return verdict()
 
-    def _without_changing_loads(self, access: Access) -> Access:
+    def _without_changing_loads(self, access: PlacedAccess) -> PlacedAccess:
         """What is loaded from memory that the kernel writes may be anything, each time."""
         forget = rewriter(lambda e: Var("loaded", e.dtype) if isinstance(e, Load) and e.buffer in self._written else e)
         return replace(

@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from crosswarp.passes.sync.lifetimes import Fresh, start_lifetimes_late
+from crosswarp.tir.accesses import buffers_used, own_accesses
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.expr import ONE, ZERO, Load
 from crosswarp.tir.stmt import NOTHING, For, Kernel, Let, Pragma, Stmt, Store, seq, statements
 from crosswarp.tir.visit import (
     bound_by,
-    buffers_used,
     free_variables,
     inner_stmts,
     map_inner_stmts,
@@ -88,7 +88,7 @@ def outliving(kernel: Kernel, is_cut: IsCut) -> list[Buffer]:
                 used.update(buffers_used(seq(run)))
                 continue
             for stmt in run:
-                found.update(buffers_used(map_inner_stmts(stmt, lambda _: NOTHING)))
+                found.update(access.buffer for access in own_accesses(stmt))
                 for inner in inner_stmts(stmt):
                     visit(inner, repeats or isinstance(stmt, For))
 
@@ -103,6 +103,6 @@ def _inherited(body: Stmt) -> set[Buffer]:
     for stmt in statements(body):
         if isinstance(stmt, Fresh):
             fresh.add(stmt.buffer)
-        own = buffers_used(map_inner_stmts(stmt, lambda _: NOTHING))
+        own = (access.buffer for access in own_accesses(stmt))
         found |= set(own).union(*map(_inherited, inner_stmts(stmt))) - fresh
     return found

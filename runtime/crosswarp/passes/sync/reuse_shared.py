@@ -3,7 +3,9 @@
     shared a[256], b[64]                    shared a_b[256]
     fill a; use a; fill b; use b      ->    fill a_b; use a_b; fill a_b; use a_b
 
-Barrier insertion comes later, and makes the second stage wait until the first is done.
+It assumes that barriers are inserted later, which makes the second stage wait until the first is done. So tiles stay
+apart where threads do not wait for each other: in the arms of a branch that they take differently, and in a loop that
+they cannot run in step.
 """
 
 from dataclasses import replace
@@ -11,18 +13,20 @@ from dataclasses import replace
 from crosswarp.passes.context import Context
 from crosswarp.passes.flatten import flat_index
 from crosswarp.passes.sync.lifetimes import Fresh
+from crosswarp.passes.sync.uniformity import Uniformity, loops_out_of_step
+from crosswarp.tir.accesses import own_accesses
 from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Expr
-from crosswarp.tir.stmt import For, Kernel, Stmt, Store
-from crosswarp.tir.visit import inner_stmts, loads, own_exprs, rewrite_accesses, walk_stmts
+from crosswarp.tir.stmt import NOTHING, For, If, Kernel, Stmt
+from crosswarp.tir.visit import inner_stmts, rewrite_accesses, walk_stmts
 
 
 def reuse_shared(kernel: Kernel, context: Context) -> Kernel:
     tiles = [buffer for buffer in kernel.allocations if buffer.scope == SHARED and buffer.constant_size]
     if len(tiles) < 2 or not context.options.insert_barriers:  # Barriers placed by hand allow for no reuse.
         return kernel
-    spans = _live_spans(kernel.body)
+    spans = _live_spans(kernel)
     slots: list[list[Buffer]] = []
     for tile in sorted((tile for tile in tiles if tile in spans), key=lambda tile: -(tile.constant_size or 0)):
         first, last = spans[tile]
@@ -44,27 +48,35 @@ def reuse_shared(kernel: Kernel, context: Context) -> Kernel:
     return replace(kernel, body=rewrite_accesses(kernel.body, move), allocations=allocations) if homes else kernel
 
 
-def _live_spans(body: Stmt) -> dict[Buffer, tuple[int, int]]:
+def _live_spans(kernel: Kernel) -> dict[Buffer, tuple[int, int]]:
     """The first and the last statement, counted in program order, at which each buffer may hold something."""
+    uniformity = Uniformity(kernel)
+    out_of_step = loops_out_of_step(kernel, uniformity)
     spans: dict[Buffer, tuple[int, int]] = {}
     depth_of_start: dict[Buffer, int] = {}
     position = 0
 
-    def visit(stmt: Stmt, loops: tuple[tuple[int, int], ...]) -> None:
+    def side_by_side(stmt: Stmt) -> bool:
+        """Whether threads may be in different parts of it at one time."""
+        if isinstance(stmt, If):
+            return stmt.otherwise is not NOTHING and uniformity.varies(stmt.condition)
+        return isinstance(stmt, For) and stmt.var in out_of_step
+
+    def visit(stmt: Stmt, loops: tuple[tuple[int, int], ...], together: tuple[tuple[int, int], ...]) -> None:
         nonlocal position
         position += 1
         if isinstance(stmt, Fresh):
             depth_of_start[stmt.buffer] = len(loops)
-        used = [load.buffer for load in loads(*own_exprs(stmt))] + ([stmt.buffer] if isinstance(stmt, Store) else [])
-        for buffer in used:
+        for buffer, _, _ in own_accesses(stmt):
             # It lives through the whole of each loop that was entered since it was allocated.
-            first, last = (*loops[depth_of_start.get(buffer, 0) :], (position, position))[0]
-            known = spans.get(buffer, (first, last))
-            spans[buffer] = min(first, known[0]), max(last, known[1])
-        if isinstance(stmt, For):
-            loops += ((position, position + sum(1 for _ in walk_stmts(stmt.body))),)
+            lives = [*loops[depth_of_start.get(buffer, 0) :], *together, spans.get(buffer, (position, position))]
+            spans[buffer] = min(first for first, _ in lives), max(position, *(last for _, last in lives))
+        if isinstance(stmt, For) or side_by_side(stmt):
+            whole = (position, position + sum(1 for _ in walk_stmts(stmt)) - 1)
+            loops += (whole,) if isinstance(stmt, For) else ()
+            together += (whole,) if side_by_side(stmt) else ()
         for inner in inner_stmts(stmt):
-            visit(inner, loops)
+            visit(inner, loops, together)
 
-    visit(body, ())
+    visit(kernel.body, (), ())
     return spans

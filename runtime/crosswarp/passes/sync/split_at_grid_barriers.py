@@ -30,6 +30,7 @@ from crosswarp.passes.sync.threads import (
     thread_count,
     thread_number,
 )
+from crosswarp.tir.accesses import buffers_read, buffers_used, buffers_written
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import GLOBAL, LOCAL, SHARED, Buffer
 from crosswarp.tir.construct import const
@@ -37,14 +38,11 @@ from crosswarp.tir.expr import BLOCK_IDX, FALSE, ONE, THREAD_IDX, TRUE, Builtin,
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import NOTHING, Allocate, Barrier, For, If, Kernel, Launch, PrimFunc, Stmt, seq, statements
 from crosswarp.tir.visit import (
-    buffers_used,
     free_variables,
     in_order,
-    loads,
     refresh,
     rewrite_accesses,
     rewrite_stmts,
-    stores,
     walk_stmts,
 )
 
@@ -81,7 +79,7 @@ def _split(kernel: Kernel, context: Context) -> Stmt:
     by_hand = not context.options.insert_barriers
 
     def launch(region: Stmt) -> Stmt:
-        if all(store.buffer.scope != GLOBAL and store.buffer not in moved for store in stores(region)):
+        if all(buffer.scope != GLOBAL and buffer not in moved for buffer in buffers_written(region)):
             return NOTHING
         needed = [buffer for buffer in buffers_used(region) if buffer in fetches]
         wait = [Barrier("shared")] if by_hand and any(buffer.scope == SHARED for buffer in needed) else []
@@ -108,13 +106,12 @@ def _split(kernel: Kernel, context: Context) -> Stmt:
 
 def _fetch(buffer: Buffer, kernel: Kernel) -> Sequence[Stmt]:
     """The statements that fill the buffer before it is first read, if they would do the same at any later time."""
-    written = {store.buffer for store in stores(kernel.body)}
+    written = buffers_written(kernel.body)
     known = {*kernel.scalars, *BLOCK_IDX, *THREAD_IDX}
     fetch: list[Stmt] = []
     read = False
     for stmt in statements(kernel.body):
-        targets = {store.buffer for store in stores(stmt)}
-        sources = {load.buffer for load in loads(stmt)}
+        targets, sources = buffers_written(stmt), buffers_read(stmt)
         if buffer in targets:
             repeatable = targets == {buffer} and sources.isdisjoint(written) and free_variables(stmt) <= known
             if read or not repeatable or collectives(stmt):

@@ -10,14 +10,18 @@ A tail guard is another matter: it only keeps the last block inside the data, an
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.threads import block_axes, collectives, is_grid_barrier, thread_axes
+from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.bounds import Facts, walk_with_facts
 from crosswarp.tir.buffer import LOCAL, Buffer
-from crosswarp.tir.construct import conjuncts
-from crosswarp.tir.expr import THREAD_IDX, Compare, Expr, Var
-from crosswarp.tir.polynomial import is_index
+from crosswarp.tir.construct import conjuncts, const
+from crosswarp.tir.expr import THREAD_IDX, Binary, Compare, Expr, Var
+from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import simplify
-from crosswarp.tir.stmt import AllReduce, Barrier, For, If, Kernel, Let, Shuffle, Stmt, Store
-from crosswarp.tir.visit import inner_stmts, loads, own_exprs
+from crosswarp.tir.stmt import AllReduce, Barrier, For, If, Kernel, Let, Shuffle, Stmt
+from crosswarp.tir.visit import inner_stmts, loads, own_exprs, walk_stmts
+
+_LONGEST_PADDED_LOOP = 2**16
+"""A bound beyond this comes from a type's limits, not from the program."""
 
 
 class Uniformity:
@@ -41,6 +45,24 @@ class Uniformity:
             return True
         return expr.reads_memory and (self._across_blocks or any(load.buffer in self.varying for load in loads(expr)))
 
+    def bound(self, extent: Expr, facts: Facts) -> Expr | None:
+        """A value that all threads share and that `extent` does not exceed, if one is known."""
+        if not extent.reads_memory and not self.varies(extent):
+            return extent
+        if (greatest := facts.bounds(extent)[1]) <= _LONGEST_PADDED_LOOP:
+            return const(greatest, extent.dtype)
+        if isinstance(extent, Binary) and extent.op == "min":
+            bounds = (self.bound(side, facts) for side in extent.children)
+            return next((bound for bound in bounds if bound is not None), None)
+        if not is_index(extent):
+            return None
+        if isinstance(extent, Binary) and extent.op == "floordiv" and facts.bounds(extent.b)[0] > 0:
+            dividend = None if self.varies(extent.b) else self.bound(extent.a, facts)
+            return None if dividend is None else dividend // extent.b
+        varying, uniform = Polynomial.of(extent).partition(lambda atoms, _: any(map(self.varies, atoms)))
+        greatest = facts.polynomial_bounds(varying)[1]
+        return (uniform + greatest).to_expr(extent.dtype) if greatest <= _LONGEST_PADDED_LOOP else None
+
     def _spread(self, stmt: Stmt, divergent: bool) -> None:
         match stmt:
             case Let(var, value) if self.varies(value):
@@ -49,12 +71,32 @@ class Uniformity:
                 self.varying.add(var)
             case AllReduce(results, _, _, axes) if self._across_blocks or not self._threads <= set(axes):
                 self.varying.update(results)
-            case Store(buffer) if buffer.scope == LOCAL and (divergent or any(map(self.varies, own_exprs(stmt)))):
-                self.varying.add(buffer)
             case If(expr) | For(_, expr):
                 divergent = divergent or self.varies(expr)
+            case _ if not inner_stmts(stmt):
+                private = {buffer for buffer in buffers_written(stmt) if buffer.scope == LOCAL}
+                if private and (divergent or any(map(self.varies, own_exprs(stmt)))):
+                    self.varying |= private
         for inner in inner_stmts(stmt):
             self._spread(inner, divergent)
+
+
+def loop_facts(kernel: Kernel) -> dict[Var, tuple[For, Facts]]:
+    """Each loop by its variable, with what holds just before it."""
+    found = walk_with_facts(kernel.body, Facts.of(kernel))
+    return {stmt.var: (stmt, facts) for stmt, facts in found if isinstance(stmt, For)}
+
+
+def loops_out_of_step(kernel: Kernel, uniformity: Uniformity) -> set[Var]:
+    """Those that no barrier can stand in: their length differs between threads, and has no bound that all share."""
+    if not any(isinstance(stmt, For) and uniformity.varies(stmt.extent) for stmt in walk_stmts(kernel.body)):
+        return set()
+    loops = loop_facts(kernel).items()
+    return {
+        var
+        for var, (loop, facts) in loops
+        if uniformity.varies(loop.extent) and uniformity.bound(loop.extent, facts) is None
+    }
 
 
 def refuse_divergent_barriers(kernel: Kernel, context: Context) -> Kernel:

@@ -1,12 +1,14 @@
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import crosswarp as cw
 from crosswarp import te, tir
-from crosswarp.passes.sync.overlap import Access, Overlaps, Reach
+from crosswarp.checker import checking
+from crosswarp.passes.sync.overlap import Overlaps, PlacedAccess, Reach
 from crosswarp.tir.expr import ONE, THREAD_IDX, Index
 from crosswarp.tir.stmt import NOTHING, Barrier, For, If, Kernel
 from crosswarp.tir.visit import kernels_of, walk_stmts
@@ -171,6 +173,99 @@ def test_stages_share_storage_unless_a_loop_keeps_the_first_alive(synchronized, 
     assert any(isinstance(stmt, For) for stmt in walk_stmts(kernel.body)) == carried
 
 
+@pytest.mark.parametrize("step", ["gather", "bound gather", "scatter"])
+def test_element_that_data_picks_may_be_any_blocks(barriers, step):
+    ib, a, b, bx, tx, _ = block(blocks=4)
+    i = bx * 64 + tx
+    picked = ib.argument("picks", (256,), "int32")[i]
+    a[i] = 1
+    if step == "scatter":
+        a[picked] = 2
+    else:
+        b[i] = a[picked if step == "gather" else ib.let("j", picked)]
+    assert barriers(ib, GRID) == ["global"]
+
+
+def test_gather_from_a_row_that_nothing_writes_needs_no_barrier(barriers):
+    ib = tir.ir_builder.create()
+    rows, picks = ib.argument("rows", (3, 256)), ib.argument("picks", (256,), "int32")
+    i = ib.thread("blockIdx.x", 4) * 64 + ib.thread("threadIdx.x", 64)
+    rows[1, i] = 1
+    rows[2, i] = rows[0, picks[i]]
+    assert barriers(ib, GRID) == []
+
+
+@pytest.mark.parametrize(("condition", "expected"), [("thread", ["shared"]), ("data", ["shared"]), ("block", [])])
+def test_else_arm_waits_for_the_first_where_threads_take_both(barriers, condition, expected):
+    ib, a, b, bx, tx, tile = block(blocks=2)
+    with ib.if_scope({"thread": tx < 32, "data": a[tx] > 0, "block": bx < 1}[condition]):
+        tile[tx] = a[tx]
+    with ib.else_scope():
+        b[bx * 64 + tx] = tile[63 - tx]
+    assert barriers(ib) == expected
+
+
+def test_two_branches_on_one_condition_keep_their_order(target, dev):
+    ib, a, b, _, tx, tile = block()
+    with ib.if_scope(tx < 32):
+        b[tx + 64] = 0.0
+    with ib.else_scope():
+        tile[tx] = a[tx]
+    with ib.if_scope(tx < 32):
+        b[tx] = tile[63 - tx]
+    x, out = np.arange(1024, dtype="float32"), cw.nd.array(np.zeros(1024, "float32"), dev)
+    with checking():
+        cw.build(ib.function(), None, target)(cw.nd.array(x, dev), out)
+    np.testing.assert_array_equal(out.numpy()[:32], x[63:31:-1])
+
+
+@pytest.mark.parametrize(("length", "expected"), [("tx % 4", ["shared+"] * 2), ("a % 4", ["shared+"] * 2), ("a", [])])
+def test_global_memory_is_ordered_in_a_ragged_loop_if_its_length_has_a_bound(barriers, length, expected):
+    ib, a, b, _, tx, _ = block()
+    own = ib.argument("lengths", (64,), "int32")[tx]
+    with ib.for_range(0, {"tx % 4": tx % 4, "a % 4": own % 4, "a": own}[length]):
+        a[tx] += 1
+        b[tx] += a[63 - tx]
+    assert barriers(ib) == expected
+
+
+def test_shared_arrays_in_both_arms_of_a_branch_on_the_thread_stay_apart(barriers):
+    ib = tir.ir_builder.create()
+    x, y = ib.argument("x", (64,)), ib.argument("y", (64,))
+    tx = ib.thread("threadIdx.x", 64)
+    with ib.if_scope(tx < 32):
+        a = ib.allocate("float32", (32,), "a", scope="shared")
+        a[tx] = x[tx]
+        y[tx] = a[tx] * 2.0
+    with ib.else_scope():
+        b = ib.allocate("float32", (32,), "b", scope="shared")
+        b[tx - 32] = x[tx]
+        y[tx] = b[tx - 32] * 3.0
+    module = cw.build(ib.function("arms"), None, "cuda")
+    assert not cw.check(module, np.ones(64, "float32"), np.zeros(64, "float32")).findings
+    assert barriers(ib) == []
+
+
+def test_tiles_stay_apart_in_a_loop_that_can_hold_no_barrier(synchronized):
+    ib, a, b, _, tx, _ = block()
+    with ib.for_range(0, a[tx].astype("int32")):
+        for slot in (tx, 63 - tx):
+            tile = ib.allocate("float32", (64,), "own", scope="shared")
+            tile[slot] = a[tx]
+            b[tx] += tile[slot]
+    (kernel,) = kernels_of(synchronized(ib))
+    assert sum(buffer.name == "own" for buffer in kernel.allocations) == 2
+
+
+def test_warp_barrier_becomes_a_block_barrier_where_whole_warps_would_not_fit(barriers):
+    ib = tir.ir_builder.create()
+    a, tx = ib.argument("a", (40,)), ib.thread("threadIdx.x", 40)
+    a[tx] = 0.0
+    ib.emit(tir.storage_sync("warp"))
+    assert barriers(ib, "cuda -max_threads_per_block=64") == ["warp"]
+    assert barriers(ib, "cuda -max_threads_per_block=48") == ["shared"]
+
+
 small = st.integers(1, 9)
 indices = st.tuples(st.integers(-4, 8), st.integers(0, 8), small, small, st.sampled_from(["", "//", "%", "both"]))
 
@@ -187,7 +282,9 @@ def test_no_meeting_that_enumeration_finds_is_proved_away(first, second, alike, 
     tx, i, buffer = THREAD_IDX[0], Index("i"), tir.Buffer("tile", tir.DType("int32"), (tir.const(999),), "shared")
     kernel = Kernel("k", (), (), (ONE,) * 3, (8, 1, 1), (buffer,), NOTHING)
     accesses = [
-        Access(buffer, True, (element(form, tx, i),), element(form, tx, i), ((i, tir.const(3)),), (tx * 3 + i < limit,))
+        PlacedAccess(
+            buffer, True, (element(form, tx, i),), element(form, tx, i), ((i, tir.const(3)),), (tx * 3 + i < limit,)
+        )
         for form in (first, second)
     ]
     points = [(t, j) for t in range(8) for j in range(3) if t * 3 + j < limit]
