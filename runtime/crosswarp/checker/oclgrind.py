@@ -1,6 +1,7 @@
 """Check an OpenCL file with Oclgrind. It runs in a process of its own, since it takes the place of every driver."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,9 @@ _MESSAGES_KEPT = 100_000
 
 def environment(log: Path) -> dict[str, str]:
     """Makes Oclgrind the only OpenCL device, if OCL_ICD_FILENAMES is not set. Only its log tells what it finds."""
+    # Elsewhere the loader cannot be held to one driver by a variable.
+    if platform.system() != "Linux":
+        raise DeviceError("checking OpenCL with Oclgrind needs Linux; use WSL or a container")
     program = shutil.which("oclgrind")
     drivers = sorted(Path(program).resolve().parents[1].glob("lib*/*/liboclgrind-rt-icd.so")) if program else []
     if not drivers:

@@ -5,7 +5,8 @@ import platform
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -47,17 +48,37 @@ def _run(command: Sequence[str | Path], folder: Path | None = None) -> subproces
     return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", cwd=folder, env=environment)
 
 
+def _compilers() -> Iterator[tuple[str, str]]:
+    """The path and the banner of each C++ compiler that starts. On macOS, `g++` is Clang or a stub."""
+    for path in filter(None, map(shutil.which, (os.environ.get("CXX", ""), "g++", "c++", "clang++"))):
+        with suppress(OSError):
+            answer = _run([path, "--version"])
+            if answer.returncode == 0:
+                yield path, answer.stdout
+
+
 @cache
 def compiler() -> tuple[str, str]:
     """Its path and its version."""
-    if platform.system() != "Linux":
-        raise DeviceError(f"the CUDA emulator needs Linux, not {platform.system()}")
-    for path in filter(None, map(shutil.which, (os.environ.get("CXX", ""), "g++", "c++"))):
-        banner = _run([path, "--version"]).stdout
+    if (system := platform.system()) != "Linux":
+        name, instead = ("macOS", "a container") if system == "Darwin" else (system, "WSL or a container")
+        raise DeviceError(f"the CUDA emulator, which also reads `.cu` files, needs Linux; on {name}, use {instead}")
+    for path, banner in _compilers():
         version = re.search(r"\) (\d+)\.[\d.]+", banner)
         if "Free Software Foundation" in banner and version and int(version[1]) >= _OLDEST_GCC:
             return path, banner.splitlines()[0]
     raise DeviceError(f"the CUDA emulator needs a host C++ compiler: {_INSTALL}")
+
+
+@cache
+def _preprocessor() -> tuple[str, str]:
+    """The emulator's compiler, or else any GCC or Clang, on any platform."""
+    with suppress(DeviceError):
+        return compiler()
+    for path, banner in _compilers():
+        if "Free Software Foundation" in banner or "clang" in banner:
+            return path, banner.splitlines()[0]
+    raise DeviceError("reading a kernel's file needs a preprocessor: put `g++` or `clang++` on PATH, or name it in CXX")
 
 
 def _binutil(name: str) -> str:
@@ -104,28 +125,27 @@ def build_kernel(source: str, symbol: str, watched: bool, engine: Path, handwrit
     return cached_file([engine.name, *flags, *_contents(_INCLUDE), *library, source], ".so", produce)
 
 
-def _translated(source: str, flags: Sequence[str], what: str) -> str:
+def _translated(tool: tuple[str, str], source: str, flags: Sequence[str], what: str) -> str:
     def produce(path: Path) -> None:
         (path.parent / _KERNEL_FILE).write_text(source, encoding="utf-8")
-        result = _run(
-            [compiler()[0], "-std=gnu++20", "-nostdinc", *flags, "-xc++", _KERNEL_FILE, "-o", path], path.parent
-        )
+        result = _run([tool[0], "-std=gnu++2a", "-nostdinc", *flags, "-xc++", _KERNEL_FILE, "-o", path], path.parent)
         if result.returncode:
             raise CompileError(f"{what} does not compile:\n{result.stderr}")
 
-    key: list[str | bytes] = [compiler()[1], *flags, *_contents(_INCLUDE), *_contents(_HANDWRITTEN), source]
+    key: list[str | bytes] = [tool[1], *flags, *_contents(_INCLUDE), *_contents(_HANDWRITTEN), source]
     return cached_file(key, ".txt", produce).read_text("utf-8", "replace")
 
 
 def preprocessed(source: str, what: str) -> str:
     """With its macros expanded and its conditions decided. The source includes nothing."""
-    return _translated(source, ["-E", "-w", "-undef"], what)
+    return _translated(_preprocessor(), source, ["-E", "-w", "-undef"], what)
 
 
 def assembly(source: str, what: str) -> str:
     """Of hand-written CUDA, which this is the quickest way to hold to the language's rules."""
     limits = ["-fmax-errors=5", f"-Werror=frame-larger-than={MAX_FRAME_BYTES}", "-Wno-volatile", "-Wno-narrowing"]
-    return _translated(source, ["-S", "-fsigned-char", "-fno-exceptions", *limits, *_HANDWRITTEN_HEADERS], what)
+    flags = ["-S", "-fsigned-char", "-fno-exceptions", *limits, *_HANDWRITTEN_HEADERS]
+    return _translated(compiler(), source, flags, what)
 
 
 def _symbols(library: Path, kind: str) -> list[tuple[int, str, int, str]]:

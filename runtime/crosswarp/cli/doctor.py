@@ -52,7 +52,12 @@ def _problem(info: DeviceInfo, environment: dict[str, str]) -> str | None:
     command = [sys.executable, "-c", f"import sys, {__name__} as doctor; doctor._trial(sys.argv[1])", info.target]
     try:
         done = subprocess.run(
-            command, env=environment_with(environment), capture_output=True, errors="replace", timeout=_TRIAL_SECONDS
+            command,
+            env=environment_with({**environment, "PYTHONIOENCODING": "utf-8"}),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TRIAL_SECONDS,
         )
     except subprocess.TimeoutExpired:
         return f"did not end in {_TRIAL_SECONDS} s"

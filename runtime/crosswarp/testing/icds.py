@@ -31,7 +31,7 @@ def _opencl_libraries() -> list[str]:
     vendors = _listed("OCL_ICD_VENDORS") or _listed("OPENCL_VENDOR_PATH", "/etc/OpenCL/vendors")
     libraries = _listed("OCL_ICD_FILENAMES")
     for icd in _files([*vendors, *bundled], "*.icd"):
-        name = icd.read_text(errors="replace").strip()
+        name = os.fsdecode(icd.read_bytes()).strip()
         libraries.append(str(icd.parent / name) if (icd.parent / name).is_file() else name)
     return list(dict.fromkeys(libraries))
 
@@ -40,7 +40,7 @@ def _only_opencl(libraries: Sequence[str]) -> dict[str, str]:
     def write(folder: Path) -> None:
         folder.mkdir()
         for position, library in enumerate(libraries):
-            (folder / f"{position:03}.icd").write_text(library + "\n")
+            (folder / f"{position:03}.icd").write_bytes(os.fsencode(library) + b"\n")
 
     folder = cached_file(libraries, ".vendors", write)
     return {"OCL_ICD_VENDORS": str(folder), "OCL_ICD_FILENAMES": ""}

@@ -23,7 +23,7 @@ from crosswarp.tir.evaluate import evaluate_size
 
 def _processor_name() -> str:
     info = Path("/proc/cpuinfo")
-    model = re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
+    model = re.search(r"^model name\s*: (.+)", info.read_text("utf-8", "replace") if info.exists() else "", re.M)
     return model[1].strip() if model else platform.processor() or platform.machine()
 
 

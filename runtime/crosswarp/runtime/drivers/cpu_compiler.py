@@ -1,6 +1,7 @@
 """The host's C compiler, which turns kernels into shared libraries."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -18,10 +19,18 @@ _FAST_MATH = ("-fassociative-math", "-freciprocal-math", "-fno-signed-zeros", "-
 _OPENMP_PROBE = "int probe(int n) {\n#pragma omp parallel reduction(+ : n)\n++n;\nreturn n;\n}\n"
 
 
+def _remedy() -> str:
+    command = "xcode-select --install" if platform.system() == "Darwin" else "apt install gcc"
+    return f"install GCC or Clang (`{command}`), or name one in CC"
+
+
 class CCompiler:
     """The one that `CC` names, or else the first of cc, gcc and clang."""
 
     def __init__(self) -> None:
+        # Kernels call aligned_alloc, which no C library of Windows has.
+        if platform.system() == "Windows":
+            raise DeviceError("the cpu target needs Linux or macOS; on Windows, use WSL")
         chosen = os.environ.get("CC", "").strip()
         try:
             candidates = [shlex.split(chosen)] if chosen else [["cc"], ["gcc"], ["clang"]]
@@ -30,7 +39,7 @@ class CCompiler:
         found = next((command for command in candidates if shutil.which(command[0])), None)
         if found is None:
             missing = f"CC is `{chosen}`, which is not a program" if chosen else "there is no C compiler on PATH"
-            raise DeviceError(f"{missing}; install GCC or Clang (`apt install gcc`), or name one in CC")
+            raise DeviceError(f"{missing}; {_remedy()}")
         self._command = found
         self.version = self._run(["--version"]).stdout.partition("\n")[0]
         self._native, self._predefined = self._describe_processor()
@@ -46,8 +55,7 @@ class CCompiler:
             if macros.returncode == 0 and "__GNUC__" in macros.stdout:
                 return flags, "\n".join(sorted(macros.stdout.splitlines()))
         raise DeviceError(
-            f"`{shlex.join(self._command)}` does not work as a C compiler ({macros.stderr.strip()}); "
-            "install GCC or Clang (`apt install gcc`), or name one in CC"
+            f"`{shlex.join(self._command)}` does not work as a C compiler ({macros.stderr.strip()}); {_remedy()}"
         )
 
     def defines(self, macro: str) -> bool:
