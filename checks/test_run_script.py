@@ -11,8 +11,9 @@ ROOT = Path(__file__).parents[1]
 STAND_INS = {
     "apt-get": "",
     "ldconfig": "echo libvulkan.so.1",
+    "nvidia-smi": 'cat "$HOME/gpus"',
     "sudo": "exit 1",
-    "uv": '[ "$1" != sync ] || install -D /bin/true "$UV_PROJECT_ENVIRONMENT/bin/python"',
+    "uv": 'echo "$@" >>"$HOME/uv.log"; [ "$1" != sync ] || install -D /bin/true "$UV_PROJECT_ENVIRONMENT/bin/python"',
 }
 
 
@@ -54,6 +55,26 @@ def test_the_environment_is_installed_again_only_when_the_lock_changes(run, chec
     assert message not in run("true").stderr
     (checkout / "uv.lock").write_text("another")
     assert message in run("true").stderr
+
+
+@pytest.mark.parametrize(
+    ("gpus", "extra"),
+    [
+        ("9.0, 580.178.04", "cuda"),
+        ("12.0, 590.44", "cuda"),
+        ("9.0, 575.57.08", "cuda12"),
+        ("7.0, 580.178.04", "cuda12"),
+        ("6.1, 580.178.04\n7.5, 580.178.04", "cuda12"),
+    ],
+)
+def test_an_old_gpu_or_driver_gets_cuda_12_in_place_of_13(run, checkout, tmp_path, gpus, extra):
+    (tmp_path / "gpus").write_text(gpus)
+    other = "13" if extra == "cuda12" else "12"
+    (checkout / f".venv/lib/python3.11/site-packages/cupy_cuda{other}x-14.2.0.dist-info").mkdir(parents=True)
+    assert run("true").returncode == 0
+    *_, removal, sync = (line.split() for line in (tmp_path / "uv.log").read_text().splitlines())
+    assert (removal[1], removal[-1]) == ("uninstall", f"cupy-cuda{other}x")
+    assert {"cuda", "cuda12"} & set(sync) == {extra}
 
 
 def test_only_the_benchmarks_ask_for_their_peer(run):

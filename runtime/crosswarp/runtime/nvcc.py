@@ -18,11 +18,13 @@ def compile_cuda(source: str, arch: str | None = None, fast_math: bool = False) 
     """
     from crosswarp.runtime.drivers import nvrtc  # Importing crosswarp loads no driver.
 
-    arch = arch or _first_arch()
+    arch = arch or _first_gpu()[0]
     toolkit = os.environ.get("CUDA_PATH")
     nvcc = shutil.which("nvcc") or (toolkit and shutil.which("nvcc", path=Path(toolkit, "bin")))
     if not nvcc:
-        return nvrtc.compile_cubin(source, arch, fast_math).read_bytes()
+        own_arch, driver = _first_gpu()
+        # A CUBIN for another architecture is for another machine, whose driver is not known.
+        return nvrtc.compile_cubin(source, arch, fast_math, driver=driver if arch == own_arch else None).read_bytes()
     command = [nvcc, "--cubin", f"--gpu-architecture={arch}", "--std=c++17", *(["--use_fast_math"] * fast_math)]
 
     def produce(cubin: Path) -> None:
@@ -34,13 +36,15 @@ def compile_cuda(source: str, arch: str | None = None, fast_math: bool = False) 
     return cached_file([version, *command, source], ".cubin", produce).read_bytes()
 
 
-def _first_arch() -> str:
+def _first_gpu() -> tuple[str, int | None]:
+    """Its architecture, and its driver's major version of CUDA."""
     from crosswarp.runtime.drivers import cuda, nvrtc
 
     try:
-        return cuda.discover()[0].arch
+        gpu = cuda.discover()[0]
     except DeviceError:
-        return nvrtc.DEFAULT_ARCH
+        return nvrtc.DEFAULT_ARCH, None
+    return gpu.arch, gpu.cuda_major
 
 
 def _run(command: list[str], complaint: str) -> str:

@@ -6,7 +6,7 @@ Where there is no GPU its tests run it against a stand-in for CuPy, so it does a
 import ctypes
 import inspect
 import math
-import sys
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -22,27 +22,38 @@ from crosswarp.tir.stmt import LibraryCall
 
 # After one of these, such as an illegal address (700), every call fails until the process ends.
 _FATAL_STATUSES = frozenset({700, 702, 710, 714, 715, 716, 717, 718, 719})
+_DRIVER_TOO_OLD = 35
 
 
 def _has_nvidia_driver() -> bool:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        ctypes.CDLL("nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1")
     except OSError:
         return False
     return True
 
 
 def discover() -> list["CudaDriver"]:
+    if platform.system() == "Darwin":
+        raise DeviceError("NVIDIA has no CUDA for macOS")
     # Importing CuPy takes half a second, which a machine with no GPU should not pay.
     if not _has_nvidia_driver():
         raise DeviceError("NVIDIA's driver (libcuda) is not installed; get it from your distribution or from NVIDIA")
     try:
         import cupy
     except ImportError as error:
-        raise DeviceError(f"CuPy cannot be imported ({error}); `pip install 'crosswarp[cuda]'`") from None
+        raise DeviceError(
+            f"CuPy cannot be imported ({error}); `pip install 'crosswarp[cuda]'`, "
+            "or `crosswarp[cuda12]` for a GPU before sm_75 or a driver before 580"
+        ) from None
     try:
         drivers = [CudaDriver(cupy, index) for index in range(cupy.cuda.runtime.getDeviceCount())]
     except RuntimeError as error:
+        if getattr(error, "status", None) == _DRIVER_TOO_OLD:
+            raise DeviceError(
+                f"NVIDIA's driver is too old for this CuPy ({error}); update it, or with one from 525 on, "
+                "`pip uninstall cupy-cuda13x` and `pip install 'crosswarp[cuda12]'`"
+            ) from None
         raise DeviceError(f"CUDA does not start ({error}); check `nvidia-smi` and CUDA_VISIBLE_DEVICES") from None
     if not drivers:
         raise DeviceError("NVIDIA's driver finds no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
@@ -63,7 +74,12 @@ class CudaDriver(Driver):
         self.arch = f"sm_{properties['major']}{properties['minor']}"
         self._multiprocessors: int = properties["multiProcessorCount"]
         self.name = properties["name"].decode()
-        self.version = f"CUDA {major}.{minor}, NVRTC {nvrtc.version()}"
+        self.cuda_major: int = major
+        try:
+            compiler = f"NVRTC {nvrtc.version(self.arch, major)}"
+        except CompileError:  # It still loads CUBINs, and building from source says what to install.
+            compiler = f"no NVRTC for {self.arch}"
+        self.version = f"CUDA {major}.{minor}, {compiler}"
         self.capabilities = Capabilities(
             thread_warp_size=properties["warpSize"],
             subgroup_barrier=True,
@@ -116,7 +132,7 @@ class CudaDriver(Driver):
             cubin = cached_file([binary], ".cubin", lambda path: path.write_bytes(binary))
         else:
             arch = str(kernel.target.attrs.get("arch", self.arch))
-            cubin = nvrtc.compile_cubin(kernel.source, arch, kernel.options.fast_math, kernel.name)
+            cubin = nvrtc.compile_cubin(kernel.source, arch, kernel.options.fast_math, kernel.name, self.cuda_major)
         with self._trying_to(f"load kernel `{kernel.name}`"):
             try:
                 module = self._cupy.RawModule(path=str(cubin), enable_cooperative_groups=_is_cooperative(kernel))

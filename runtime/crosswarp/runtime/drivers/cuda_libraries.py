@@ -14,7 +14,8 @@ def _matmul(cupy: Any, *arrays: Any, transa: bool = False, transb: bool = False)
     try:
         cupy.cuda.device.get_cublas_handle()
     except (ImportError, RuntimeError) as error:
-        raise UnsupportedError("cublas", f"cuBLAS cannot be loaded ({error}); `pip install nvidia-cublas`") from None
+        remedy = "`pip install nvidia-cublas`, or `nvidia-cublas-cu12` for CUDA 12"
+        raise UnsupportedError("cublas", f"cuBLAS cannot be loaded ({error}); {remedy}") from None
     layouts = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
     misfit = ArgumentError(f"cublas.matmul takes two matrices and their product, in one float type, not {layouts}")
     if len(arrays) != 3 or any(x.ndim < 2 or x.dtype.kind != "f" or x.dtype != arrays[0].dtype for x in arrays):

@@ -156,6 +156,28 @@ def test_a_driver_without_a_gpu_says_where_to_look(cupy, count, message):
         cuda.discover()
 
 
+def test_a_driver_too_old_for_cupy_names_the_other_extra(cupy):
+    cupy.cuda.runtime.getDeviceCount = failing(Failure(35))
+    with pytest.raises(cw.DeviceError, match=r"too old.*pip install 'crosswarp\[cuda12\]'"):
+        cuda.discover()
+
+
+def test_the_compiler_is_chosen_for_the_gpu_and_its_driver(cupy, monkeypatch):
+    def choose(arch, driver=None):
+        raise cw.CompileError(f"none for {arch} and {driver}")
+
+    monkeypatch.setattr(cuda.nvrtc, "choose", choose)
+    monkeypatch.setattr("shutil.which", lambda *args, **options: None)
+    cupy.cuda.runtime.driverGetVersion = lambda: 12040
+    driver = cuda.discover()[0]
+    assert driver.version == "CUDA 12.4, no NVRTC for sm_86"
+    for build in (lambda: dispatch_of(driver, 1), lambda: cw.compile_cuda(""), lambda: cw.compile_cuda("", "sm_86")):
+        with pytest.raises(cw.CompileError, match="none for sm_86 and 12"):
+            build()
+    with pytest.raises(cw.CompileError, match="none for sm_90 and None"):
+        cw.compile_cuda("", "sm_90")
+
+
 def test_without_cupy_it_says_what_to_install(cupy, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(cw.DeviceError, match=r"pip install 'crosswarp\[cuda\]'"):

@@ -1,5 +1,3 @@
-import ctypes.util
-
 import pytest
 
 import crosswarp as cw
@@ -17,7 +15,7 @@ def test_source_becomes_a_cubin_for_each_architecture_and_kind_of_math():
 def test_a_cubin_is_compiled_once_and_flushes_denormals_only_for_fast_math(monkeypatch, tmp_path):
     monkeypatch.setenv("CROSSWARP_CACHE_DIR", str(tmp_path))
     asked = []
-    monkeypatch.setattr(nvrtc, "_compile", lambda source, options, what: asked.append(set(options)) or (b"cubin", b""))
+    monkeypatch.setattr(nvrtc, "_compile", lambda _, source, options, what: asked.append({*options}) or (b"cubin", b""))
     for fast_math in (False, False, True):
         nvrtc.compile_cubin(SOURCE, fast_math=fast_math)
     assert [each & {"--ftz=false", "--use_fast_math"} for each in asked] == [{"--ftz=false"}, {"--use_fast_math"}]
@@ -27,17 +25,11 @@ def test_a_cubin_is_compiled_once_and_flushes_denormals_only_for_fast_math(monke
     ("source", "arch", "message"),
     [
         (SOURCE.replace("x[1]", "missing"), "sm_75", '(?s)kernel `divide` for sm_75.*"missing" is undefined'),
-        (SOURCE, "sm_1", "(?s)for sm_1.*gpu-architecture"),
+        (SOURCE, "sm_1", "for sm_1; name a real architecture"),
+        (SOURCE, "sm_75z", "(?s)for sm_75z.*gpu-architecture"),
         (SOURCE, "compute_75", "name a real architecture"),
     ],
 )
 def test_a_refusal_carries_the_log(source, arch, message):
     with pytest.raises(cw.CompileError, match=message):
         nvrtc.compile_cubin(source, arch, name="divide")
-
-
-def test_without_nvrtc_it_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(nvrtc, "_installations", list)
-    monkeypatch.setattr(ctypes.util, "find_library", lambda name: None)
-    with pytest.raises(cw.DeviceError, match=r"pip install 'crosswarp\[nvrtc\]'"):
-        nvrtc._library.__wrapped__()
