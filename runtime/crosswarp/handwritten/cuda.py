@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from crosswarp.checker import toolchain
 from crosswarp.checker.handwritten import with_dynamic_shared
-from crosswarp.checker.listing import Listing, marker, with_markers
+from crosswarp.checker.listing import Listing, with_markers
 from crosswarp.codegen.code import Code, Linkage
-from crosswarp.errors import ArgumentError, CompileError, InternalError
-from crosswarp.handwritten.declarations import Declaration, declarations, keep_only, reachable, split_list
+from crosswarp.errors import ArgumentError, CompileError
+from crosswarp.handwritten.cuda_probe import bounds_as_calls, probe
+from crosswarp.handwritten.declarations import Declaration, Edit, declarations, keep_only, reachable, split_list
 from crosswarp.handwritten.entry import Entry, Parameter
 from crosswarp.handwritten.files import Files
 from crosswarp.handwritten.signature import choose, parameter, parameter_name
@@ -61,17 +62,13 @@ def read(files: Files, wanted: str | None, constants: Mapping[str, ArrayLike]) -
         if each.words[:2] == ["using", "namespace"] and each.words[2] in ("cooperative_groups", *namespaces)
     ]
     _refuse_uncovered(kept, listing, kernel)
-    text = _with_edits(
-        keep_only(listing.text, everything, kept), [*_exported(kernel), *_initializers(kept, constants, listing)]
-    )
-    text = _FROM_STD.sub("", text)
-    source = "".join(
-        f"#include <{name}>\n" for name, pattern in _HEADERS.items() if re.search(pattern, f"{text} {entry}")
-    )
-    source += with_markers(zip(listing.origins, (line.rstrip() for line in text.split("\n")), strict=True))
-
-    emulated, dynamic = with_dynamic_shared(source)
-    symbol, types = _probe(emulated, entry, files.path)
+    text = keep_only(listing.text, everything, kept)
+    edits = [*_exported(kernel), *_initializers(kept, constants, listing)]
+    source = _source(_with_edits(text, edits), entry, listing)
+    probed = _source(_with_edits(text, [*edits, *bounds_as_calls(kept, text)]), entry, listing)
+    emulated, dynamic = with_dynamic_shared(probed)
+    answers = probe(emulated, entry, files.path)
+    types = answers.types
     if is_template:
         source += f"template __global__ void {entry}({', '.join(types)});\n"
     assert kernel.parameters is not None
@@ -81,8 +78,24 @@ def read(files: Files, wanted: str | None, constants: Mapping[str, ArrayLike]) -
         names = [f"arg{position}" for position in range(len(types))]
     parameters: list[Parameter] = [parameter(entry, *pair) for pair in zip(names, types, strict=True)]
     needs = (Need("grid_barrier"),) if re.search(r"\bthis_grid\b", text) and re.search(r"\bsync\b", text) else ()
-    linkage = Linkage(symbol, entry, files=files.texts)
-    return Entry("cuda", tuple(parameters), linkage, lambda block: Code(source), needs, dynamic is not None)
+    return Entry(
+        "cuda",
+        tuple(parameters),
+        Linkage(answers.symbol, entry, files=files.texts),
+        lambda block: Code(source),
+        needs,
+        has_dynamic_shared=dynamic is not None,
+        static_shared_bytes=lambda block: answers.static_shared_bytes,
+        max_threads=answers.max_threads,
+    )
+
+
+def _source(text: str, entry: str, listing: Listing) -> str:
+    """With the headers that it needs, and the origins of its lines."""
+    text = _FROM_STD.sub("", text)
+    headers = (f"#include <{name}>\n" for name, pattern in _HEADERS.items() if re.search(pattern, f"{text} {entry}"))
+    lines = zip(listing.origins, (line.rstrip() for line in text.split("\n")), strict=True)
+    return "".join(headers) + with_markers(lines)
 
 
 def _refuse_uncovered(kept: Sequence[Declaration], listing: Listing, kernel: Declaration) -> None:
@@ -96,9 +109,6 @@ def _refuse_uncovered(kept: Sequence[Declaration], listing: Listing, kernel: Dec
                 )
         if listing.text.startswith("<<<", token.start):
             raise CompileError(f"{listing.at(token.start)}: load_kernel does not cover launches from a kernel")
-
-
-Edit = tuple[int, int, str]
 
 
 def _with_edits(text: str, edits: Sequence[Edit]) -> str:
@@ -142,15 +152,3 @@ def _literal(value: object) -> str:
     if not isinstance(value, int | float) or not np.isfinite(value):
         raise ArgumentError(f"constants must be finite numbers, not {value!r}")
     return repr(value).lower()
-
-
-def _probe(source: str, entry: str, path: Path) -> tuple[str, list[str]]:
-    """Asks the compiler for the kernel's symbol, and for its parameters' types without their aliases."""
-    question = "template <class... T> const char* __cw_types(void (*)(T...)) { return __PRETTY_FUNCTION__; }"
-    uses = f"auto* __cw_symbol = &{entry}; auto* __cw_answer = __cw_types(&{entry});"
-    answer = toolchain.assembly(f"{source}{question}\n{marker(f'the entry {entry}', 1)}\n{uses}\n", str(path))
-    symbol = re.search(r"^__cw_symbol:\s+\.\w+\s+(\S+)", answer, re.MULTILINE)
-    types = re.search(r"__cw_types.*\[with T = \{(.*)\}\]", answer)
-    if symbol is None or types is None:
-        raise InternalError(f"the compiler's output does not show the signature of `{entry}`")
-    return symbol[1], re.findall(r"(?:[^,<( ]|<.*?>|\(.*?\))(?:[^,<(]|<.*?>|\(.*?\))*", types[1])

@@ -29,6 +29,10 @@ class Token:
     stop: int = 0
 
 
+Edit = tuple[int, int, str]
+"""Where a part of the text starts and stops, and what takes its place."""
+
+
 def _tokens(text: str) -> list[Token]:
     levels: list[list[Token]] = [[]]
     for found in _TOKEN.finditer(text):
@@ -70,10 +74,10 @@ def split_list(tokens: Sequence[Token]) -> list[list[Token]]:
     return [item for item in items if item]
 
 
-def _walk(tokens: Sequence[Token]) -> Iterator[Token]:
+def walk(tokens: Sequence[Token]) -> Iterator[Token]:
     for token in tokens:
         yield token
-        yield from _walk(token.inner)
+        yield from walk(token.inner)
 
 
 class Declaration:
@@ -126,7 +130,7 @@ class Declaration:
 
     def mentions(self) -> Iterator[Token]:
         dropped = list(self.host_members())
-        return (token for token in _walk(self.tokens) if not any(m.start <= token.start < m.stop for m in dropped))
+        return (token for token in walk(self.tokens) if not any(m.start <= token.start < m.stop for m in dropped))
 
 
 def _split(tokens: Sequence[Token]) -> Iterator[Declaration]:

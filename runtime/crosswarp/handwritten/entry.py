@@ -28,3 +28,9 @@ class Entry:
     """For blocks of this size."""
     needs: tuple[Need, ...] = ()
     has_dynamic_shared: bool = False
+    static_shared_bytes: Callable[[tuple[int, ...]], int] = lambda block: 0
+    """What the kernel itself declares, for blocks of this size. OpenCL's is not read."""
+    max_threads: int | None = None
+    """From CUDA's `__launch_bounds__`."""
+    required_block: tuple[int, ...] | None = None
+    """From OpenCL's `reqd_work_group_size`."""

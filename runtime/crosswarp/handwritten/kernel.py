@@ -17,6 +17,7 @@ from crosswarp.errors import ArgumentError
 from crosswarp.handwritten import cuda, glsl, opencl, spirv
 from crosswarp.handwritten.entry import Entry
 from crosswarp.handwritten.files import Files, read_bytes
+from crosswarp.handwritten.limits import refuse_impossible
 from crosswarp.runtime.arguments import Arguments
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.driver import CompiledKernel, Driver
@@ -35,7 +36,6 @@ StrPath = str | os.PathLike[str]
 
 _SUFFIXES = (".cu", ".cuh", ".cl", ".comp", ".spv")
 _MODULES_KEPT = 32
-_DEEPEST_CUDA_BLOCK = 64
 
 
 @checked
@@ -51,6 +51,8 @@ def load_kernel(
 
     `defines` are macros. `constants` gives CUDA's `__constant__` and `__device__` variables their first values.
     """
+    if "\0" in os.fspath(path):
+        raise ArgumentError(f"cannot read {os.fspath(path)!r}: a path cannot hold a NUL")
     file, suffix = Path(path).resolve(), Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
         raise ArgumentError(f"cannot tell the language of {path}; its name must end in {', '.join(_SUFFIXES)}")
@@ -116,8 +118,7 @@ class Kernel:
         self, grid: tuple[int, ...], block: tuple[int, ...], shared: tuple[int, ...], written: frozenset[str]
     ) -> Module:
         entry = self._entry
-        if self.kind == "cuda" and block[2] > _DEEPEST_CUDA_BLOCK:
-            raise ArgumentError(f"a CUDA block has at most {_DEEPEST_CUDA_BLOCK} threads along z, not {block[2]}")
+        refuse_impossible(entry, grid, block, shared)
         params = tuple(
             Buffer(each.name, each.dtype, (ONE,)) if each.role == "array" else Var(each.name, each.dtype)
             for each in entry.parameters
@@ -130,12 +131,12 @@ class Kernel:
         linkage = replace(entry.linkage, order=list(map(grouped.index, range(len(grouped)))), shared_bytes=shared)
         limits = {
             "max_threads_per_block": math.prod(block),
-            "max_shared_memory_per_block": sum(shared),
+            "max_shared_memory_per_block": entry.static_shared_bytes(block) + sum(shared),
             "max_buffers": len(buffers),
             # CUDA's limit along x is 2**31 - 1 on every GPU.
             "max_blocks_per_axis": max(grid[self.kind == "cuda" :]),
         }
-        needs = (*entry.needs, *(Need(name, const(amount)) for name, amount in limits.items()))
+        needs = (*entry.needs, *(Need(name, const(min(amount, 2**63 - 1))) for name, amount in limits.items()))
         target, options = Target(self.kind), BuildOptions()
         compiled = CompiledKernel(tir, replace(entry.code(block), linkage=linkage), needs, target, options)
         # The stores tell assert_conforms which parameters are outputs.
