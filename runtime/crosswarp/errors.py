@@ -31,12 +31,12 @@ class InternalError(Error):
 class KernelFault(Error):
     """The checker found a fault in a running kernel."""
 
-    def __init__(self, findings: Sequence[Any]) -> None:
-        self.findings = tuple(findings)
+    def __init__(self, findings: Sequence[Any], note: str = "") -> None:
+        self.findings, self._note = tuple(findings), note
         super().__init__(self.findings)
 
     def __str__(self) -> str:
-        return "\n\n".join(str(finding) for finding in self.findings)
+        return "\n\n".join([*map(str, self.findings), *filter(None, [self._note])])
 
 
 class UnsupportedError(Error):

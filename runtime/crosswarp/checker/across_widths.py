@@ -7,7 +7,7 @@ import numpy as np
 
 from crosswarp.checker import oclgrind
 from crosswarp.checker.driver import EmulatedDriver
-from crosswarp.checker.findings import Finding
+from crosswarp.checker.findings import TRUNCATED, Finding
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of, with_portable_barriers
 from crosswarp.codegen.c_family import CudaEmitter
 from crosswarp.codegen.code import Code
@@ -33,7 +33,7 @@ _FIRST_LEGALIZATION = pipeline.PASSES.index(LEGALIZATION[0])
 
 @dataclass(frozen=True)
 class CheckResult:
-    """The verdict of `cw.check`. Its `str()` is a report."""
+    """The verdict of `cw.check`. It is true only with no findings, and its `str()` is a report."""
 
     name: str
     findings: tuple[Finding, ...]
@@ -41,12 +41,18 @@ class CheckResult:
     """The widths that the verdict holds for. Those that give the same kernels share one run."""
     sources: Mapping[tuple[str, int], str]
     """The text whose lines a finding cites, by its `kernel` and `warp_size`."""
+    truncated: bool = False
+    """Whether a launch had faults at more than 256 places. It was ended there, so `findings` lacks the rest."""
+
+    def __bool__(self) -> bool:
+        return not self.findings
 
     def __str__(self) -> str:
         count = f"{len(self.findings) or 'no'} finding{'s' * (len(self.findings) != 1)}"
         widths = f"warp width{'s' * (len(self.warp_sizes) > 1)} {', '.join(map(str, self.warp_sizes))}"
         where = "under Oclgrind" if self.warp_sizes == (1,) else f"at {widths}"
-        return "\n\n".join([f"{count} in `{self.name}` {where}", *map(str, self.findings)])
+        heading = f"{count} in `{self.name}` {where}" + f"; {TRUNCATED}" * self.truncated
+        return "\n\n".join([heading, *map(str, self.findings)])
 
     __repr__ = __str__
 
@@ -70,7 +76,7 @@ def check(module: Module, *args: object, warp_size: int | None = None) -> CheckR
     widths = _widths(module) if warp_size is None else [int(warp_size)]
     findings: dict[object, Finding] = {}
     sources: dict[tuple[str, int], str] = {}
-    seen = set()
+    seen, truncated = set(), False
     for width in widths:
         target = module.target.with_attrs(thread_warp_size=width)
         stand_in = _StandIn(lower_for_check(module._func, target, module._options), target, module._options)
@@ -81,22 +87,23 @@ def check(module: Module, *args: object, warp_size: int | None = None) -> CheckR
         for finding in stand_in.findings(args):
             places = sorted((step.action, step.text) for step in finding.steps)
             findings.setdefault((finding.kind, finding.kernel, finding.buffer, *places), finding)
+        truncated |= stand_in.truncated
     ran_at = {width if width in WARP_SIZES else HARDWARE_WARP_SIZE for width in widths}
-    return CheckResult(module.entry_name, tuple(findings.values()), tuple(sorted(ran_at)), sources)
+    return CheckResult(module.entry_name, tuple(findings.values()), tuple(sorted(ran_at)), sources, truncated)
 
 
 def _check_handwritten(module: Module, args: Sequence[object], width: int) -> CheckResult:
     (kernel,) = module.kernels
     if module.target.kind.language is language.CUDA:
         at_width = replace(kernel, target=kernel.target.with_attrs(thread_warp_size=width))
-        findings = _Watcher(Module(module._func, module._plan, [at_width], module.target, module._options)).findings(
-            args
-        )
+        watcher = _Watcher(Module(module._func, module._plan, [at_width], module.target, module._options))
+        findings, truncated = watcher.findings(args), watcher.truncated
     elif module.target.kind.language is language.OPENCL:
-        width, findings = 1, oclgrind.check(module, _Watcher(module).copies(args))
+        # Oclgrind's own word that it has stopped is a finding.
+        width, findings, truncated = 1, oclgrind.check(module, _Watcher(module).copies(args)), False
     else:
         raise ArgumentError(f"the checker reads CUDA and OpenCL files, but `{kernel.name}` is for {module.target.kind}")
-    return CheckResult(module.entry_name, findings, (width,), {(kernel.name, width): kernel.source})
+    return CheckResult(module.entry_name, findings, (width,), {(kernel.name, width): kernel.source}, truncated)
 
 
 def lower_for_check(func: PrimFunc, target: Target, options: BuildOptions) -> PrimFunc:
@@ -125,6 +132,7 @@ class _Watcher(EmulatedDriver):
     def __init__(self, module: Module) -> None:
         super().__init__()
         self._module = module
+        self.truncated = False
 
     @property
     def _watching(self) -> bool:
@@ -140,6 +148,7 @@ class _Watcher(EmulatedDriver):
         try:
             self._module._recording_for(copies).run()
         except KernelFault as fault:
+            self.truncated = fault._note == TRUNCATED
             return fault.findings
         return ()
 

@@ -8,6 +8,10 @@ Kind = Literal[
 ]
 Position = tuple[int, ...]
 
+FAULTS_KEPT = 256
+"""Of one launch, which ends at the next. Several can make one finding."""
+TRUNCATED = f"there are more findings: the checker ends a launch once it has faults at more than {FAULTS_KEPT} places"
+
 _HEADINGS = {
     "out_of_bounds": "out-of-bounds access",
     "misaligned": "misaligned access",

@@ -16,17 +16,16 @@ import numpy as np
 from crosswarp.checker import toolchain
 from crosswarp.checker.engine import Access, Argument, Buffer, Engine, Fault, Launch
 from crosswarp.checker.explain import Array, Scene, explain
-from crosswarp.checker.findings import Finding
+from crosswarp.checker.findings import FAULTS_KEPT, TRUNCATED, Finding
 from crosswarp.checker.handwritten import DYNAMIC_SHARED, MAX_SHARED_BYTES
 from crosswarp.checker.memory import Memory, join_overlapping
 from crosswarp.checker.program import WARP_SIZES, Program
-from crosswarp.errors import CompileError, UnsupportedError
+from crosswarp.errors import CompileError, KernelFault, UnsupportedError
 
 MAX_THREADS_PER_BLOCK = 1024
 MAX_RESIDENT_THREADS = 2**17
 """In a launch with a grid barrier, where every thread needs a stack at once."""
 
-_FAULTS_KEPT = 256
 _ACCESSES_TRACED = 2**20
 _STACK_BYTES = 128 * 1024 + 320  # The odd part keeps the tops of the stacks out of one another's cache sets.
 _HANDWRITTEN_STACK_BYTES = 3 * toolchain.MAX_FRAME_BYTES + 320  # Only what a thread touches takes memory.
@@ -74,10 +73,10 @@ class Call:
 
 
 def run(calls: Sequence[Call], engine: Engine) -> list[Finding]:
-    """Runs the calls in order, up to the first that has findings."""
+    """Runs the calls in order, up to the first that has findings. Too many to list raise KernelFault, which says so."""
 
     def work(launch: Callable[[Launch, str], None]) -> list[Finding]:
-        faults = (Fault * _FAULTS_KEPT)()
+        faults = (Fault * (FAULTS_KEPT + 1))()
         return next(filter(None, (_run_one(call, launch, faults) for call in calls)), [])
 
     return engine.interruptibly(work)
@@ -129,6 +128,8 @@ def _run_one(call: Call, launch: Callable[[Launch, str], None], faults: Any) -> 
         call.on_trace(trace[: wanted.trace_count], arrays)
         return []
     scene = Scene(program, binary.path, call.grid, call.block, *arrays, len(variables))
+    if wanted.fault_count > FAULTS_KEPT:
+        raise KernelFault(explain(faults[:FAULTS_KEPT], scene), TRUNCATED)
     return explain(faults[: wanted.fault_count], scene)
 
 
