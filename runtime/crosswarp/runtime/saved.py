@@ -1,30 +1,38 @@
-"""Modules as files: gzip-compressed JSON, whose checksum shows damage. Loading one runs none of its content."""
+"""Modules as files: gzip-compressed JSON. Loading one runs none of its content.
+
+Gzip's checksum shows damage, and a digest shows an edit of the JSON. A file need not have the digest.
+"""
 
 import base64
 import dataclasses
 import gzip
+import hashlib
 import json
 import os
 import tempfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from crosswarp.codegen.code import Code, Linkage
-from crosswarp.errors import ArgumentError
+from crosswarp.errors import ArgumentError, CompileError, Error, ScheduleError
+from crosswarp.runtime import spirv_val
 from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.runtime.saved_checks import check_parts
 from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.serialize import Decoder, Encoder
 from crosswarp.tir.stmt import PrimFunc
-from crosswarp.tir.verify import Malformed, verify
+from crosswarp.tir.verify import Malformed
 
 FORMAT = 1
 _CONTENT = "crosswarp module"
+_SECTIONS = {"target": str, "options": dict, "function": dict, "plan": dict, "kernels": list, "nodes": list}
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ def write(parts: Parts, path: str | os.PathLike[str]) -> None:
             "kernels": [kernel_data(kernel, encoder) for kernel in parts.kernels],
             "nodes": encoder.table,
         }
-    destination = Path(path)
+    document["sha256"] = _digest(document)
+    destination = _path(path)
     try:
         # Written beside it first, so that a failure leaves the earlier file whole.
         with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
@@ -60,6 +69,19 @@ def write(parts: Parts, path: str | os.PathLike[str]) -> None:
             draft.replace(destination)
     except OSError as error:
         raise ArgumentError(f"cannot save the module as {destination}: {error.strerror}") from None
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    with suppress(UnicodeEncodeError):
+        if b"\0" not in os.fsencode(path):
+            return Path(path)
+    raise ArgumentError(f"{os.fspath(path)!r} cannot be the path of a module: it has a NUL or a lone surrogate")
+
+
+def _digest(document: dict[str, Any]) -> str:
+    """Of the content, whatever its layout."""
+    content = {key: value for key, value in document.items() if key != "sha256"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def kernel_data(kernel: CompiledKernel, encoder: Encoder) -> dict[str, Any]:
@@ -80,8 +102,8 @@ def kernel_from(
         decode(data["tir"]),
         Code(
             data["source"],
-            None if data["binary"] is None else base64.b64decode(data["binary"]),
-            Linkage(**data["linkage"]) if data.get("linkage") else None,
+            None if data["binary"] is None else base64.b64decode(data["binary"], validate=True),
+            Linkage(**data["linkage"]) if data.get("linkage") is not None else None,
         ),
         tuple(Need(capability, decode(amount)) for capability, amount in data["needs"]),
         target,
@@ -91,7 +113,7 @@ def kernel_from(
 
 def read(path: str | os.PathLike[str]) -> Parts:
     try:
-        document = json.loads(gzip.decompress(Path(path).read_bytes()))
+        document = json.loads(gzip.decompress(_path(path).read_bytes()))
     except (EOFError, zlib.error):
         raise ArgumentError(f"{path} is truncated or damaged") from None
     except (gzip.BadGzipFile, RecursionError, ValueError):
@@ -100,21 +122,44 @@ def read(path: str | os.PathLike[str]) -> Parts:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
     if not isinstance(document, dict) or document.get("content") != _CONTENT:
         raise ArgumentError(f"{path} is not a module saved by crosswarp")
-    if document.get("format") != FORMAT:
-        raise ArgumentError(
-            f"{path} has format {document.get('format')}, and this crosswarp reads up to {FORMAT}; upgrade crosswarp"
-        )
+    version = document.get("format")
+    if type(version) is not int or version < 1:
+        raise ArgumentError(f"{path} is damaged: its format is {version!r:.60}")
+    if version > FORMAT:
+        raise ArgumentError(f"{path} has format {version}, and this crosswarp reads up to {FORMAT}; upgrade crosswarp")
     try:
         with deep_recursion():
             return _parts(document)
-    except (AttributeError, LookupError, TypeError, ValueError, Malformed) as error:
-        raise ArgumentError(f"{path} is damaged: {error!r}") from None
+    except (Malformed, CompileError, ScheduleError) as error:
+        raise ArgumentError(f"{path} is damaged: {error}") from None
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ArgumentError(f"{path} is damaged: {error!r:.300}") from None
+    except Error as error:  # Such as a target whose back end is not installed.
+        raise ArgumentError(f"cannot load {path}: {error}") from None
 
 
 def _parts(document: dict[str, Any]) -> Parts:
-    decode = Decoder(document["nodes"]).decode
+    for name, kind in _SECTIONS.items():
+        if not isinstance(document.get(name), kind):
+            raise Malformed(f"its `{name}` is missing, or of the wrong type")
+    if "sha256" in document and document["sha256"] != _digest(document):
+        raise Malformed("it was changed after it was saved")
+    decode = Decoder(document["nodes"], typed=True).decode
     target, options = Target(document["target"]), BuildOptions(**document["options"])
     kernels = tuple(kernel_from(data, decode, target, options) for data in document["kernels"])
-    plan = decode(document["plan"])
-    verify(plan)
-    return Parts(decode(document["function"]), plan, kernels, target, options)
+    func, plan = decode(document["function"]), decode(document["plan"])
+    check_parts(func, plan, kernels)
+    if "sha256" not in document and target.kind.language.name == "spirv":
+        for kernel in kernels:
+            # A shader from a file was never held to spirv-val.
+            if kernel.code.linkage is None and (complaint := spirv_val.complaint(kernel.spirv)) is not None:
+                raise Malformed(f"kernel `{kernel.name}` is not valid SPIR-V: {complaint}")
+    return Parts(func, plan, kernels, target, options)

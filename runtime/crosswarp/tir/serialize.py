@@ -4,8 +4,10 @@ Saved modules hold this, so a change to a node's name or fields needs a migratio
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from crosswarp.tir import expr, stmt
 from crosswarp.tir.buffer import Buffer
@@ -29,6 +31,34 @@ def _fields(node: Any) -> Iterator[tuple[str, Any]]:
     for field in dataclasses.fields(Buffer if isinstance(node, Buffer) else node):
         if field.init:
             yield field.name, getattr(node, field.name)
+
+
+@cache
+def _hints(node: Any) -> dict[str, Any]:
+    return get_type_hints(node, localns={"Buffer": Buffer})  # `expr` imports it only for type checkers.
+
+
+def fields_are_typed(node: Any) -> bool:
+    """Whether each field of a dataclass holds what its annotation says."""
+    hints = _hints(node.__class__)
+    return all(_is_a(value, hints[name]) for name, value in _fields(node))
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is None:
+        return type(value) is int if hint is int else isinstance(value, hint)
+    if origin in (Union, UnionType):
+        return any(isinstance(value, int) if each is int else _is_a(value, each) for each in args)
+    if origin is Literal:
+        return value in args
+    if not isinstance(value, origin) or isinstance(value, str):
+        return False
+    if origin is Mapping:
+        return all(_is_a(item, args[1]) for item in value.values())
+    if origin is tuple and ... not in args:
+        return len(value) == len(args) and all(map(_is_a, value, args))
+    return all(_is_a(item, args[0]) for item in value)
 
 
 class Encoder:
@@ -65,22 +95,27 @@ class Encoder:
 class Decoder:
     """Raises LookupError, TypeError or ValueError on data that an Encoder did not make."""
 
-    def __init__(self, table: list[Any], known: Sequence[Any] = ()) -> None:
-        """`known` has the nodes of the rows that came before the table."""
+    def __init__(self, table: list[Any], known: Sequence[Any] = (), typed: bool = False) -> None:
+        """`known` has the nodes of the rows that came before the table. `typed` holds fields to their annotations."""
         self._nodes = list(known)
         for name, given in table:
             node = _CLASSES[name]
-            self._nodes.append(node(*(self.decode(given[f.name]) for f in dataclasses.fields(node) if f.init)))
+            values = {f.name: self.decode(given[f.name]) for f in dataclasses.fields(node) if f.init}
+            # Before the node is made, since an expression is interned and would outlive a refusal.
+            for field, value in values.items() if typed else ():
+                if not _is_a(value, _hints(node)[field]):
+                    raise TypeError(f"node {len(self._nodes)}, a {name}, has the wrong type of `{field}`")
+            self._nodes.append(node(*values.values()))
 
     def decode(self, data: Any) -> Any:
         match data:
             case list():
                 return tuple(map(self.decode, data))
-            case {"node": int(row)}:
+            case {"node": row} if type(row) is int and 0 <= row < len(self._nodes):
                 return self._nodes[row]
             case {"builtin": name}:
                 return _SINGLETONS[name]
-            case {"dtype": name}:
+            case {"dtype": str(name)}:
                 return DType(name)
             case {"float": digits}:
                 return float.fromhex(digits)
@@ -89,5 +124,5 @@ class Decoder:
             case {"set": members}:
                 return frozenset(map(self.decode, members))
             case dict():
-                raise ValueError(f"unknown value {data}")
+                raise ValueError(f"unknown value or node {data!s:.80}")
         return data

@@ -57,3 +57,72 @@ def node_fields():
 def test_the_nodes_of_format_1_keep_their_names_and_fields():
     stored = json.loads(FORMAT_1.with_suffix(".json").read_text())
     assert {name: node_fields().get(name) for name in stored} == stored, "saved modules need a migration for this"
+
+
+def document_of(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def load_document(document, tmp_path):
+    (tmp_path / "mine").write_bytes(gzip.compress(json.dumps(document).encode(), 1))
+    return cw.load_module(tmp_path / "mine")
+
+
+def test_a_cut_or_a_flipped_byte_is_named(tmp_path):
+    whole = FORMAT_1.read_bytes()
+    for place in (0, 1, *range(10, len(whole), 37), len(whole) - 1):
+        for content in (whole[:place], whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :]):
+            (tmp_path / "mine").write_bytes(content)
+            with pytest.raises(cw.ArgumentError, match=r"mine is .*damaged"):
+                cw.load_module(tmp_path / "mine")
+
+
+def test_an_edit_is_told_from_a_new_layout(tmp_path):
+    doubled_sums("opencl").save(tmp_path / "module")
+    document = dict(reversed(document_of(tmp_path / "module").items()))
+    assert load_document(document, tmp_path).get_source() == doubled_sums("opencl").get_source()
+    document["kernels"][0]["source"] = document["kernels"][0]["source"].replace("2.0", "3.0")
+    with pytest.raises(cw.ArgumentError, match="mine is damaged: it was changed"):
+        load_document(document, tmp_path)
+
+
+def first_node(document, name):
+    return next(fields for kind, fields in document["nodes"] if kind == name)
+
+
+DAMAGE = {
+    "no plan": lambda d: d.pop("plan"),
+    "no format": lambda d: d.pop("format"),
+    "format in quotes": lambda d: d.update(format="1"),
+    "no function": lambda d: d.update(function={"node": 0}),
+    "a negative reference": lambda d: d.update(plan={"node": -1}),
+    "a reference past the end": lambda d: d.update(plan={"node": len(d["nodes"])}),
+    "the function as the plan": lambda d: d.update(plan=d["function"]),
+    "an unknown target": lambda d: d.update(target="vulcan"),
+    "a wrong option": lambda d: d["options"].update(allreduce=3),
+    "a kernel less": lambda d: d["kernels"].pop(),
+    "no binary": lambda d: d["kernels"][0].update(binary=None),
+    "a cut binary": lambda d: d["kernels"][0].update(binary=d["kernels"][0]["binary"][:400]),
+    "no base64": lambda d: d["kernels"][0].update(binary="!" + d["kernels"][0]["binary"]),
+    "a number as source": lambda d: d["kernels"][0].update(source=3),
+    "an unknown need": lambda d: d["kernels"][0]["needs"].append(["magic", None]),
+    "a wrong linkage": lambda d: d["kernels"][0].update(linkage={"symbol": "main", "order": [7]}),
+    "a block in quotes": lambda d: first_node(d, "Kernel").update(block=["4", 1, 1]),
+    "an empty block": lambda d: first_node(d, "Kernel").update(block=[0, 1, 1]),
+    "a constant in quotes": lambda d: first_node(d, "Const").update(value="4"),
+    "an unknown type": lambda d: first_node(d, "Buffer").update(dtype={"dtype": "float33"}),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_named_in_a_file_without_a_digest(damage, tmp_path):
+    DAMAGE[damage](document := document_of(FORMAT_1))
+    with pytest.raises(cw.ArgumentError, match="mine") as raised:
+        load_document(document, tmp_path)
+    assert "upgrade" not in str(raised.value)
+
+
+def test_a_path_with_a_nul_is_named():
+    for use in (cw.load_module, cw.load_module(FORMAT_1).save):
+        with pytest.raises(cw.ArgumentError, match="NUL"):
+            use("a\0b")
