@@ -4,6 +4,7 @@ An entry is a folder that holds the file and its checksum. It comes and goes by 
 and never see half of one. The checksum's modification time is the entry's last use.
 """
 
+import errno
 import hashlib
 import os
 import re
@@ -18,6 +19,7 @@ from pathlib import Path
 import platformdirs
 
 from crosswarp.errors import ArgumentError, Error
+from crosswarp.runtime import spare_cache
 
 DIRECTORY_VARIABLE, LIMIT_VARIABLE = "CROSSWARP_CACHE_DIR", "CROSSWARP_CACHE_MB"
 _DEFAULT_MEGABYTES = 1024
@@ -35,7 +37,23 @@ class Unwritable(Error):
 
 
 def directory() -> Path:
+    """The folder that takes new entries: the chosen one, or a temporary one if that cannot be written."""
+    try:
+        _workspace(_chosen() / _LAYOUT).cleanup()
+    except Unwritable as error:
+        return _spare(error)
+    return _chosen()
+
+
+def _chosen() -> Path:
     return Path(os.environ.get(DIRECTORY_VARIABLE) or platformdirs.user_cache_dir("crosswarp")).absolute()
+
+
+def _spare(error: Unwritable) -> Path:
+    try:
+        return spare_cache.get(f"{error}. This run keeps its kernels in a temporary folder")
+    except OSError:
+        raise error from None
 
 
 def cached_file(key: Sequence[str | bytes], suffix: str, produce: Callable[[Path], object]) -> Path:
@@ -43,12 +61,17 @@ def cached_file(key: Sequence[str | bytes], suffix: str, produce: Callable[[Path
     digest = hashlib.sha256()
     for part in (*key, suffix):
         digest.update(hashlib.sha256(part.encode(errors="surrogatepass") if isinstance(part, str) else part).digest())
-    entry = directory() / _LAYOUT / digest.hexdigest()[:40]
-    path = entry / f"{entry.name}{suffix}"
-    if not _is_whole(path):
-        limit = _limit()
+    name = digest.hexdigest()[:40]
+    place = Path(_LAYOUT, name, f"{name}{suffix}")
+    for folder in filter(None, (_chosen(), spare_cache.existing())):
+        if _is_whole(folder / place):
+            return folder / place
+    limit, path = _limit(), _chosen() / place
+    try:
         _make(path, produce)
-        _trim_if_due(entry, limit)
+    except Unwritable as error:
+        _make(path := _spare(error) / place, produce)
+    _trim_if_due(path.parent, limit)
     return path
 
 
@@ -77,37 +100,49 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
+def _unwritable(entries: Path, error: OSError) -> Unwritable:
+    return Unwritable(
+        f"cannot write the kernel cache {entries.parent}: {error.strerror}; set {DIRECTORY_VARIABLE} to a folder"
+    )
+
+
+def _workspace(entries: Path) -> tempfile.TemporaryDirectory[str]:
+    try:
+        entries.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=entries, prefix="making-")
+    except OSError as error:
+        raise _unwritable(entries, error) from None
+
+
 def _make(path: Path, produce: Callable[[Path], object]) -> None:
     entry = path.parent
-
-    def unwritable(error: OSError) -> Unwritable:
-        return Unwritable(
-            f"cannot write the kernel cache {directory()}: {error.strerror}; set {DIRECTORY_VARIABLE} to a folder"
-        )
-
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        workspace = tempfile.TemporaryDirectory(dir=entry.parent, prefix="making-")
-    except OSError as error:
-        raise unwritable(error) from None
-    with workspace as folder:
+    with _workspace(entry.parent) as folder:
         made, draft = Path(folder, path.name), Path(folder, "entry")
-        produce(made)
+        try:
+            produce(made)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _unwritable(entry.parent, error) from None
+            raise
         try:
             draft.mkdir()
             (draft / _CHECKSUM).write_bytes(_checksum(made))
             made.rename(draft / path.name)
-            if entry.exists() and not _is_whole(path):
+            if os.path.lexists(entry) and not _is_whole(path):
                 _remove(entry)
             draft.rename(entry)
         except OSError as error:
             if not _is_whole(path):  # Or else another process was quicker.
-                raise unwritable(error) from None
+                raise _unwritable(entry.parent, error) from None
 
 
 def _remove(entry: Path) -> None:
     with suppress(OSError):
-        shutil.rmtree(entry.rename(entry.with_name(f"making-{uuid.uuid4().hex}")))
+        doomed = entry.rename(entry.with_name(f"making-{uuid.uuid4().hex}"))
+        if doomed.is_symlink() or not doomed.is_dir():
+            doomed.unlink()
+        else:
+            shutil.rmtree(doomed)
 
 
 def _size(entry: Path) -> int:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -6,6 +7,7 @@ import time
 import pytest
 
 import crosswarp as cw
+from crosswarp.runtime import spare_cache
 from crosswarp.runtime.cache import DIRECTORY_VARIABLE, LIMIT_VARIABLE, cached_file
 
 
@@ -47,10 +49,32 @@ def test_two_makers_of_one_file_both_get_a_whole_one():
     assert cached_file(["a"], ".txt", overtaken).read_text() == "whole"
 
 
-def test_a_folder_that_cannot_be_made_is_named_with_the_way_out(folder):
+SPARE = """
+import os, subprocess, sys
+from crosswarp.runtime.cache import cached_file, directory
+for key in "ab":
+    assert cached_file([key], ".txt", lambda path: path.write_text(sys.argv[1])).read_text() == "parent"
+if sys.argv[1] == "parent":
+    subprocess.run([*sys.orig_argv[:3], "child"], check=True)
+    print(directory(), oct(directory().stat().st_mode & 0o777), flush=True)
+    if sys.argv[2] == "killed":
+        os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize("end", ["exits", "killed"])
+def test_a_folder_that_cannot_be_made_gives_one_warning_and_a_private_one_for_the_run(folder, tmp_path, end):
     folder.write_text("a file is in the way")
-    with pytest.raises(cw.Error, match=DIRECTORY_VARIABLE):
-        cached_file(["a"], ".txt", writing("x"))
+    environment = {**os.environ, "TMPDIR": str(tmp_path), spare_cache.VARIABLE: ""}
+    done = subprocess.run([sys.executable, "-c", SPARE, "parent", end], capture_output=True, text=True, env=environment)
+    assert done.stderr.count(f"cannot write the kernel cache {folder}") == 1
+    assert DIRECTORY_VARIABLE in done.stderr
+    spare, mode = done.stdout.split()
+    assert (os.path.dirname(spare), mode) == (str(tmp_path), "0o700")
+    deadline = time.monotonic() + 60 * (end == "killed")
+    while os.path.exists(spare) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not os.path.exists(spare)
 
 
 @pytest.mark.parametrize(
@@ -60,12 +84,15 @@ def test_a_folder_that_cannot_be_made_is_named_with_the_way_out(folder):
         lambda path: path.write_text("whale"),
         lambda path: path.unlink(),
         lambda path: path.with_name("checksum").unlink(),
+        lambda path: (shutil.rmtree(path.parent), path.parent.write_text("a file")),
+        lambda path: (shutil.rmtree(path.parent), path.parent.symlink_to("nowhere")),
     ],
-    ids=["truncated", "changed", "deleted", "no_checksum"],
+    ids=["truncated", "changed", "deleted", "no_checksum", "a_file", "a_link"],
 )
-def test_a_damaged_entry_is_made_again(damage):
+def test_a_damaged_entry_is_made_again(damage, folder):
     damage(cached_file(["a"], ".txt", writing("whole")))
-    assert cached_file(["a"], ".txt", writing("again")).read_text() == "again"
+    path = cached_file(["a"], ".txt", writing("again"))
+    assert (path.read_text(), path.is_relative_to(folder)) == ("again", True)
 
 
 def age(path, seconds):

@@ -81,6 +81,7 @@ def test_verifying_each_pass_runs_each_pass(lowered):
     assert len(lowered) == 2
 
 
+@pytest.mark.filterwarnings("ignore:cannot write the kernel cache")
 def test_building_needs_no_cache_that_can_be_written(tmp_path):
     (tmp_path / "cache").write_text("a file is in the way")
     assert "__kernel" in build().get_source()
