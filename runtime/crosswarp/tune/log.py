@@ -3,10 +3,10 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +16,11 @@ import platformdirs
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.device import find_driver
 from crosswarp.target.target import Target
+from crosswarp.tune import log_text
+from crosswarp.tune.space import Logged
 
 FORMAT = 1
 PATH_VARIABLE = "CROSSWARP_TUNING_LOG"
-_START = b'{"format": '
 
 _chosen: ContextVar[Path | None] = ContextVar("tuning_log", default=None)
 
@@ -66,6 +67,8 @@ class Log:
         """By default, the log that `ops` reads."""
         usual = os.environ.get(PATH_VARIABLE) or platformdirs.user_data_path("crosswarp") / "tuning.jsonl"
         self.path = Path(path or _chosen.get() or usual)
+        if "\0" in str(self.path):
+            raise ArgumentError(f"the tuning log {str(self.path)!r} has a NUL in its path")
 
     def records(self, key: Key) -> list[Record]:
         """Those for a task's `key`, the oldest first."""
@@ -89,13 +92,17 @@ class Log:
             raise ArgumentError(f"cannot read the tuning log {self.path}: {error.strerror}") from None
 
     def append(self, record: Record) -> None:
-        line = json.dumps({"format": FORMAT, **asdict(record)}).encode() + b"\n"
+        text = json.dumps({"format": FORMAT, **asdict(record)}) + "\n"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b", buffering=0) as file:
-                if file.seek(0, os.SEEK_END):
-                    file.seek(-1, os.SEEK_END)
-                    line = line if file.read(1) == b"\n" else b"\n" + line
+                file.seek(0)
+                encoding = log_text.encoding_of(file.read(4))
+                line, newline = text.encode(encoding), "\n".encode(encoding)
+                if size := file.seek(0, os.SEEK_END):
+                    file.seek(max(size - len(newline), 0))
+                    # The zeros complete a character that was torn.
+                    line = line if file.read() == newline else bytes(-size % len(newline)) + newline + line
                 file.write(line)  # In one call, so that the lines of two tuners do not mix.
         except OSError as error:
             raise ArgumentError(f"cannot write the tuning log {self.path}: {error.strerror}") from None
@@ -114,32 +121,68 @@ def using(path: str | os.PathLike[str]) -> Iterator[Log]:
 @lru_cache(4)
 def _read(path: Path, state: object) -> dict[Key, list[Record]]:
     content, data = dict[Key, list[Record]](), path.read_bytes()
-    first = data.lstrip().partition(b"\n")[0]
-    if not (first.startswith(_START) or _START.startswith(first)):
-        raise ArgumentError(f"{path} is not a tuning log; name another file")
-    for record in filter(None, (_parse(line, path) for line in data.splitlines())):
-        content.setdefault(record.key, []).append(record)
+    is_log = False
+    try:
+        for line, value in log_text.values(data):
+            if not (isinstance(value, dict) and "format" in value and value.keys() & {"operator", "config"}):
+                _refuse_later_format(value, path)
+                raise log_text.Unreadable(line, f"{json.dumps(value):.60} is not a record")
+            is_log = True
+            _refuse_later_format(value, path)
+            try:
+                record = _record(value, f"the tuning log {path}, line {line}")
+            except ValueError as error:
+                raise log_text.Unreadable(line, str(error)) from None
+            content.setdefault(record.key, []).append(record)
+    except log_text.Unreadable as error:
+        line, cause = error.args
+        if is_log:
+            raise ArgumentError(f"the tuning log {path}, line {line}: {cause}; correct or delete that record") from None
+        raise ArgumentError(f"{path} is not a tuning log, or is damaged at line {line}: {cause}") from None
     return content
 
 
-def _parse(line: bytes, path: Path) -> Record | None:
-    """None for a line that a kill has torn."""
-    try:
-        data = json.loads(line)
-        if data["format"] > FORMAT:
-            raise ArgumentError(
-                f"the tuning log {path} has format {data['format']}, and this crosswarp reads up to {FORMAT}; "
-                f"upgrade crosswarp, or set {PATH_VARIABLE} to another file"
-            )
-        data["config"] = {name: _with_tuples(value) for name, value in data["config"].items()}
-        record = Record(**{field.name: data[field.name] for field in fields(Record)})
-        hash((record.key, *record.config.values()))
-        return record if record.cost > 0 else None
-    except ArgumentError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return None
+def _refuse_later_format(data: Any, path: Path) -> None:
+    if isinstance(data, dict) and _number(data.get("format")) > FORMAT:
+        raise ArgumentError(
+            f"the tuning log {path} has format {data['format']}, and this crosswarp reads up to {FORMAT}; "
+            f"upgrade crosswarp, or set {PATH_VARIABLE} to another file"
+        )
+
+
+def _record(data: dict[str, Any], origin: str) -> Record:
+    """Raises ValueError to say what is wrong with it."""
+
+    def field(name: str, wanted: str, is_right: Callable[[Any], bool], default: object = ...) -> Any:
+        if (value := data.get(name, default)) is ...:
+            raise ValueError(f"it has no `{name}`")
+        if not is_right(value):
+            raise ValueError(f"`{name}` must be {wanted}, not {json.dumps(value):.60}")
+        return value
+
+    field("format", str(FORMAT), lambda value: _number(value) == FORMAT)
+    operator, workload, device, outcome = (
+        field(name, "a string", lambda value: isinstance(value, str)) for name in (*Key._fields, "outcome")
+    )
+    config = field("config", "an object", lambda value: isinstance(value, dict))
+    choices = Logged({name: _with_tuples(value) for name, value in config.items()})
+    choices.origin = origin
+    # Some formatters drop what is null or empty.
+    absent = ... if outcome == "timed" else None
+    seconds = field("seconds", "a positive number", lambda value: value is None or _number(value) > 0, absent)
+    reason = field("reason", "a string", lambda value: isinstance(value, str | None), "")
+    return Record(operator, workload, device, choices, outcome, seconds and _number(seconds), reason or "")
+
+
+def _number(value: object) -> float:
+    """With or without quotes. NaN for anything else."""
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        with suppress(OverflowError, ValueError):
+            return float(value)
+    return math.nan
 
 
 def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError(f"a choice cannot be an object, as {json.dumps(value):.60} is")
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -72,6 +72,7 @@ def dense(rows, target):
     return y, str(cw.lower(ops.schedule([y], target), [x, w, y]))
 
 
+@pytest.mark.filterwarnings("ignore:the tuning log")
 def test_ops_follows_the_log_for_that_shape_and_device_alone(log):
     target = cw.device("cpu").target
     (task,) = ops.extract_tasks(dense(4, target)[0])
