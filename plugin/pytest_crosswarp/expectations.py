@@ -16,6 +16,10 @@ from crosswarp.target.kind import find_kind
 FORMAT = 1
 _TABLE = "expect"
 _KEYS = ("test", "kind", "device", "driver", "message", "reason")
+_STRING_OR_COMMENT = re.compile(r"(?s)(\"\"\"|''').*?\1|\"(?:[^\"\\\n]|\\.)*\"|'[^'\n]*'|#[^\n]*")
+_VARYING = re.compile(r"\b(?:0x[0-9a-f]+|\d[\d.]*(?:e[+-]?\d+)?)\b")
+"""Counts, addresses and times differ from run to run."""
+_GIST_LENGTH = 120
 _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -34,7 +38,8 @@ class Expectation:
 
     def names_test(self, ids: Iterable[str]) -> bool:
         pattern = rf"(^|/|::){_regex(self.test)}($|\[|::|/)"
-        return any(re.search(pattern, each, 0 if self.exact_case else re.IGNORECASE) for each in ids)
+        flags = re.DOTALL | (0 if self.exact_case else re.IGNORECASE)
+        return any(re.search(pattern, _encodable(each), flags) for each in ids)
 
     def names_device(self, device: DeviceInfo) -> bool:
         return (
@@ -50,15 +55,22 @@ class Expectation:
         return exact if exact.names_test(ids) else self
 
 
+def _encodable(text: str) -> str:
+    """An undecodable byte reaches us as a lone surrogate, which no file can hold, so it is spelled as in a report."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _regex(pattern: str) -> str:
-    return ".*".join(re.escape(part.replace("\\*", "*")) for part in re.split(r"(?<!\\)\*", pattern))
+    parts = [re.escape(part.replace("\\*", "*")) for part in re.split(r"(?<!\\)\*", _encodable(pattern))]
+    # A part between two stars takes its first place for good. Trying the others too takes exponential time.
+    return parts[0] + "".join(f"(?>.*?{part})" for part in parts[1:-1]) + f".*{parts[-1]}" * (len(parts) > 1)
 
 
 def _occurs(pattern: str, text: str) -> bool:
     """A number is matched whole, so `22.3` is in `22.3.6` and not in `22.30`."""
-    pattern = " ".join(pattern.split())
-    before, after = r"(?<!\d)" * pattern[:1].isdigit(), r"(?!\d)" * pattern[-1:].isdigit()
-    return bool(re.search(before + _regex(pattern) + after, " ".join(text.split()), re.IGNORECASE))
+    pattern, text = " ".join(pattern.split()), " ".join(_encodable(text).split())
+    before, after = r"(?<!\d)" * pattern[:1].isdecimal(), r"(?!\d)" * pattern[-1:].isdecimal()
+    return bool(re.search(before + _regex(pattern) + after, text, re.IGNORECASE))
 
 
 def read(path: Path) -> list[Expectation]:
@@ -106,7 +118,7 @@ class _Lines:
     """tomllib keeps no positions, so names are found again in the text."""
 
     def __init__(self, text: str) -> None:
-        blanked = re.sub(r"(?s)(\"\"\"|''').*?\1", lambda found: "\n" * found[0].count("\n"), text)
+        blanked = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n") or found[0], text)
         self._lines = list(enumerate(blanked.split("\n"), 1))
 
     def headers(self, name: str) -> list[int]:
@@ -135,18 +147,26 @@ def _mistake(path: Path, line: int, message: str) -> ArgumentError:
     return ArgumentError(f"{path}, line {line}: {message}")
 
 
-def for_failure(result: Result, device: DeviceInfo) -> Expectation:
-    def literal(text: str) -> str:
-        return text.replace("*", "\\*")
+def _pattern(parts: Iterable[str]) -> str:
+    """Stands for these texts with anything between them."""
+    *firsts, last = (_encodable(part).replace("*", "\\*") for part in parts)
+    # A backslash would make the star after it a plain one.
+    return "*".join([*(part.rstrip("\\") for part in firsts), last])
 
-    # Counts, addresses and times differ from run to run.
-    gist = re.sub(r"\b(0x[0-9a-f]+|\d[\d.]*(e[+-]?\d+)?)\b", "*", literal((result.reason or "")[:120]))
+
+def for_failure(result: Result, device: DeviceInfo) -> Expectation:
+    """As `read` will give it back, which strips each value."""
+    reason = result.reason or ""
+    gist = _VARYING.split(reason[:_GIST_LENGTH])
+    if len(reason) > _GIST_LENGTH and gist[-1][-1:].isdecimal():  # The digits may go on.
+        gist.append("")
+    test = result.nodeid if "+" in result.nodeid or "+" in device.id else result.case
     return Expectation(
-        test=literal(result.nodeid if "+" in result.nodeid or "+" in device.id else result.case),
+        test=_pattern(re.split(r"\A\s+|\s+\Z", test)),
         kind=device.kind,
-        device=literal(device.name),
-        driver=literal(device.driver),
-        message=gist,
+        device=_pattern([device.name]).strip(),
+        driver=_pattern([device.driver]).strip(),
+        message=_pattern(gist).strip(),
         reason="not yet explained",
     )
 
@@ -159,11 +179,15 @@ def append(path: Path, entries: Iterable[Expectation]) -> int:
     text = "" if old else f"format = {FORMAT}\n"
     for entry in new:
         text += f"\n[[{_TABLE}]]\n" + "".join(f"{key} = {_quoted(getattr(entry, key))}\n" for key in _KEYS)
+    try:
+        tomllib.loads(old + text)
+    except tomllib.TOMLDecodeError:
+        raise ArgumentError(f"cannot add to the list in {path}; start each of its entries with [[{_TABLE}]]") from None
     if old and "\r\n".encode(encoding) in path.read_bytes():
         text = text.replace("\n", "\r\n")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        file.write(text.encode(encoding, "replace"))
+        file.write(text.encode(encoding))
     return len(new)
 
 

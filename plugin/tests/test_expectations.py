@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
 from crosswarp import ArgumentError
 from crosswarp.report import DeviceInfo
-from pytest_crosswarp.expectations import Expectation, read
+from crosswarp.report.model import Result
+from pytest_crosswarp.expectations import Expectation, append, for_failure, read
 
 ENTRY = '[[expect]]\ntest = "test_a"\nkind = "vulkan"\nreason = "größe"\n'
 
@@ -58,3 +61,42 @@ def test_expectations_are_strict_and_can_be_written_from_a_run(project):
     run.assert_outcomes(passed=4, xfailed=1, failed=5)
     run.stdout.fnmatch_lines(["*line 19 matched no test: test_gone", "*matched no device of this run: 25"])
     project.run("--expectations=new.toml", "-k", "not known").assert_outcomes(passed=4, xfailed=4, deselected=2)
+
+
+AWKWARD = ["\\", "*", "1", "0x1f", "2.5e3", " ", "\t", "\n", "'''", '"', "\udcff", "²", "İ", "\x7f", "[", "a" * 118]
+texts = st.lists(st.sampled_from(AWKWARD) | st.characters(exclude_categories=()), max_size=8).map("".join)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150, suppress_health_check=list(HealthCheck))
+@given(texts.filter(bool), texts, texts, texts)
+@example("test_a", "OSError: cannot open \udcff.bin", "", "")
+@example("test_a", r"no file C:\runs\12\out", "", "")
+@example("test_a", "a" * 119 + "12", "", "")
+def test_a_written_entry_matches_its_own_failure(tmp_path, test, message, name, driver):
+    device, path = DeviceInfo("vulkan:0", "vulkan", name=name, driver=driver), tmp_path / "known.toml"
+    reason = message.strip().partition("\n")[0][:500]
+    failure = Result(f"{test}[vulkan:0]", "suite", device.id, "failed", case=test, reason=reason)
+    path.unlink(missing_ok=True)
+    assert [append(path, [for_failure(failure, device)]) for _ in range(2)] == [1, 0]
+    [entry] = read(path)
+    assert entry.names_test([failure.nodeid, failure.case])
+    assert entry.names_device(device)
+    assert entry.names_failure(message)
+
+
+def test_a_message_of_many_numbers_tells_another_failure_apart():
+    entry = Expectation("test_a", "", message="got " + "* " * 50 + "end")
+    assert entry.names_failure("got " + "1 " * 90 + "end")
+    assert not entry.names_failure("got " + "1 " * 90 + "and")
+
+
+def test_quotes_in_messages_do_not_hide_entries(tmp_path):
+    (tmp_path / "known.toml").write_text((ENTRY + "message = \"'''\"\n") * 2, "utf-8")
+    assert [entry.line for entry in read(tmp_path / "known.toml")] == [1, 6]
+
+
+def test_a_file_that_cannot_take_more_entries_is_left_whole(tmp_path):
+    (path := tmp_path / "known.toml").write_text('expect = [{test = "a", reason = "b"}]')
+    with pytest.raises(ArgumentError, match="cannot add"):
+        append(path, [Expectation("c", "d")])
+    assert len(read(path)) == 1
