@@ -6,6 +6,8 @@ without `denormals`, an operand or a result that is denormal may count as zero b
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from crosswarp.errors import ArgumentError
 from crosswarp.target.kind import kinds
 from crosswarp.tir.dtype import DType
@@ -72,7 +74,19 @@ LIMITS: Mapping[str, Limits] = {
     "spirv": _column(3, from_rounded=False),
 }
 
+SPIRV_BUILT_INS = frozenset({"div", "sqrt", "rsqrt"})
+"""Their limits are the driver's in any rounding mode. The rest of that column is for rounding to nearest."""
+
 _ROUNDED_ONCE = frozenset({"add", "sub", "mul", "floormod", "fma"})
+
+
+def promised_divisors(dtype: object) -> tuple[float, float]:
+    """The least and the greatest magnitude for which Vulkan promises a quotient: those with a normal reciprocal.
+
+    It states them for float16 and float32. float64 is given its own range, as it is given its own ULP.
+    """
+    least = float(np.finfo(DType(dtype).numpy).tiny)
+    return least, 1 / least
 
 
 def ulp_limit(language: str, operation: str, dtype: object) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crosswarp.testing.interval import Array, Interval, choose, hull, wider
+from crosswarp.testing.interval import Array, Interval, choose, has_wider, hull, outward_sum, require_wider, wider
 from crosswarp.testing.rounding import Float, Rounding, ulp
 from crosswarp.tir import evaluate
 from crosswarp.tir.expr import Binary, Call, Cast, Choice, Compare, Const, Expr, Reinterpret
@@ -17,6 +17,7 @@ from crosswarp.tir.operations import BINARY, FUNCTIONS
 # Between its ends, an operand of these has one more place where the result can be largest, smallest or undefined.
 _TURNING_AT_ZERO = frozenset({"abs", "cosh", "hypot", "pow", "asin", "acos", "atanh"})
 _NEVER_ROUNDED = frozenset({"neg", "abs", "floor", "ceil", "trunc", "round", "copysign", "min", "max"})
+_EXPONENTIAL = frozenset({"exp", "exp2", "expm1", "sinh", "cosh", "pow", "sigmoid"})
 _MONOTONE_ON_INTEGERS = frozenset({"add", "sub", "mul", "neg", "min", "max"})
 
 
@@ -71,8 +72,13 @@ def _on_integers(name: str, function: Callable[..., Any], args: Sequence[Interva
     uncertain = _any([arg.uncertain for arg in args])
     if name not in _MONOTONE_ON_INTEGERS:
         return result.or_anything(uncertain)
-    unwrapped = _corners(function, [[end.astype(np.longdouble) for end in arg.ends] for arg in args])
-    return result.or_anything(uncertain & ((unwrapped.low != result.low) | (unwrapped.high != result.high)))
+    # Wrapping moves a result by the type's whole range, which float64 cannot miss.
+    half_range = 2.0 ** (8 * result.low.dtype.itemsize - 1)
+    wraps = [
+        abs(function(*(end.astype(np.float64) for end in corner)) - function(*corner)) > half_range
+        for corner in itertools.product(*(arg.ends for arg in args))
+    ]
+    return result.or_anything(uncertain & _any(wraps))
 
 
 def _compare(op: str, a: Interval, b: Interval) -> Interval:
@@ -95,41 +101,92 @@ def _cast(value: Interval, dtype: Float, rounding: Rounding) -> Interval:
     if dtype.kind == "b":
         return _compare("!=", value, Interval.point(np.zeros((), source)))
     if dtype.kind == "f":
-        wide = np.longdouble if source.kind != "f" and source.itemsize == 8 else np.result_type(source, wider(dtype))
-        return rounding.nearest(value.map(lambda end: end.astype(wide)), dtype)
+        if source.kind != "f" and source.itemsize == 8:
+            return rounding.nearest(_as_floats(value), dtype)
+        return rounding.nearest(value.map(lambda end: end.astype(np.result_type(source, wider(dtype)))), dtype)
     result = value.map(lambda end: end.astype(dtype))
     if result.is_point and source.kind != "f":
         return result
-    whole, info = value.map(lambda end: np.trunc(end.astype(np.longdouble))), np.iinfo(dtype)
-    fits = (whole.low >= info.min) & (whole.high <= info.max)
+    whole, info = value.map(np.trunc) if source.kind == "f" else value, np.iinfo(dtype)
+    # These two are powers of two, which every float holds.
+    fits = (whole.low >= info.min) & (whole.high < info.max + 1) if source.kind != "b" else np.asarray(True)
     return result.or_anything(~fits if source.kind == "f" else ~fits & value.uncertain).collapsed()
+
+
+def _as_floats(value: Interval) -> Interval:
+    """64-bit integers go by halves, since `longdouble` may be too short for them."""
+    upper = value.map(lambda end: (end >> 32 << 32).astype(np.longdouble))
+    lower = value.map(lambda end: (end & 0xFFFFFFFF).astype(np.longdouble))
+    return outward_sum(upper, lower).collapsed()
 
 
 def on_floats(name: str, args: Sequence[Interval], dtype: Float, rounding: Rounding) -> Interval:
     if name == "fma":
         return on_floats("add", [on_floats("mul", args[:2], dtype, rounding), args[2]], dtype, rounding)
     exact = _exact(name, args)
+    if not has_wider(dtype) and rounding.rounds_either_way(dtype) and _leaves_the_range(name, exact, args):
+        require_wider(dtype, "a result that overflows or underflows")
     if name in _NEVER_ROUNDED:
         result = exact
     elif name in ("add", "sub", "mul", "floormod", "truncmod"):
         if name == "mul" and dtype.itemsize == 8:
             exact = _with_lost_bits(exact, args)
+        if rounding.rounds_either_way(dtype) or not has_wider(dtype):
+            exact = _with_lost_term(name, exact, args)
         result = rounding.nearest(exact, dtype)
+        if name in ("add", "sub") and rounding.rounds_either_way(dtype):
+            # Rounded down, x - x is -0.0.
+            result = result.replaced(exact.holds(0) & (args[0].magnitude > 0), result.or_either_zero())
     elif name == "floordiv":
         error = (rounding.limit("div", dtype) + 2) * ulp(exact.magnitude, dtype)
         result = rounding.overflowing(exact.widened(np.where(error < 0.5, 0, error + 1)), dtype)
     else:
         # NumPy has no erf in a type that is wider than float64, so there both the ends and the reference are inexact.
         limit = rounding.limit(name, dtype) + (2 if name == "erf" and dtype.itemsize == 8 else 0)
+        if name in _EXPONENTIAL and rounding.rounds_either_way(dtype):
+            exact = _short_of_the_ends(exact, dtype)
         result = rounding.within(exact, limit, dtype)
-    return result.or_anything(_any([arg.unbounded for arg in args]))
+    return result.or_anything(_any([rounding.unpromised(name, args, dtype), *(arg.unbounded for arg in args)]))
+
+
+def _with_lost_term(name: str, rounded: Interval, args: Sequence[Interval]) -> Interval:
+    """A term too small to show in the ends still decides whether a sum is exact, and to which side it may round."""
+    a, b = args
+    if name == "floormod":
+        sums = [_remainder_and_divisor(x, y) for x in a.ends for y in b.ends]
+    elif name in ("add", "sub"):
+        sums = [outward_sum(a, b if name == "add" else Interval(-b.high, -b.low))]
+    else:
+        return rounded
+    lost = _any([(each.low < rounded.low) | (each.high > rounded.high) for each in sums])
+    return rounded.replaced(lost, hull(*rounded.ends, *(end for each in sums for end in each.ends)))
+
+
+def _remainder_and_divisor(a: Array, b: Array) -> Interval:
+    rest = np.fmod(a, b)
+    return outward_sum(Interval.point(rest), Interval.point(np.where((rest != 0) & ((rest < 0) != (b < 0)), b, 0)))
+
+
+def _leaves_the_range(name: str, result: Interval, args: Sequence[Interval]) -> bool:
+    """Whether ordinary operands may have given a result that overflowed or underflowed."""
+    ordinary = ~_any([~np.isfinite(arg.magnitude) | (arg.magnitude == 0) for arg in args])
+    underflows = (result.magnitude < np.finfo(result.low.dtype).tiny) & (name in ("mul", "div"))
+    return bool((ordinary & (np.isinf(result.magnitude) | underflows)).any())
+
+
+def _short_of_the_ends(exact: Interval, dtype: Float) -> Interval:
+    """An exponential that is infinite or zero even in the wider type may round to the float next to that."""
+    info, vanishes = np.finfo(dtype), exact.magnitude == 0
+    least = np.where(vanishes, np.copysign(info.smallest_subnormal, exact.low), exact.low)
+    return hull(*exact.ends, np.clip(least, -info.max, info.max))
 
 
 def _with_lost_bits(product: Interval, factors: Sequence[Interval]) -> Interval:
     """A fused multiply-add keeps more of a product of float64 than any type here can."""
     short = [end == end.astype(np.float32) for factor in factors for end in factor.ends]
+    scales = [~factor.uncertain & np.isin(abs(np.frexp(factor.low)[0]), (0, 0.5)) for factor in factors]
     error = np.finfo(product.low.dtype).eps * product.magnitude
-    return product.widened(np.where(reduce(np.logical_and, short) | ~np.isfinite(error), 0, error))
+    return product.widened(np.where(reduce(np.logical_and, short) | _any(scales) | ~np.isfinite(error), 0, error))
 
 
 def _exact(name: str, args: Sequence[Interval]) -> Interval:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.errors import UnsupportedError
+
 Array = np.ndarray[Any, Any]
 
 
@@ -17,6 +19,18 @@ def wider(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind != "f":
         return dtype
     return np.dtype(np.float64 if dtype.itemsize < 8 else np.longdouble)
+
+
+def has_wider(dtype: np.dtype[Any]) -> bool:
+    """Not for float64 on Windows and on Apple's processors, where `longdouble` is float64 too."""
+    return wider(dtype).itemsize > dtype.itemsize
+
+
+def require_wider(dtype: np.dtype[Any], what: str) -> None:
+    if not has_wider(dtype):
+        raise UnsupportedError(
+            "longdouble", f"no bound on {what} in {dtype} can be derived here, since NumPy has no wider float"
+        )
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,10 @@ class Interval:
     @property
     def magnitude(self) -> Array:
         return np.asarray(reduce(np.maximum, map(np.abs, self.ends)))
+
+    @property
+    def least_magnitude(self) -> Array:
+        return np.where(self.holds(0), 0, np.minimum(abs(self.low), abs(self.high)))
 
     @property
     def uncertain(self) -> Array:
@@ -121,6 +139,18 @@ def hull(*values: Array) -> Interval:
     if not some_nan.any():
         return Interval(low, high)
     return Interval(low, high).or_anything(some_nan & ~reduce(np.logical_and, map(np.isnan, values)))
+
+
+def outward_sum(a: Interval, b: Interval) -> Interval:
+    """Holds the exact sums, even where the type of the ends cannot, as for 1 + 1e-30."""
+
+    def rounded(x: Array, y: Array, way: float) -> Array:
+        total = x + y
+        part = total - x
+        lost = (x - (total - part)) + (y - part)  # Knuth's two-sum.
+        return np.where(np.sign(lost) == np.sign(way), np.nextafter(total, way), total)
+
+    return Interval(rounded(a.low, b.low, -np.inf), rounded(a.high, b.high, np.inf))
 
 
 def choose(condition: Interval, then: Interval, otherwise: Interval) -> Interval:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crosswarp.testing.interval import Array, Interval, hull, wider
+from crosswarp.testing.interval import Array, Interval, hull, require_wider, wider
 from crosswarp.testing.rounding import Float, Rounding, gamma
 
 _FLOAT64 = np.dtype(np.float64)
@@ -35,7 +35,9 @@ def total(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
     sums = terms.map(lambda end: end.sum(-1))
     sizes = terms.magnitude
     magnitude, count = sizes.sum(-1, where=np.isfinite(sizes)), np.count_nonzero(sizes, axis=-1)
-    relative = gamma(count - 1, dtype) + gamma(count - 1, wider(dtype))
+    if np.isinf(magnitude).any():
+        require_wider(dtype, "a sum that may overflow")
+    relative = rounding.gamma(count - 1, dtype) + gamma(count - 1, wider(dtype))
     error = relative * magnitude
     if 8 * dtype.itemsize in rounding.flushing:
         error = error + count * rounding.underflow(dtype)
@@ -49,6 +51,14 @@ def total(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
         rises = np.maximum(terms.high, 0).sum(-1) + error > largest
         falls = np.minimum(terms.low, 0).sum(-1) - error < -largest
         result = rounding.overflowing(result, dtype)
+        if rounding.rounds_either_way(dtype):
+            # A partial sum may stop at the largest float, and the terms of the other sign are taken from that.
+            floor = largest + np.minimum(terms.low, 0).sum(-1) - error
+            ceiling = np.maximum(terms.high, 0).sum(-1) + error - largest
+            result = Interval(
+                np.where(rises & (sums.low < np.inf), np.minimum(result.low, floor), result.low),
+                np.where(falls & (sums.high > -np.inf), np.maximum(result.high, ceiling), result.high),
+            )
         result = Interval(
             np.where(falls & ~np.isnan(result.low), -np.inf, result.low),
             np.where(rises & ~np.isnan(result.high), np.inf, result.high),
@@ -80,7 +90,7 @@ def contraction(
     magnitudes = [abs(middle) + radius for middle, radius in zip(middles, radii, strict=True)]
     magnitude = _einsum(magnitudes, kept)
     roundings = count + len(factors) - 2
-    error = (gamma(roundings, dtype) + gamma(roundings + 2, _FLOAT64)) * magnitude
+    error = (rounding.gamma(roundings, dtype) + gamma(roundings + 2, _FLOAT64)) * magnitude
     error = error + 2 * count * len(factors) * rounding.underflow(dtype) * (largest_part if len(factors) > 2 else 1)
     inexact = [position for position, radius in enumerate(radii) if radius.any()]
     for position in inexact:
@@ -112,12 +122,14 @@ def product(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
     info, count = np.finfo(dtype), terms.low.shape[-1]
     most = terms.magnitude
     unsigned = np.broadcast_to(terms.uncertain & terms.holds(0), most.shape)
-    least = np.where(unsigned, 0, np.minimum(abs(terms.low), abs(terms.high)))
+    least = terms.least_magnitude
     plain = np.isfinite(most) & (most > 0)
-    relative = gamma(count - 1, dtype) + gamma(count, wider(dtype))
+    relative = rounding.gamma(count - 1, dtype) + gamma(count, wider(dtype))
     # In the worst orders, all the large factors come first, or all the small ones.
     peak = np.maximum(most, 1).prod(-1, where=plain) * (1 + np.minimum(relative, np.expm1(count * float(info.eps))))
     trough = np.minimum(least, 1).prod(-1, where=plain) * (1 - np.minimum(relative, 0.5))
+    if np.isinf(peak).any():
+        require_wider(dtype, "a product that may overflow")
     odd_parts = np.where(plain, most / _quantum(most[..., None], -1), 1).prod(-1)
     exact = (odd_parts < 2.0 ** (info.nmant + 1)) & (least == most).all(-1)
     relative, lost = (
@@ -127,6 +139,10 @@ def product(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
     low, high = least.prod(-1), most.prod(-1)
     ordinary = np.isfinite(high) & (high > 0)
     low = np.where(ordinary, np.maximum(low * (1 - relative) - lost, 0), low)
+    if rounding.rounds_either_way(dtype):
+        # A partial product may stop at the largest float, and the small factors then take from that.
+        stopped = np.maximum(info.max * trough * (1 - relative), 0)
+        low = np.where((peak > info.max) & np.isfinite(least).all(-1), np.minimum(low, stopped), low)
     high = np.where(
         peak > info.max, np.inf, np.where(ordinary | ((high == 0) & plain.all(-1)), high * (1 + relative) + lost, high)
     )

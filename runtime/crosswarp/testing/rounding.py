@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from crosswarp.codegen.spirv.float_controls import widths_without
+from crosswarp.codegen.spirv.grammar import ExecutionMode
 from crosswarp.errors import ArgumentError
-from crosswarp.target.accuracy import ulp_limit
+from crosswarp.runtime.device import Device
+from crosswarp.runtime.module import Module
+from crosswarp.target.accuracy import SPIRV_BUILT_INS, promised_divisors, ulp_limit
+from crosswarp.target.language import OPENCL, SPIRV
 from crosswarp.target.target import Target
-from crosswarp.testing.interval import Array, Interval, wider
+from crosswarp.testing.interval import Array, Interval, has_wider, require_wider, wider
+from crosswarp.tir.operations import FUNCTIONS
 
 Float = np.dtype[Any]
 _WIDTHS = frozenset({16, 32, 64})
+_DIVISIONS = frozenset({"div", "floordiv", "floormod", "truncmod"})
 
 
 def ulp(values: Array, dtype: Float) -> Array:
@@ -25,9 +33,16 @@ def ulp(values: Array, dtype: Float) -> Array:
 
 
 def gamma(count: Any, dtype: Float) -> Array:
-    """The relative error that this many roundings can add up to."""
+    """The relative error that this many roundings to nearest can add up to."""
     total = np.maximum(count, 0) * float(np.finfo(dtype).eps) / 2
     return np.where(total < 1, total / (1 - total), np.inf)
+
+
+def _towards(values: Array, way: float, dtype: Float) -> Array:
+    """Rounded up or down. A value that the type holds stays as it is."""
+    rounded = values.astype(dtype)
+    wrong_side = rounded < values if way > 0 else rounded > values
+    return np.where(wrong_side, np.nextafter(rounded, dtype.type(way)), rounded)
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,12 @@ class Rounding:
     fast_math: bool = False
     repeats: int = 1
     """How many roundings each operation stands for."""
+    either_way: frozenset[int] = frozenset()
+    """The widths of the types in which an inexact result may become either neighbour, and not only the nearest."""
+    any_divisor: bool = False
+    """Whether a quotient is held to its limit even for the divisors that Vulkan promises nothing for."""
+    unexpanded: bool = False
+    """Whether it is a user's own shader, whose float16 quotients and remainders come from the device's division."""
 
     @staticmethod
     def of(target: Target, fast_math: bool = False) -> Rounding:
@@ -50,9 +71,60 @@ class Rounding:
             return frozenset(bits for bits in _WIDTHS if offered is not None and str(bits) not in str(offered))
 
         flushing = lacking("denormal_widths") | (set() if target.capabilities.denormals else {32})
-        if fast_math:
-            return Rounding(target.kind.language.name, _WIDTHS, _WIDTHS, fast_math=True)
-        return Rounding(target.kind.language.name, flushing, lacking("signed_zero_inf_nan_widths"))
+        language, either_way = target.kind.language, lacking("round_to_even_widths")
+        if fast_math:  # A shader then asks for no float controls.
+            either_way = _WIDTHS if language is SPIRV else either_way
+            return Rounding(language.name, _WIDTHS, _WIDTHS, fast_math=True, either_way=either_way)
+        return Rounding(language.name, flushing, lacking("signed_zero_inf_nan_widths"), either_way=either_way)
+
+    @staticmethod
+    def usual(module: Module, dev: Device) -> Rounding:
+        """Stricter than `allowed`: results round to nearest, any divisor will do, and OpenCL's float16 is IEEE 754's.
+
+        An output that keeps to this is right, even on data for which the looser bound would prove nothing.
+        """
+        rounding = Rounding.of(dev.target, module._options.fast_math)
+        if dev.target.kind.language is OPENCL and not rounding.fast_math:
+            rounding = replace(rounding, flushing=rounding.flushing - {16}, careless=frozenset())
+        return replace(rounding, either_way=frozenset(), any_divisor=True)
+
+    @staticmethod
+    def allowed(module: Module, dev: Device) -> Rounding:
+        """A shader is promised only the rounding and the denormals that it asks for."""
+        rounding = Rounding.of(dev.target, module._options.fast_math)
+        if dev.target.kind.language is not SPIRV:
+            return replace(rounding, any_divisor=True)
+        from crosswarp.runtime.drivers.vulkan.pipeline import binary_to_load  # It needs Vulkan's loader.
+
+        binaries = [binary_to_load(kernel, dev._driver.capabilities) for kernel in module.kernels]
+        either_way, flushing = (
+            frozenset(width for binary in binaries for width in widths_without(binary, mode))
+            for mode in (ExecutionMode.RoundingModeRTE, ExecutionMode.DenormPreserve)
+        )
+        return replace(
+            rounding,
+            flushing=rounding.flushing | flushing,
+            either_way=rounding.either_way | either_way,
+            unexpanded=module._is_handwritten,
+        )
+
+    def rounds_either_way(self, dtype: Float) -> bool:
+        return 8 * dtype.itemsize in self.either_way
+
+    def gamma(self, count: Any, dtype: Float) -> Array:
+        """The relative error that this many of the device's roundings can add up to."""
+        return gamma(count * (2 if self.rounds_either_way(dtype) else 1), dtype)
+
+    def unpromised(self, operation: str, operands: Sequence[Interval], dtype: Float) -> Array:
+        """Where the API says nothing of the result. Generated code avoids such divisors, but for a plain quotient."""
+        native = operation in _DIVISIONS if self.unexpanded else operation == "div" and dtype.itemsize > 2
+        if self.language != SPIRV.name or self.any_divisor or not native:
+            return np.asarray(False)
+        least, most = promised_divisors(dtype)
+        smallest, largest = operands[-1].least_magnitude, operands[-1].magnitude
+        # Zero and infinity give what IEEE 754 says.
+        too_small, too_large = (smallest < least) & (largest > 0), (largest > most) & (smallest <= np.finfo(dtype).max)
+        return np.asarray(too_small | too_large)
 
     def limit(self, operation: str, dtype: Float) -> float:
         if self.fast_math:
@@ -60,7 +132,16 @@ class Rounding:
                 f"fast_math promises no accuracy for `{operation}`, so no bound can be derived; "
                 "build without it, or use assert_allclose"
             )
-        return ulp_limit(self.language, operation, dtype)
+        limit = ulp_limit(self.language, operation, dtype)
+        if operation in ("div", "sqrt") and not has_wider(dtype):
+            limit += 0.5  # The reference is correctly rounded, and no better.
+        elif FUNCTIONS.get(operation) and operation != "fma" and limit:
+            require_wider(dtype, f"`{operation}`")
+        # As in `ulp_limit`, float16 has one rounding of its own, after the error of float32.
+        last_rounding = min(limit, 0.5) if dtype.itemsize == 2 or limit <= 0.5 else 0
+        is_series = self.language == SPIRV.name and operation not in SPIRV_BUILT_INS
+        rest = (limit - last_rounding) * (2 if is_series and max(8 * dtype.itemsize, 32) in self.either_way else 1)
+        return rest + last_rounding * (2 if self.rounds_either_way(dtype) else 1)
 
     def underflow(self, dtype: Float) -> float:
         """The most that a result loses by being too small."""
@@ -99,11 +180,13 @@ class Rounding:
         return Interval(np.where(positive, -0.0, value.low), np.where(negative, 0.0, value.high))
 
     def nearest(self, exact: Interval, dtype: Float) -> Interval:
-        """Rounding keeps the order of values, so it is enough to round the ends."""
+        """Correctly rounded. That keeps the order of values, so it is enough to round the ends."""
         if self.repeats > 1:
-            return self.overflowing(exact.widened(gamma(self.repeats, dtype) * exact.magnitude), dtype)
+            return self.overflowing(exact.widened(self.gamma(self.repeats, dtype) * exact.magnitude), dtype)
         low, high = exact.low, exact.high
-        if dtype.itemsize == 8:
+        if self.rounds_either_way(dtype):
+            low, high = _towards(low, -np.inf, dtype), _towards(high, np.inf, dtype)
+        elif dtype.itemsize == 8 and has_wider(dtype):
             # The ends have only 11 more bits and were rounded themselves, so a tie may be none.
             down, up = (
                 np.where(end == 0, end, np.nextafter(end, way)) for end, way in ((low, -np.inf), (high, np.inf))
@@ -136,8 +219,10 @@ class Rounding:
             np.where(value.low < -largest, -np.inf, value.low),
             np.where(value.high > largest, np.inf, value.high),
         )
-        # Just past the largest float, a result can still round to it.
-        edge = wider(dtype).type(largest) * (1 + float(np.finfo(dtype).eps))
+        # Just past the largest float, a result can still round to it. Towards zero, any finite one does.
+        edge = (
+            np.inf if self.rounds_either_way(dtype) else wider(dtype).type(largest) * (1 + float(np.finfo(dtype).eps))
+        )
         low = np.where((low > largest) & (low < edge), largest, low)
         high = np.where((high < -largest) & (high > -edge), -largest, high)
         return self.flushed(Interval(low, high), dtype)

@@ -64,8 +64,16 @@ def wide(array):
     return array.astype(wider(array.dtype))
 
 
-def run(expr, arrays, dtype, fused=False, flushing=False):
-    """Functions are correctly rounded. A fused product is not rounded at all."""
+def rounded(value, dtype, way):
+    nearest = value.astype(dtype)
+    if way is None:
+        return nearest
+    passed = abs(nearest) > abs(value) if way == 0 else nearest < value if way > 0 else nearest > value
+    return np.where(passed, np.nextafter(nearest, np.array(way, dtype)), nearest)
+
+
+def run(expr, arrays, dtype, fused=False, flushing=False, way=None):
+    """Functions are correctly rounded, to nearest or towards `way`. A fused product is not rounded at all."""
     known = {}
     for node in walk_exprs(expr):
         if isinstance(node, tir.Load):
@@ -75,7 +83,7 @@ def run(expr, arrays, dtype, fused=False, flushing=False):
         else:
             value = np.asarray(apply(node, [wide(known[child]) for child in node.children]))
         if node.dtype.is_float and not (fused and isinstance(node, tir.Binary) and node.op == "mul"):
-            value = value.astype(dtype)
+            value = rounded(value, dtype, way)
             value = np.where(flushing & (abs(value) < np.finfo(dtype).tiny), value * 0, value)
         known[node] = value
     return known[expr]
@@ -108,14 +116,17 @@ def operands(dtype, seed):
 
 
 @settings(max_examples=200)
-@given(expressions, st.sampled_from(FLOATS), st.booleans(), st.booleans())
-def test_an_expression_stays_in_its_interval(formula, dtype, fused, flushing):
+@given(expressions, st.sampled_from(FLOATS), st.booleans(), st.booleans(), st.sampled_from([None, 0, np.inf, -np.inf]))
+def test_an_expression_stays_in_its_interval(formula, dtype, fused, flushing, way):
     arrays = {te.placeholder((560,), dtype): operands(dtype, seed) for seed in range(3)}
     out = te.compute((560,), lambda i: formula([x[i] for x in arrays]))
     note(repr(out.op.body[0]))
-    rounding = Rounding("opencl", frozenset({16, 32, 64} if flushing else ()))
+    widths = frozenset({16, 32, 64})
+    rounding = Rounding(
+        "opencl", widths if flushing else frozenset(), either_way=frozenset() if way is None else widths
+    )
     (interval,) = Interpreter(arrays, rounding).intervals([out])
-    actual = run(out.op.body[0], arrays, dtype, fused, flushing).astype(dtype)
+    actual = run(out.op.body[0], arrays, dtype, fused, flushing, way).astype(dtype)
     assert_holds(interval, actual)
     assert_passes(actual, run(out.op.body[0], arrays, wider(actual.dtype)), interval)
 

@@ -37,6 +37,15 @@ def offered_controls(capabilities: Capabilities) -> FloatControls:
     )
 
 
+def widths_without(binary: bytes, mode: ExecutionMode) -> frozenset[int]:
+    """Those of the floats in any module for which some entry point does not ask for this control."""
+    instructions = decode(binary)
+    asked = {each.operands for each in instructions if each.opcode == Op.ExecutionMode}
+    functions = [each.operands[1] for each in instructions if each.opcode == Op.EntryPoint]
+    widths = [each.operands[1] for each in instructions if each.opcode == Op.TypeFloat]
+    return frozenset(width for width in widths for function in functions if (function, mode, width) not in asked)
+
+
 def with_float_controls(binary: bytes, controls: FloatControls) -> bytes:
     """A module that we wrote, with these controls in place of its own. One without floats gets none.
 

@@ -6,11 +6,23 @@ a % b    ->    select(r has the other sign than b, r + b, r), where r = truncmod
 """
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from crosswarp.passes.context import Context
-from crosswarp.passes.legalize.functions.floats import constant, decompose, is_finite, max_exponent, precision, scale
+from crosswarp.passes.legalize.functions.floats import (
+    constant,
+    decompose,
+    divide,
+    is_finite,
+    max_exponent,
+    precision,
+    scale,
+)
 from crosswarp.passes.legalize.share_expressions import name_values
+from crosswarp.target.language import SPIRV
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import binary, call, const, maximum, minimum, select
 from crosswarp.tir.expr import ONE, ZERO, Binary, Expr, Index, Load, Var
@@ -23,7 +35,8 @@ _BITS_AN_ITERATION = 4
 def expand_float_division(kernel: Kernel, context: Context) -> Kernel:
     if not any(_is_float(expr, "floordiv", "floormod", "truncmod") for expr in walk_exprs(kernel.body)):
         return kernel
-    kernel = replace(kernel, body=rewrite_exprs(kernel.body, _through_remainder))
+    over = divide if context.language is SPIRV else operator.truediv
+    kernel = replace(kernel, body=rewrite_exprs(kernel.body, partial(_through_remainder, over)))
 
     def needs_loop(expr: Expr) -> bool:
         return _is_float(expr, "truncmod") and ("truncmod", expr.dtype.element) not in context.language.natives
@@ -47,7 +60,7 @@ def _is_float(expr: Expr, *ops: str) -> bool:
     return isinstance(expr, Binary) and expr.op in ops and expr.dtype.is_float
 
 
-def _through_remainder(expr: Expr) -> Expr:
+def _through_remainder(over: Callable[[Expr, Expr], Expr], expr: Expr) -> Expr:
     if not _is_float(expr, "floordiv", "floormod"):
         return expr
     a, b = expr.children
@@ -56,10 +69,10 @@ def _through_remainder(expr: Expr) -> Expr:
     if _is_float(expr, "floormod"):
         return select(rest.equal(0), call("copysign", 0, b), select(wraps, rest + b, rest))
     # This is a whole number but for rounding, which the nearest one undoes.
-    near = (a - rest) / b - select(wraps, 1, constant(0.0, a))
+    near = over(a - rest, b) - select(wraps, 1, constant(0.0, a))
     whole = call("floor", near)
-    quotient = select(near.equal(0), call("copysign", 0, a / b), select(near - whole > 0.5, whole + 1, whole))
-    return select(b.equal(0), a / b, quotient)
+    quotient = select(near.equal(0), call("copysign", 0, over(a, b)), select(near - whole > 0.5, whole + 1, whole))
+    return select(b.equal(0), over(a, b), quotient)
 
 
 def _long_division(result: Var, state: Buffer, a: Expr, b: Expr) -> Stmt:

@@ -11,6 +11,7 @@ from crosswarp.passes.context import each_kernel
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.pipeline import LEGALIZATION, lower
 from crosswarp.passes.split_host_device import split_host_device
+from crosswarp.target.language import SPIRV
 from crosswarp.target.options import BuildOptions
 from crosswarp.tir import (
     Binary,
@@ -39,10 +40,24 @@ LEFT_TO_EMITTERS = {"add", "sub", "mul", "div", "and", "or", "xor", "neg", "not"
 LEFT_FOR_INTEGERS = {"min", "max", "truncdiv", "truncmod", "shl", "shr"}
 
 
+def truncated(expr, args):
+    """A sum, product or conversion, rounded towards zero."""
+    wide = [arg.astype(np.longdouble) for arg in args]
+    exact = wide[0] if isinstance(expr, Cast) else BINARY[expr.op].meaning(*wide)
+    nearest = exact.astype(expr.dtype.numpy)
+    too_far = abs(nearest) > abs(exact)
+    if isinstance(expr, Binary) and expr.op != "mul":
+        a, b = wide[0], wide[1] if expr.op == "add" else -wide[1]
+        lost = np.where(abs(a) > abs(b), b - (exact - a), a - (exact - b))
+        too_far |= (nearest == exact) & (lost * exact < 0)
+    return np.where(too_far, np.nextafter(nearest, 0), nearest)
+
+
 class Machine:
     """Every value has the shape (inputs, lanes). `active` says for which inputs the code at hand runs."""
 
-    def __init__(self, count, language=None, disturb=None):
+    def __init__(self, count, language=None, disturb=None, towards_zero=False):
+        self.towards_zero = towards_zero
         self.count, self.language, self.disturb = count, language, disturb or (lambda name, value: value)
         self.memory, self.written = {}, {}
         self.values = dict.fromkeys((*BLOCK_IDX, *THREAD_IDX), np.zeros((count, 1), "int32"))
@@ -117,7 +132,13 @@ class Machine:
             case Call(name) if name.startswith("native."):
                 return self.native(name.removeprefix("native."), expr.args[0].dtype.element, args)
             case Binary("div"):
-                return self.disturb("div", apply(expr, args))
+                quotient = self.disturb("div", apply(expr, args))
+                if self.language is SPIRV:  # Vulkan promises nothing for these divisors.
+                    size, tiny = abs(args[1]), np.finfo(args[1].dtype).tiny
+                    return np.where(((size > 0) & (size < tiny)) | ((size > 1 / tiny) & (size < np.inf)), 123, quotient)
+                return quotient
+            case Binary("add" | "sub" | "mul") | Cast() if self.towards_zero and expr.dtype.is_float:
+                return truncated(expr, args)
         return apply(expr, [np.ascontiguousarray(arg) for arg in args])
 
     def native(self, name, dtype, args):
@@ -179,10 +200,10 @@ class Legalized:
         (self.kernel,) = kernels_of(lower(func, target, options, LEGALIZATION))
         check_contract(self.kernel, self.language)
 
-    def run(self, original=False, disturb=None, **arrays):
+    def run(self, original=False, disturb=None, towards_zero=False, **arrays):
         """Each array has one row for each run. Gives them back as the kernel left them."""
         arrays = {name: np.array(array) for name, array in arrays.items()}
-        machine = Machine(len(next(iter(arrays.values()))), None if original else self.language, disturb)
+        machine = Machine(len(next(iter(arrays.values()))), None if original else self.language, disturb, towards_zero)
         machine.run(self.before if original else self.kernel, arrays)
         return arrays
 
@@ -207,7 +228,7 @@ def kind(request):
 def compute():
     """Applies expressions, legalized, to arrays of operands. Gives the results and the legalized kernel."""
 
-    def run(text, functions, operands, lanes=1, disturb=None, **options):
+    def run(text, functions, operands, lanes=1, disturb=None, towards_zero=False, **options):
         ib = ir_builder.create()
         views = [ib.argument(f"x{n}", (lanes,), x.dtype) for n, x in enumerate(operands)]
         ib.thread("threadIdx.x", 1)
@@ -218,7 +239,7 @@ def compute():
             ib.argument(f"y{n}", (lanes,), result.dtype.element)[0] = result
             arrays[f"y{n}"] = np.zeros((rows, lanes), result.dtype.numpy)
         kernel = Legalized(ib, text, **options)
-        arrays = kernel.run(disturb=disturb, **arrays)
+        arrays = kernel.run(disturb=disturb, towards_zero=towards_zero, **arrays)
         return [arrays[f"y{n}"].ravel()[: len(operands[0])] for n in range(len(results))], kernel
 
     return run

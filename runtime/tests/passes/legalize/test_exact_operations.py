@@ -61,7 +61,12 @@ def check_all(compute, kind, a, b, lanes):
     results, kernel = compute(kind, [build for *_, build in operations], [a, b], lanes)
     for (name, operation, _), result in zip(operations, results, strict=True):
         with np.errstate(all="ignore"):
-            assert_same(result, operation.meaning(*(a, b)[: operation.arity]), name)
+            expected = operation.meaning(*(a, b)[: operation.arity])
+        if (kind, name) == ("vulkan", "div") and a.dtype.itemsize > 2:  # It is the device's own, with Vulkan's range.
+            tiny = np.finfo(b.dtype).tiny
+            promised = ((abs(b) >= tiny) & (abs(b) <= 1 / tiny)) | (b == 0) | ~np.isfinite(b)
+            result, expected = result[promised], expected[promised]
+        assert_same(result, expected, name)
     assert_no_new_type(kernel)
 
 

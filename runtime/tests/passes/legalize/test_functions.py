@@ -6,6 +6,7 @@ import pytest
 from crosswarp import ArgumentError, tir
 from crosswarp.passes.infer_needs import infer_needs
 from crosswarp.target.accuracy import LIMITS, ulp_limit
+from crosswarp.testing.rounding import Rounding
 from crosswarp.tir import Call
 from crosswarp.tir.operations import FUNCTIONS
 
@@ -38,10 +39,10 @@ def operands(dtype):
 def errors(actual, exact):
     info = np.finfo(actual.dtype)
     rounded = exact.astype(actual.dtype)
-    exponent = np.where(exact == 0, info.minexp, np.clip(np.frexp(exact)[1] - 1, info.minexp, info.maxexp - 1))
     # Infinity stands for the first number that overflows.
     top = np.ldexp(np.longdouble(1), info.maxexp)
     capped = [np.clip(x.astype(np.longdouble), -top, top) for x in (actual, exact)]
+    exponent = np.where(exact == 0, info.minexp, np.clip(np.frexp(capped[1])[1] - 1, info.minexp, info.maxexp - 1))
     ulp = abs(capped[0] - capped[1]) / np.ldexp(np.longdouble(1), exponent - info.nmant)
     ulp[np.isnan(actual) != np.isnan(exact)] = np.inf
     ulp[(exact == 0) & (np.signbit(actual) != np.signbit(rounded))] = np.inf
@@ -60,14 +61,18 @@ def as_far_off_as_allowed(direction):
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type finer than float64 for its reference")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", APPROXIMATE)
-def test_an_expansion_keeps_its_limit_on_the_worst_device_that_vulkan_allows(compute, name, dtype):
+@pytest.mark.parametrize("towards_zero", [False, True], ids=["to nearest", "towards zero"])
+def test_an_expansion_keeps_its_limit_on_the_worst_device_that_vulkan_allows(compute, name, dtype, towards_zero):
     with np.errstate(all="ignore"):
         args = operands(dtype)[: FUNCTIONS[name].arity]
         disturb = as_far_off_as_allowed(partial(np.random.default_rng(1).choice, [-1, 1]))
-        (actual,), kernel = compute("vulkan", [partial(tir.call, name)], args, disturb=disturb)
+        (actual,), kernel = compute(
+            "vulkan", [partial(tir.call, name)], args, disturb=disturb, towards_zero=towards_zero
+        )
         ulp = errors(actual, FUNCTIONS[name].meaning(*(arg.astype(np.longdouble) for arg in args)))
     worst = np.argmax(ulp)
-    assert ulp[worst] <= ulp_limit("spirv", name, dtype), [arg[worst] for arg in args]
+    rounding = Rounding("spirv", either_way=frozenset({32, 64} if towards_zero else ()))
+    assert ulp[worst] <= rounding.limit(name, np.dtype(dtype)), [arg[worst] for arg in args]
     assert not {need.capability for need in infer_needs(kernel.kernel)} & {"int8", "int16", "int64", "float16"}
 
 

@@ -79,7 +79,8 @@ def sinh(x: Expr) -> Expr:
 
 def cosh(x: Expr) -> Expr:
     half = _half_exp(abs(x))
-    return half + 0.25 / half
+    # The second term is lost long before, and Vulkan promises no quotient for the largest divisors.
+    return half + 0.25 / minimum(half, 2.0**64)
 
 
 def tanh(x: Expr) -> Expr:

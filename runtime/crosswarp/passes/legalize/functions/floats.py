@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from crosswarp.target.accuracy import promised_divisors
 from crosswarp.tir.construct import call, cast, const, maximum, minimum, reinterpret, select
 from crosswarp.tir.dtype import FLOAT32, INT32, DType
 from crosswarp.tir.expr import Expr
@@ -35,6 +36,13 @@ def is_finite(x: Expr) -> Expr:
 
 def clamp(x: Expr, low: float, high: float) -> Expr:
     return minimum(maximum(x, low), high)
+
+
+def divide(a: Expr, b: Expr) -> Expr:
+    """For any divisor. Vulkan promises a quotient only where the divisor and its reciprocal are normal numbers."""
+    least, most = promised_divisors(b.dtype.element)
+    factor = select(abs(b) > most, 0.25, select(abs(b) < least, 2.0 ** precision(b), constant(1.0, b)))
+    return a * factor / (b * factor)
 
 
 def _bits(x: Expr) -> Expr:

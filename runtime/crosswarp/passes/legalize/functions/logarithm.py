@@ -21,6 +21,8 @@ from crosswarp.tir.expr import Expr
 
 # Beyond this, 1 is lost beside a number's square.
 _LARGE = 2.0**28
+# Beyond this, 1 is lost beside the number itself. Vulkan promises no quotient for the largest divisors.
+_HUGE = 2.0**64
 
 
 def _atanh_tail(square: Decimal) -> Decimal:
@@ -63,13 +65,15 @@ def log10(x: Expr) -> Expr:
 
 def log1p(x: Expr) -> Expr:
     rounded = 1 + x
-    return select(rounded.equal(1), x, log(rounded, (x - (rounded - 1)) / rounded))
+    # Asked of `x`, since a device that rounds towards zero moves 1 for any negative term.
+    negligible = abs(x) <= 2.0 ** -precision(x)
+    return select(negligible, x, log(rounded, select(x < _HUGE, (x - (rounded - 1)) / rounded, 0)))
 
 
 def _log1p_or_doubled(a: Expr, argument: Expr) -> Expr:
     """log1p(argument), which tends to log(2 * a), where computing `argument` would overflow."""
     logarithm = log1p(select(a > _LARGE, a, argument))
-    return select(a > _LARGE, logarithm + (float(LN2) - 1 / a), logarithm)
+    return select(a > _LARGE, logarithm + (float(LN2) - select(a < _HUGE, 1 / a, 0)), logarithm)
 
 
 def asinh(x: Expr) -> Expr:

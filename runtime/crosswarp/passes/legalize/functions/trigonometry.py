@@ -8,6 +8,7 @@ from crosswarp.passes.legalize.functions.floats import (
     constant,
     copysign,
     decompose,
+    divide,
     has_sign,
     is_finite,
     is_nan,
@@ -63,8 +64,11 @@ def _reduce_large(a: Expr) -> tuple[Expr, Expr]:
     leading, *others = reversed(fraction)
     quadrant = leading + 2 ** (_DIGIT - 3) >> _DIGIT - 2
     turns = cast(leading - (quadrant << _DIGIT - 2), a.dtype)
-    for k, digit in enumerate(others, 1):
-        turns += cast(digit, a.dtype) * 2.0 ** (-_DIGIT * k)
+    terms = [cast(digit, a.dtype) * 2.0 ** (-_DIGIT * k) for k, digit in enumerate(others, 1)]
+    # As many at a time as add up exactly, since each further sum may be rounded the same way.
+    together = precision(a) // _DIGIT
+    for first in range(0, len(terms), together):
+        turns += sum(terms[first + 1 : first + together], terms[first])
     return turns * float(2 * pi() / 2**_DIGIT), quadrant
 
 
@@ -127,9 +131,7 @@ def _atan_tail(square: Decimal) -> Decimal:
 def atan2(y: Expr, x: Expr) -> Expr:
     steep = abs(x) < abs(y)
     smaller, larger = select(steep, abs(x), abs(y)), select(steep, abs(y), abs(x))
-    # A GPU divides by way of the reciprocal, which underflows for the largest numbers.
-    shrink = select(larger > 2.0 ** (max_exponent(x) - 4), 0.125, constant(1.0, x))
-    t = select(smaller.equal(larger), select(larger > 0, 1, constant(0.0, x)), smaller * shrink / (larger * shrink))
+    t = select(smaller.equal(larger), select(larger > 0, 1, constant(0.0, x)), divide(smaller, larger))
     angle = t + t * (t * t) * approximate(_atan_tail, 0, 1, t * t)
     right_angles = select(steep, 1, select(has_sign(x), 2, constant(0.0, x)))
     high, low = pieces(pi() / 2, precision(x), 2)
