@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from crosswarp.codegen.spirv.float_controls import widths_without
-from crosswarp.codegen.spirv.grammar import ExecutionMode
 from crosswarp.errors import ArgumentError
-from crosswarp.runtime.device import Device
-from crosswarp.runtime.module import Module
 from crosswarp.target.accuracy import SPIRV_BUILT_INS, promised_divisors, ulp_limit
-from crosswarp.target.language import OPENCL, SPIRV
+from crosswarp.target.language import SPIRV
 from crosswarp.target.target import Target
 from crosswarp.testing.interval import Array, Interval, has_wider, require_wider, wider
 from crosswarp.tir.operations import FUNCTIONS
@@ -76,37 +72,6 @@ class Rounding:
             either_way = _WIDTHS if language is SPIRV else either_way
             return Rounding(language.name, _WIDTHS, _WIDTHS, fast_math=True, either_way=either_way)
         return Rounding(language.name, flushing, lacking("signed_zero_inf_nan_widths"), either_way=either_way)
-
-    @staticmethod
-    def usual(module: Module, dev: Device) -> Rounding:
-        """Stricter than `allowed`: results round to nearest, any divisor will do, and OpenCL's float16 is IEEE 754's.
-
-        An output that keeps to this is right, even on data for which the looser bound would prove nothing.
-        """
-        rounding = Rounding.of(dev.target, module._options.fast_math)
-        if dev.target.kind.language is OPENCL and not rounding.fast_math:
-            rounding = replace(rounding, flushing=rounding.flushing - {16}, careless=frozenset())
-        return replace(rounding, either_way=frozenset(), any_divisor=True)
-
-    @staticmethod
-    def allowed(module: Module, dev: Device) -> Rounding:
-        """A shader is promised only the rounding and the denormals that it asks for."""
-        rounding = Rounding.of(dev.target, module._options.fast_math)
-        if dev.target.kind.language is not SPIRV:
-            return replace(rounding, any_divisor=True)
-        from crosswarp.runtime.drivers.vulkan.pipeline import binary_to_load  # It needs Vulkan's loader.
-
-        binaries = [binary_to_load(kernel, dev._driver.capabilities) for kernel in module.kernels]
-        either_way, flushing = (
-            frozenset(width for binary in binaries for width in widths_without(binary, mode))
-            for mode in (ExecutionMode.RoundingModeRTE, ExecutionMode.DenormPreserve)
-        )
-        return replace(
-            rounding,
-            flushing=rounding.flushing | flushing,
-            either_way=rounding.either_way | either_way,
-            unexpanded=module._is_handwritten,
-        )
 
     def rounds_either_way(self, dtype: Float) -> bool:
         return 8 * dtype.itemsize in self.either_way

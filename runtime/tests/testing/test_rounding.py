@@ -8,7 +8,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import te, testing, tir
-from crosswarp.testing import arithmetic, interpreter, reductions
+from crosswarp.testing import arithmetic, interpreter, promises, reductions
 from crosswarp.testing.comparison import Mismatch
 from crosswarp.testing.interval import Interval, has_wider, wider
 from crosswarp.testing.rounding import Rounding
@@ -164,7 +164,7 @@ void main() { a[0] += 0.1; }"""
 
 def test_a_shader_is_promised_only_the_rounding_that_it_asks_for(tmp_path):
     def either_way(module):
-        return Rounding.allowed(module, dev).either_way - Rounding.of(dev.target).either_way
+        return promises.allowed(module, dev).either_way - Rounding.of(dev.target).either_way
 
     def built(target, **options):
         ib = tir.ir_builder.create()

@@ -268,10 +268,9 @@ class OpenCLDriver(Driver):
             raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
         info = cl.kernel_work_group_info
         with self._trying_to(f"give the limits of kernel `{kernel.name}`"):
-            threads, shared_bytes, block = (
-                made.get_work_group_info(query, self._device)
-                for query in (info.WORK_GROUP_SIZE, info.LOCAL_MEM_SIZE, info.COMPILE_WORK_GROUP_SIZE)
-            )
+            threads = made.get_work_group_info(info.WORK_GROUP_SIZE, self._device)
+            shared_bytes = made.get_work_group_info(info.LOCAL_MEM_SIZE, self._device)
+            block = made.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, self._device)
         return _Loaded(made, threads, shared_bytes, tuple(block))
 
     def _require_limits(self, kernel: CompiledKernel, loaded: _Loaded) -> None:
