@@ -1,4 +1,4 @@
-"""Run random computations and schedules on every device, and in the checker, against NumPy.
+"""Run random computations, scans and hand-written kernels on every device, and in the checker, against NumPy.
 
 A failure is shrunk to a script. The same seed gives the same cases with the same version of crosswarp.
 """
@@ -40,13 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     from rich.progress import track
 
     from crosswarp.fuzz.campaign import run_campaign
+    from crosswarp.fuzz.case import KINDS
 
     if min(arguments.count, arguments.jobs) < 1 or arguments.timeout <= 0:
         raise ArgumentError("--count, --jobs and --timeout must be positive")
     targets = _targets(arguments.targets)
     results = run_campaign(arguments.seed, range(arguments.count), list(targets), arguments.jobs, arguments.timeout)
     by_device: dict[str, Counter[str]] = {target: Counter() for target in targets}
-    cases: Counter[str] = Counter()
+    by_kind: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
     console = Console(stderr=True)
     for result in track(results, "fuzzing", arguments.count, console=console, disable=not console.is_terminal):
         for outcome in result.outcomes:
@@ -59,9 +60,13 @@ def run(arguments: argparse.Namespace) -> int:
             script.write_text(result.script, encoding="utf-8")
             print(f"reproduce it with: python {script}\n", flush=True)
         verdicts = {"failed" if outcome.failed else outcome.verdict for outcome in result.outcomes}
-        cases[next(each for each in ("failed", "passed", "refused", "unsupported") if each in verdicts)] += 1
+        verdict = next(each for each in ("failed", "passed", "refused", "unsupported") if each in verdicts)
+        by_kind[result.kind][verdict] += 1
     for target, counts in by_device.items():
         print(f"{targets[target]}: {_summary(counts)}")
+    for kind, counts in by_kind.items():
+        print(f"{counts.total()} {kind} programs: {_summary(counts)}")
+    cases: Counter[str] = sum(by_kind.values(), Counter())
     print(f"{arguments.count} cases from seed {arguments.seed}: {_summary(cases)}")
     return 1 if cases["failed"] or not cases["passed"] else 0
 

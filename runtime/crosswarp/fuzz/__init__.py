@@ -1,1 +1,1 @@
-"""Draw random computations and schedules, and hold every device to NumPy's answer."""
+"""Draw random computations, schedules and hand-written kernels, and hold every device to NumPy's answer."""

@@ -15,6 +15,7 @@ from crosswarp.runtime.worker import Died, Worker
 @dataclass(frozen=True)
 class Result:
     number: int
+    kind: str
     outcomes: list[Outcome]
     script: str | None = None
     """The smallest script found that fails as the case did."""
@@ -53,13 +54,14 @@ def _try(worker: _Worker, seed: int, number: int, targets: Sequence[str]) -> Res
     try:
         case = worker.call(trial.draw, seed, number)
     except Died as death:
-        return Result(number, [Outcome(targets[0], str(death), "while the case was drawn")])
+        return Result(
+            number, trial.kind_of(seed, number), [Outcome(targets[0], str(death), "while the case was drawn")]
+        )
     outcomes = worker.run(case, targets)
     failure = next((outcome for outcome in outcomes if outcome.failed), None)
     if failure is None:
-        return Result(number, outcomes)
+        return Result(number, case.kind, outcomes)
     if failure.verdict != "timeout":
         case = shrink(case, lambda smaller: worker.run(smaller, [failure.target])[0].verdict == failure.verdict)
-    return Result(
-        number, outcomes, f"{case.program()}\n{case.run_on(worker.call(trial.target_for, case, failure.target))}"
-    )
+    target = worker.call(trial.target_for, case, failure.target)
+    return Result(number, case.kind, outcomes, f"{case.program()}\n{case.run_on(target)}")

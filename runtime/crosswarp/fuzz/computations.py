@@ -4,83 +4,136 @@ Values are small whole numbers, so every order of summation gives the same answe
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from random import Random
 
-from crosswarp.fuzz.case import Case, Definition
+from crosswarp.fuzz.te_case import Definition, TeCase
 
 _EXTENTS = (1, 2, 3, 4, 5, 7, 8, 11, 12, 16, 17, 26, 33, 40)
-_MOST_ELEMENTS = 2000
 _AXES = ("i", "j", "l")
 
 # Where an axis of extent {n} is read for position {i}. Each means the same in te and on NumPy's arange.
 _INDEX_MAPS = ("{n} - 1 - {i}", "({i} + 2) % {n}", "{i} * 3 % {n}", "{i} // 2", "{i} // 4 * 4", "{i} % 3")
 
 
-def draw_computation(random: Random) -> Case:
-    sizes = {name: random.choice(_EXTENTS) for name in "nmp"}
-    while math.prod(sizes.values()) > _MOST_ELEMENTS:
-        sizes[random.choice("nmp")] = random.choice(_EXTENTS[:6])
-    drawing = _Drawing(random, sizes, random.choice(("int32", "int32", "float32")))
-    drawing.input(tuple(random.sample("nmp", random.choice((1, 2, 2, 2, 3)))))
-    for _ in range(random.choice((1, 1, 1, 2, 2, 3, 4))):
-        drawing.extend()
-    used = {name for each in drawing.definitions for extent in each.shape for name in sizes if name in extent}
-    symbolic = frozenset(name for name in sorted(used) if random.random() < 0.15)
-    return Case(drawing.dtype, {n: v for n, v in sizes.items() if n in used}, symbolic, tuple(drawing.definitions))
+def draw_computation(random: Random) -> TeCase:
+    drawing = Computation(random, most_elements=2000)
+    last = drawing.input(tuple(random.sample("nmp", random.choice((1, 2, 2, 2, 3)))))
+    for _ in range(random.choice((1, 1, 1, 2, 2, 3))):
+        last = drawing.extend(last)
+    return drawing.case("te", dict.fromkeys("nmp", 0.15))
 
 
-def _tuple(items: Sequence[str]) -> str:
+@dataclass(frozen=True)
+class Value:
+    """A tensor, or one step of it, as a later definition reads it."""
+
+    name: str
+    shape: tuple[str, ...]
+    """In terms of the case's sizes, and without the axis of the steps."""
+    array: str
+    """In NumPy."""
+    step: str = ""
+
+
+def as_tuple(items: Sequence[str]) -> str:
     return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
 
 
-def _read(tensor: Definition, indices: Sequence[str]) -> str:
-    return f"{tensor.name}[{', '.join(indices) or '()'}]"
+def _read(tensor: Value, indices: Sequence[str]) -> str:
+    return f"{tensor.name}[{', '.join(filter(None, (tensor.step, *indices))) or '()'}]"
 
 
 def _with(items: Sequence[str], position: int, item: str) -> list[str]:
     return [*items[:position], item, *items[position + 1 :]]
 
 
-class _Drawing:
-    def __init__(self, random: Random, sizes: dict[str, int], dtype: str) -> None:
-        self._random, self._sizes, self.dtype = random, sizes, dtype
+def _grouped(extent: str) -> str:
+    return f"({extent})" if " " in extent else extent
+
+
+def spread(x: Value, shape: Sequence[str]) -> tuple[str, str]:
+    """`x` cut or repeated to any shape: its element in te, and the whole in NumPy."""
+    te, numpy = [], []
+    for axis, extent in enumerate(x.shape):
+        along = shape.index(extent) if extent in shape else axis % len(shape)
+        wrap = "" if extent in shape else f" % {_grouped(extent)}"
+        te.append(_AXES[along] + wrap)
+        numpy.append(f"np.indices({as_tuple(shape)})[{along}]{wrap}")
+    return _read(x, te), x.array if not x.shape or x.shape == tuple(shape) else f"{x.array}[{', '.join(numpy)}]"
+
+
+class Computation:
+    def __init__(self, random: Random, most_elements: int) -> None:
+        self._random = random
+        self.sizes = {name: random.choice(_EXTENTS) for name in "nmp"}
+        while math.prod(self.sizes.values()) > most_elements:
+            self.sizes[random.choice("nmp")] = random.choice(_EXTENTS[:6])
+        self._dtype = random.choice(("int32", "int32", "float32"))
         self.definitions: list[Definition] = []
+        self.values: list[Value] = []
+        """What a later definition may combine with."""
+        self.loop = ""
+        """Set while the cell of a scan is drawn. Each tensor then has an axis of `steps` in front."""
         self._contracted = False
 
-    def input(self, shape: tuple[str, ...]) -> Definition:
-        name = f"X{len(self.definitions)}"
-        te = f"{name} = te.placeholder({_tuple(shape)}, dtype, name={name!r})"
-        self.definitions.append(Definition(name, shape, te, f"random.integers(-3, 4, {_tuple(shape)}).astype(dtype)"))
-        return self.definitions[-1]
+    def case(self, kind: str, chances: dict[str, float]) -> TeCase:
+        """`chances` says how likely each size is to be symbolic."""
+        shapes = " ".join(each.te for each in self.definitions if not each.reads)
+        used = {name: size for name, size in self.sizes.items() if re.search(rf"\b{name}\b", shapes)}
+        symbolic = frozenset(name for name in used if self._random.random() < chances[name])
+        return TeCase(kind=kind, dtype=self._dtype, sizes=used, symbolic=symbolic, definitions=tuple(self.definitions))
 
-    def _add(self, shape: Sequence[str], body: str, numpy: str, reads: Sequence[Definition], **ranges: str) -> None:
+    def name(self, letter: str) -> str:
+        return f"{letter}{len(self.definitions)}"
+
+    def input(self, shape: tuple[str, ...], below: str = "") -> Value:
+        """With `below`, of indices for an axis of that extent."""
+        name, dtype = self.name("X"), "'int32'" if below else "dtype"
+        te = f"{name} = te.placeholder({as_tuple(shape)}, {dtype}, name={name!r})"
+        numpy = f"random.integers({f'0, {below}' if below else '-3, 4'}, {as_tuple(shape)}).astype({dtype})"
+        self.definitions.append(Definition(name, te, numpy))
+        value = Value(name, shape, name)
+        self.values += [] if below else [value]
+        return value
+
+    def compute(self, shape: Sequence[str], body: str, numpy: str, reads: Sequence[Value], **ranges: str) -> Value:
         """`ranges` are the reduction axes. They are made inside the function, so that they may use its position."""
-        name = f"T{len(self.definitions)}"
+        name = self.name("T")
         if ranges:
             axes = ", ".join(f"te.reduce_axis({bounds}, {axis!r})" for axis, bounds in ranges.items())
             body = f"(lambda {', '.join(ranges)}: {body})({axes})"
-        te = f"{name} = te.compute({_tuple(shape)}, lambda {', '.join(_AXES[: len(shape)])}: {body}, name={name!r})"
-        member = "[1]" if "argmax" in body else ""
-        self.definitions.append(Definition(name, tuple(shape), te + member, numpy, tuple(x.name for x in reads)))
+        extents, position = list(shape), list(_AXES[: len(shape)])
+        if self.loop:
+            extents, position = ["steps", *extents], ["t", *position]
+        start = f"{name} = te.compute({as_tuple(extents)}, lambda {', '.join(position)}: "
+        te, x, copy = f"{start}{body}, name={name!r}){'[1]' if 'argmax' in body else ''}", reads[0], None
+        if x.shape == tuple(shape):
+            copied = f"{start}{_read(x, self._position(x))}, name={name!r})"
+            copy = Definition(name, copied, x.array, (x.name,), self.loop)
+        self.definitions.append(Definition(name, te, numpy, tuple(x.name for x in reads), self.loop, copy))
+        self.values.append(Value(name, tuple(shape), name, "t" if self.loop else ""))
+        return self.values[-1]
 
-    def extend(self) -> None:
-        """Adds a tensor that reads the last one."""
-        last = self.definitions[-1]
-        kinds: list[Callable[[Definition], None]] = [self._map, self._combine, self._combine]
+    def extend(self, last: Value) -> Value:
+        """Adds a tensor that reads this one."""
+        kinds: list[Callable[[Value], Value]] = [self._map, self._combine, self._combine]
         if last.shape:
             kinds += [self._reindex, self._shift, self._window, self._reduce, self._reduce, self._reduce, self._prefix]
+            kinds += [self._gather] * (6 if self.loop else 4)
         if len(last.shape) > 1:
             kinds += [self._transpose, self._flatten]
         # A second product could leave the range in which floats are exact.
         if 0 < len(last.shape) < 3 and not self._contracted:
             kinds += [self._contract] * 3
-        self._random.choice(kinds)(last)
+        return self._random.choice(kinds)(last)
 
-    def _position(self, x: Definition) -> tuple[str, ...]:
+    def _position(self, x: Value) -> tuple[str, ...]:
         return _AXES[: len(x.shape)]
 
-    def _map(self, x: Definition) -> None:
+    def _map(self, x: Value) -> Value:
         te, numpy = self._random.choice(
             [
                 ("{x} * 2 - 1", "{x} * 2 - 1"),
@@ -88,56 +141,82 @@ class _Drawing:
                 ("te.if_then_else({x} > 0, {x} - 2, 1 - {x})", "np.where({x} > 0, {x} - 2, 1 - {x})"),
             ]
         )
-        self._add(x.shape, te.format(x=_read(x, self._position(x))), numpy.format(x=x.name), [x])
+        return self.compute(x.shape, te.format(x=_read(x, self._position(x))), numpy.format(x=x.array), [x])
 
-    def _combine(self, x: Definition) -> None:
+    def _combine(self, x: Value) -> Value:
         """With an earlier tensor where one fits, so that some have two readers."""
-        fitting = [y for y in self.definitions[:-1] if len(y.shape) == len(set(y.shape) | set(x.shape)) > 0]
+        fitting = [y for y in self.values if y != x and len(y.shape) == len(set(y.shape) | set(x.shape)) > 0]
         fitting = [y for y in fitting if len(set(x.shape)) == len(x.shape) and len(set(y.shape)) == len(y.shape)]
         if not fitting:
-            self._map(x)
-            return
+            return self._map(x)
         y = self._random.choice(fitting)
         kept = [y.shape.index(extent) for extent in x.shape]
         order = sorted(range(len(kept)), key=kept.__getitem__)
         added = tuple(axis for axis in range(len(y.shape)) if axis not in kept)
-        spread = f"np.expand_dims(np.transpose({x.name}, {order}), {added})"
+        spread = f"np.expand_dims(np.transpose({x.array}, {order}), {added})"
         body = f"{_read(y, self._position(y))} - {_read(x, [_AXES[axis] for axis in kept])}"
-        self._add(y.shape, body, f"{y.name} - {spread}", [x, y])
+        return self.compute(y.shape, body, f"{y.array} - {spread}", [x, y])
 
-    def _axis(self, x: Definition) -> tuple[int, str, str]:
+    def _axis(self, x: Value) -> tuple[int, str, str]:
         axis = self._random.randrange(len(x.shape))
-        return axis, _AXES[axis], f"({x.shape[axis]})" if " " in x.shape[axis] else x.shape[axis]
+        return axis, _AXES[axis], _grouped(x.shape[axis])
 
-    def _reindex(self, x: Definition) -> None:
+    def _reindex(self, x: Value) -> Value:
         axis, i, n = self._axis(x)
         index = self._random.choice(_INDEX_MAPS)
         body = _read(x, _with(self._position(x), axis, index.format(i=i, n=n)))
-        self._add(x.shape, body, f"np.take({x.name}, {index.format(i=f'np.arange({n})', n=n)}, {axis})", [x])
+        return self.compute(x.shape, body, f"np.take({x.array}, {index.format(i=f'np.arange({n})', n=n)}, {axis})", [x])
 
-    def _padded(self, x: Definition, axis: int, before: int, after: int) -> str:
-        return f"np.pad({x.name}, {[(before, after) if a == axis else (0, 0) for a in range(len(x.shape))]})"
+    def _gather(self, x: Value) -> Value:
+        """By indices that are an input, one for each position of the axis or for each element, or that `x` gives."""
+        axis, i, n = self._axis(x)
+        position, how = self._position(x), self._random.choice(("axis", "axis", "element", "computed", "stage"))
+        reads = [x]
+        if how == "axis":
+            by = self.input((self._random.choice((x.shape[axis], x.shape[axis], *"nmp")),), below=n)
+            shape = _with(x.shape, axis, by.shape[0])
+            if len(set(shape)) == len(shape) or by.shape[0] == x.shape[axis]:
+                body = _read(x, _with(position, axis, _read(by, [i])))
+                return self.compute(shape, body, f"np.take({x.array}, {by.array}, {axis})", [x, by])
+            self.definitions.pop()  # A size on two axes could square the work.
+        if how in ("axis", "element"):
+            by = self.input(x.shape, below=n)
+            index, indices, reads = _read(by, position), by.array, [x, by]
+        else:
+            index = f"({_read(x, position)}.astype('int32') * 5 + {i}) % {n}"
+            indices = f"({x.array}.astype('int32') * 5 + np.indices({as_tuple(x.shape)})[{axis}]) % {n}"
+        if how == "stage":
+            by = self.compute(x.shape, f"({index}).astype(dtype)", indices, [x])
+            # Its values are too large to compute with, and no others would do as indices.
+            self.values.pop()
+            self.definitions[-1] = replace(self.definitions[-1], simpler=None)
+            index, indices, reads = f"{_read(by, position)}.astype('int32')", by.array, [x, by]
+        body = _read(x, _with(position, axis, index))
+        return self.compute(x.shape, body, f"np.take_along_axis({x.array}, {indices}, {axis})", reads)
 
-    def _shift(self, x: Definition) -> None:
+    def _padded(self, x: Value, axis: int, before: int, after: int) -> str:
+        return f"np.pad({x.array}, {[(before, after) if a == axis else (0, 0) for a in range(len(x.shape))]})"
+
+    def _shift(self, x: Value) -> Value:
         axis, i, n = self._axis(x)
         by = self._random.randint(1, 3)
         here, before = (_read(x, _with(self._position(x), axis, index)) for index in (i, f"{i} - {by}"))
-        numpy = f"{x.name} - np.take({self._padded(x, axis, by, 0)}, np.arange({n}), {axis})"
-        self._add(x.shape, f"{here} - te.if_then_else({i} >= {by}, {before}, 0)", numpy, [x])
+        numpy = f"{x.array} - np.take({self._padded(x, axis, by, 0)}, np.arange({n}), {axis})"
+        return self.compute(x.shape, f"{here} - te.if_then_else({i} >= {by}, {before}, 0)", numpy, [x])
 
-    def _window(self, x: Definition) -> None:
+    def _window(self, x: Value) -> Value:
         axis, i, n = self._axis(x)
         value = _read(x, _with(self._position(x), axis, f"{i} + k"))
         numpy = f"np.lib.stride_tricks.sliding_window_view({self._padded(x, axis, 1, 1)}, 3, {axis}).sum(-1)"
         body = f"te.sum({value}, axis=k, where=te.all({i} + k >= 0, {i} + k < {n}))"
-        self._add(x.shape, body, numpy, [x], k="(-1, 2)")
+        return self.compute(x.shape, body, numpy, [x], k="(-1, 2)")
 
-    def _prefix(self, x: Definition) -> None:
+    def _prefix(self, x: Value) -> Value:
         axis, i, _ = self._axis(x)
         body = f"te.max({_read(x, _with(self._position(x), axis, 'k'))}, axis=k)"
-        self._add(x.shape, body, f"np.maximum.accumulate({x.name}, {axis})", [x], k=f"(0, {i} + 1)")
+        return self.compute(x.shape, body, f"np.maximum.accumulate({x.array}, {axis})", [x], k=f"(0, {i} + 1)")
 
-    def _reduce(self, x: Definition) -> None:
+    def _reduce(self, x: Value) -> Value:
         axes = sorted(self._random.sample(range(len(x.shape)), self._random.choice((1, 1, min(2, len(x.shape))))))
         ranges = {name: f"(0, {x.shape[axis]})" for name, axis in zip("kr", axes, strict=False)}
         reducing, kept = iter(ranges), iter(_AXES)
@@ -146,23 +225,23 @@ class _Drawing:
         name = self._random.choice(("sum", "sum", "max", "min", "argmax"))
         operands = f"(k.var, {value})" if name == "argmax" else value
         body = f"{'' if name == 'argmax' else 'te.'}{name}({operands}, axis=[{', '.join(ranges)}])"
-        self._add(shape, body, f"np.{name.removeprefix('arg')}({x.name}, {tuple(axes)})", [x], **ranges)
+        return self.compute(shape, body, f"np.{name.removeprefix('arg')}({x.array}, {tuple(axes)})", [x], **ranges)
 
-    def _transpose(self, x: Definition) -> None:
+    def _transpose(self, x: Value) -> Value:
         order = self._random.sample(range(len(x.shape)), len(x.shape))
         body = _read(x, [_AXES[order.index(axis)] for axis in range(len(order))])
-        self._add([x.shape[axis] for axis in order], body, f"np.transpose({x.name}, {order})", [x])
+        return self.compute([x.shape[axis] for axis in order], body, f"np.transpose({x.array}, {order})", [x])
 
-    def _flatten(self, x: Definition) -> None:
+    def _flatten(self, x: Value) -> Value:
         first, second, *rest = x.shape
         shape = [f"{first} * {second}", *rest]
         body = _read(x, [f"i // ({second})", f"i % ({second})", *_AXES[1 : len(shape)]])
-        self._add(shape, body, f"np.reshape({x.name}, {_tuple(shape)})", [x])
+        return self.compute(shape, body, f"np.reshape({x.array}, {as_tuple(shape)})", [x])
 
-    def _contract(self, x: Definition) -> None:
+    def _contract(self, x: Value) -> Value:
         self._contracted = True
         columns = self._random.choice([name for name in "nmp" if all(name not in e for e in x.shape[:-1])] or ["3"])
         w = self.input((columns, x.shape[-1]))
         *rows, column = _AXES[: len(x.shape)]
         body = f"te.sum({_read(x, [*rows, 'k'])} * {_read(w, [column, 'k'])}, axis=k)"
-        self._add([*x.shape[:-1], columns], body, f"{x.name} @ {w.name}.T", [x, w], k=f"(0, {x.shape[-1]})")
+        return self.compute([*x.shape[:-1], columns], body, f"{x.array} @ {w.array}.T", [x, w], k=f"(0, {x.shape[-1]})")

@@ -6,21 +6,24 @@ from random import Random
 from typing import Any
 
 from crosswarp import te
-from crosswarp.fuzz.case import Case
+from crosswarp.fuzz.te_case import TeCase
+from crosswarp.te.scan import cell_of
+from crosswarp.te.tensor import ScanOp
 
 _FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 16)
 _THREADS = (1, 2, 3, 4, 7, 8, 11, 16, 32, 33)
 _MOST_THREADS = 128
 
 
-def draw_schedule(random: Random, case: Case) -> Case:
+def draw_schedule(random: Random, case: TeCase) -> TeCase:
     drawing = _Drawing(random, case)
     for _ in range(random.choice((0, 0, 1, 1, 1, 2, 3))):
         random.choice((drawing.cache_read, drawing.cache_read, drawing.cache_write, drawing.rfactor))()
+    drawing.open_scan()
     for stage in reversed(drawing.computed_stages()):
         drawing.schedule(stage)
     strategy = random.choice(("auto", "auto", "auto", "tree", "warp_sync"))
-    return replace(case, steps=tuple(drawing.steps), allreduce=strategy, warp_size=random.choice((4, 8, 16, 32, 64)))
+    return replace(case, steps=tuple(drawing.steps), allreduce=strategy)
 
 
 @dataclass
@@ -29,16 +32,22 @@ class _Placed:
     """The loops around the stage."""
     threads: dict[str, int] = field(default_factory=dict)
     """Shared by the stages of a kernel."""
+    persistent: bool = False
+    """Whether that kernel is a scan's, which has opened all the threads that there are."""
 
 
 class _Drawing:
-    def __init__(self, random: Random, case: Case) -> None:
+    def __init__(self, random: Random, case: TeCase) -> None:
         self._random, self._case = random, case
         self.steps: list[str] = []
         self._namespace: dict[str, Any] = {}
         exec(replace(case, steps=("pass",)).program(), self._namespace)
         self._s: te.Schedule = self._namespace["s"]
         self._placed: dict[te.Stage, _Placed] = {}
+        self._scan = next((stage for stage in self._s.stages if isinstance(stage.op, ScanOp)), None)
+        self._opened: dict[str, int] = {}
+        """The extent of each of the scan's `env_threads`."""
+        self._in_scan: set[te.Stage] = set()
 
     def _do(self, step: str) -> None:
         self.steps.append(step)
@@ -94,9 +103,30 @@ class _Drawing:
         direct = [s for s in self.computed_stages() if any(t.op is stage.origin_op for t in s.op.input_tensors)]
         return [found for reader in direct for found in (self._readers(reader) if reader._inlined else [reader])]
 
+    def open_scan(self) -> None:
+        """Leaves its steps as launches, or makes them one kernel of one block or several."""
+        if self._scan is None:
+            return
+        op = self._scan.op
+        current = {stage.origin_op: stage.op for stage in self._s.stages}
+        members = cell_of(op, list(current)[: self._s.stages.index(self._scan)], current) | {x.op for x in op.init}
+        self._in_scan = {stage for stage in self._s.stages if stage.origin_op in members}
+        if self._chance(0.25):
+            return
+        if self._chance(0.7):
+            self._opened["blockIdx.x"] = self._random.choice((2, 2, 3, 4))
+        self._opened["threadIdx.x"] = self._random.choice(_THREADS)
+        if self._chance(0.2):
+            self._opened["threadIdx.y"] = self._random.choice((2, 3))
+        axes = ", ".join(f"te.thread_axis((0, {extent}), {tag!r})" for tag, extent in self._opened.items())
+        self._call(self._scan, "env_threads", f"[{axes}]")
+
+    def _in_persistent_scan(self) -> _Placed:
+        return _Placed([], {tag: n for tag, n in self._opened.items() if tag.startswith("thread")}, persistent=True)
+
     def schedule(self, stage: te.Stage) -> None:
         readers = self._readers(stage)
-        if readers and stage.op.reduction is None and self._chance(0.2):
+        if readers and stage.op.reduction is None and self._chance(0.5 if stage in self._in_scan else 0.2):
             self._call(stage, "compute_inline")
             return
         paths = [[*self._placed[r].path, *((r, depth) for depth in range(len(r.leaf_iter_vars)))] for r in readers]
@@ -104,11 +134,12 @@ class _Drawing:
         scope = "global"
         placed = self._placed[stage] = _Placed([])
         # With symbolic sizes a region is seldom a constant, and then only the host can hold it.
-        if common and self._chance(0.8):
+        persistent = bool(self._opened) and bool(readers) and all(self._placed[r].persistent for r in readers)
+        if common and self._chance(0.5 if persistent else 0.8):
             depth = self._random.randrange(len(common))
             placed.path = common[: max(depth, len(common) - 2) + 1 if self._case.symbolic else depth + 1]
             parent, depth = placed.path[-1]
-            placed.threads = self._placed[parent].threads
+            placed.threads, placed.persistent = self._placed[parent].threads, self._placed[parent].persistent
             scope = self._random.choice(("shared", "local"))
             self._call(stage, "set_scope", repr(scope))
             self._call(
@@ -117,10 +148,25 @@ class _Drawing:
             from_inputs = all(isinstance(tensor.op, te.PlaceholderOp) for tensor in stage.op.input_tensors)
             if not parent._is_marked(parent.leaf_iter_vars[depth]) and self._chance(0.4 if from_inputs else 0.05):
                 self._call(stage, "double_buffer")
+        elif self._opened and stage in self._in_scan:
+            placed = self._placed[stage] = self._in_persistent_scan()
+            if readers:
+                scope = self._random.choice(("global", "shared", "local"))
+                self._call(stage, "set_scope", repr(scope))
+        elif persistent and self._scan is not None and self._chance(0.8):  # Once, before the first step.
+            placed = self._placed[stage] = self._in_persistent_scan()
+            scope = self._random.choice(("shared", "local"))
+            self._call(stage, "set_scope", repr(scope))
+            last_thread = self._loop(self._scan, self._scan.leaf_iter_vars[-2])
+            self._call(stage, "compute_at", f"s[{self._name(self._scan)}]", last_thread)
         self._shape_loops(stage, placed, scope)
 
     def _free(self, stage: te.Stage, reduces: bool | None = None) -> list[te.IterVar]:
-        return [a for a in stage.leaf_iter_vars if not stage._is_marked(a) and reduces in (None, a.reduces)]
+        return [a for a in self._leaves(stage) if not stage._is_marked(a) and reduces in (None, a.reduces)]
+
+    def _leaves(self, stage: te.Stage) -> list[te.IterVar]:
+        """In a scan a stage computes one step, so that loop would spread nothing over threads."""
+        return [a for a in stage.leaf_iter_vars if stage not in self._in_scan or a is not stage.op.axis[0]]
 
     def _peel(self, stage: te.Stage, reduces: bool, extent: int) -> te.IterVar | None:
         """Splits a loop so that one part has this extent, and gives that part."""
@@ -136,7 +182,13 @@ class _Drawing:
         for _ in range(self._random.choice((0, 0, 1, 2))):
             self._random.choice((self._split, self._fuse))(stage)
         across = False
-        for tag in ("threadIdx.x", "threadIdx.y", "threadIdx.z")[: self._random.choice((0, 1, 1, 1, 2, 2, 3))]:
+        tags = ["threadIdx.x", "threadIdx.y", "threadIdx.z"][: self._random.choice((0, 1, 1, 1, 2, 2, 3))]
+        if placed.persistent:
+            tags = [tag for tag in placed.threads if self._chance(0.9)]
+            blocks = self._opened.get("blockIdx.x") if scope == "global" and self._chance(0.9) else None
+            if blocks and (axis := self._peel(stage, False, blocks)) is not None:
+                self._call(stage, "bind", axis, "te.thread_axis('blockIdx.x')")
+        for tag in tags:
             reduces = bool(stage.op.reduce_axis) and self._chance(0.5)
             room = _MOST_THREADS
             for extent in placed.threads.values():
@@ -149,7 +201,7 @@ class _Drawing:
             extent = self._random.choice((1, 2, 3, 4, 8) if method == "vectorize" else (1, 2, 3))
             if self._chance(probability) and (axis := self._peel(stage, reduces, extent)) is not None:
                 self._call(stage, method, axis, *(["te.thread_axis('vthread')"] if method == "bind" else []))
-        if scope == "global":
+        if scope == "global" and not placed.persistent:
             for tag in ("blockIdx.x", "blockIdx.y")[: self._random.choice((0, 1, 1, 2))]:
                 if free := self._free(stage, False):
                     how = ("parallel",) if self._chance(0.2) else ("bind", f"te.thread_axis({tag!r})")
@@ -166,7 +218,6 @@ class _Drawing:
         self._peel(stage, self._chance(0.3), self._random.choice(_FACTORS))
 
     def _fuse(self, stage: te.Stage) -> None:
-        leaves = stage.leaf_iter_vars
-        pairs = [(a, b) for a, b in itertools.pairwise(leaves) if a.reduces == b.reduces]
+        pairs = [(a, b) for a, b in itertools.pairwise(stage.leaf_iter_vars) if a.reduces == b.reduces]
         if pairs:
             self._call(stage, "fuse", *self._random.choice(pairs))

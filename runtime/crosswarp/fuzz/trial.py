@@ -1,15 +1,17 @@
 """Draw a case, and run it on devices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
 from crosswarp.build import lower
 from crosswarp.checker import check
 from crosswarp.errors import KernelFault, ScheduleError, UnsupportedError
-from crosswarp.fuzz.case import Case
+from crosswarp.fuzz.case import KINDS, Case
 from crosswarp.fuzz.computations import draw_computation
+from crosswarp.fuzz.kernels import draw_kernel
+from crosswarp.fuzz.scans import draw_scan
 from crosswarp.fuzz.schedules import draw_schedule
 from crosswarp.runtime.device import device
 from crosswarp.tir.bounds import Facts, inner_facts
@@ -32,13 +34,25 @@ class Outcome:
         return self.verdict not in ("passed", "refused", "unsupported")
 
 
+def kind_of(seed: int, number: int) -> str:
+    return Random(f"kind {seed}/{number}").choices(KINDS, weights=(3, 3, 4))[0]
+
+
 def draw(seed: int, number: int) -> Case:
     """The same case for the same seed and number, whatever is drawn before it."""
     random = Random(f"{seed}/{number}")
-    while True:
-        case = draw_schedule(random, draw_computation(random))
-        if _work(case) <= _MOST_WORK:
-            return case
+    draw_case = {"te": _draw_te, "scan": _draw_scan, "IR": draw_kernel}[kind_of(seed, number)]
+    while _work(case := draw_case(random)) > _MOST_WORK:
+        pass
+    return replace(case, warp_size=random.choice((4, 8, 16, 32, 64)), grid_barrier=random.random() < 0.75)
+
+
+def _draw_te(random: Random) -> Case:
+    return draw_schedule(random, draw_computation(random))
+
+
+def _draw_scan(random: Random) -> Case:
+    return draw_schedule(random, draw_scan(random))
 
 
 def _work(case: Case) -> int:
@@ -86,5 +100,7 @@ def run(case: Case, targets: Sequence[str]) -> list[Outcome]:
 
 
 def target_for(case: Case, target: str) -> str:
-    """The emulator can take any warp width."""
-    return f"{target} -thread_warp_size={case.warp_size}" if device(target).emulated else target
+    """The emulator can take any warp width, and do without its grid barrier."""
+    if not device(target).emulated:
+        return target
+    return f"{target} -thread_warp_size={case.warp_size}{'' if case.grid_barrier else ' -grid_barrier=0'}"

@@ -1,3 +1,4 @@
+import itertools
 import re
 import runpy
 
@@ -10,16 +11,40 @@ from crosswarp.te import bounds
 from crosswarp.tir.expr import TRUE
 
 
+def cases(kind, count):
+    numbers = (number for number in itertools.count() if trial.kind_of(0, number) == kind)
+    return (trial.draw(0, number) for number in itertools.islice(numbers, count))
+
+
 def test_a_seeded_run_passes_on_every_device(capsys, tmp_path):
     assert main(["fuzz", "--seed=1", "--count=12", "--jobs=1", f"--output={tmp_path}"]) == 0
-    passed = re.findall(r"^(\w+):\d.*: (\d+) passed, 0 failed", capsys.readouterr().out, re.MULTILINE)
+    out = capsys.readouterr().out
+    assert re.findall(r"^\d+ (\w+) programs: [1-9]\d* passed, 0 failed", out, re.MULTILINE) == ["te", "scan", "IR"]
+    passed = re.findall(r"^(\w+):\d.*: (\d+) passed, 0 failed", out, re.MULTILINE)
     assert {kind for kind, count in passed if int(count) >= 8} == {"cuda", "opencl", "vulkan", "cpu"}
     assert not list(tmp_path.iterdir())
 
 
 def test_a_case_depends_on_its_seed_and_number_alone():
-    assert trial.draw(3, 7) == trial.draw(3, 7)
-    assert trial.draw(3, 7) != trial.draw(3, 8)
+    first, again = ([trial.draw(3, number).program() for number in order] for order in (range(8), range(7, -1, -1)))
+    assert first == again[::-1]
+    assert len(set(first)) == 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "patterns"),
+    [
+        ("te", [r"T\d+\[.*X\d+\[i|X\d+\[.*X\d+\[i", r"astype\('int32'\) \* 5", "'shared'", "'local'"]),
+        ("scan", [r"env_threads.*blockIdx", r"env_threads\(\[[^,]*, \d+\), 'thread", r"scan\(\[T\d+, ", "t - 2"]),
+        (
+            "IR",
+            ["else_scope", "for_range", r"ib\.let", r"\[p\[tx\]\] =", r"z\[q\[g\]\]", r"te\.var", "    a.*'shared'"],
+        ),
+    ],
+)
+def test_each_kind_of_program_is_drawn_with_its_features(kind, patterns):
+    text = "".join(case.program() for case in cases(kind, 25))
+    assert [pattern for pattern in patterns if not re.search(pattern, text)] == []
 
 
 @pytest.mark.usefixtures("emulator")
@@ -29,7 +54,7 @@ def test_a_planted_fault_is_found_and_shrunk_to_a_script_that_shows_it(monkeypat
 
     with monkeypatch.context() as patch:
         patch.setattr(bounds, "all_of", lambda conditions: TRUE)  # No guard trims a ragged split.
-        case = next(filter(fails, (trial.draw(0, number) for number in range(20))))
+        case = next(filter(fails, cases("te", 20)))
         small = shrink(case, fails)
         assert len(small.steps) <= 3 < len(case.steps)
         script = tmp_path / "script.py"
