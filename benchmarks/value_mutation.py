@@ -1,222 +1,155 @@
-"""Plant faults in the suites' lowered kernels, and count how many the suites catch.
+"""Plant faults in the suites' kernels, and count how many the suites catch.
 
-    python -m benchmarks.value_mutation [--seed N] [pytest's arguments, such as a suite or -k]
+    python -m benchmarks.value_mutation [options] [pytest's arguments, such as a suite or -k]
 
-Each test is run again for each kind of fault that its kernels can have, at one place drawn by the seed. It runs on the
-emulated CUDA device as it does by default, where a stray access is a finding rather than a crash.
+Each test is run again for each kind of fault that its kernels can have, at one place drawn by the seed. Terms are also
+dropped from every reduction that is long or reads float16. It runs on the emulated CUDA device as it does by default,
+where a stray access is a finding rather than a crash.
 """
 
 import argparse
 import inspect
-import sys
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+import itertools
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from random import Random
-from typing import Any
-from unittest import mock
 
 import pytest
 
 import crosswarp as cw
-from crosswarp.passes import pipeline
-from crosswarp.passes.context import Context, Pass
-from crosswarp.tir.bounds import Facts, walk_with_facts
-from crosswarp.tir.buffer import LOCAL
-from crosswarp.tir.construct import const
-from crosswarp.tir.expr import Binary, Const, Expr, IfThenElse, Load
-from crosswarp.tir.stmt import NOTHING, For, If, Kernel, PrimFunc, Stmt, Store
-from crosswarp.tir.visit import (
-    kernels_of,
-    loads,
-    map_inner_stmts,
-    map_kernels,
-    map_own_exprs,
-    own_exprs,
-    rewriter,
-    walk_exprs,
-)
+from benchmarks.value_faults import LONG, Site, planting
 
-Fault = Callable[[Stmt, Facts], Iterator[Stmt]]
-"""Gives each faulty form of one statement."""
-
-
-def _with(stmt: Stmt, old: Expr, new: Expr) -> Stmt:
-    return map_own_exprs(stmt, rewriter(lambda expr: new if expr is old else expr))
-
-
-def _accumulates(store: Store) -> bool:
-    return any(load.buffer is store.buffer for load in loads(store.value))
-
-
-def loop_one_short(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    if isinstance(stmt, For):
-        yield replace(stmt, extent=stmt.extent - 1)
-
-
-def dropped_guard(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    if isinstance(stmt, If) and stmt.otherwise is NOTHING:
-        yield stmt.then
-    for expr in walk_exprs(*own_exprs(stmt)):
-        if isinstance(expr, IfThenElse) and not expr.condition.reads_memory and expr.then.reads_memory:
-            yield _with(stmt, expr, expr.then)
-
-
-def wrong_identity(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    if isinstance(stmt, Store) and isinstance(stmt.value, Const) and stmt.buffer.scope == LOCAL:
-        yield replace(stmt, value=const(int(stmt.value.value == 0), stmt.value.dtype))
-
-
-def swapped_indices(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    for load in loads(*own_exprs(stmt)):
-        if len(load.indices) > 1 and load.indices[-1] is not load.indices[-2]:
-            yield _with(stmt, load, Load(load.buffer, (*load.indices[:-2], load.indices[-1], load.indices[-2])))
-
-
-def truncating_division(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    for expr in walk_exprs(*own_exprs(stmt)):
-        # Of positions, which are not negative where they are used, the two divisions are the same.
-        match expr:
-            case Binary("floordiv" | "floormod", a, b) if expr.reads_memory and expr.dtype.kind == "int":
-                if min(facts.bounds(a)[0], facts.bounds(b)[0]) < 0:
-                    yield _with(stmt, expr, Binary(expr.op.replace("floor", "trunc"), expr.a, expr.b))
-
-
-def float16_accumulation(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
-    match stmt:
-        case Store(value=Binary("add" | "mul") as total) if total.dtype in ("float32", "float64") and _accumulates(
-            stmt
-        ):
-            yield replace(stmt, value=total.astype("float16").astype(total.dtype))
-
-
-FAULTS: tuple[Fault, ...] = (
-    loop_one_short,
-    dropped_guard,
-    wrong_identity,
-    swapped_indices,
-    truncating_division,
-    float16_accumulation,
-)
-
-
-@dataclass(frozen=True)
-class Site:
-    build: int
-    """Which of the test's builds it is in."""
-    number: int
-    """Among that build's mutants of this kind."""
-    description: str
+MARKS = "<!-- planted faults -->", "<!-- end of planted faults -->"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    fault: str
+    test: str
     suite: str
-    description: str
+    site: Site
     caught: bool
 
 
-def _mutants(plan: PrimFunc, fault: Fault) -> Iterator[tuple[Kernel, Stmt, Stmt]]:
-    for kernel in kernels_of(plan):
-        for stmt, facts in walk_with_facts(kernel.body, Facts.of(kernel)):
-            yield from ((kernel, stmt, faulty) for faulty in fault(stmt, facts))
-
-
-def _planted(plan: PrimFunc, kernel: Kernel, old: Stmt, new: Stmt) -> PrimFunc:
-    def swap(stmt: Stmt) -> Stmt:
-        return new if stmt is old else map_inner_stmts(stmt, swap)
-
-    return map_kernels(plan, lambda each: replace(each, body=swap(each.body)) if each is kernel else each)
-
-
-def _intercepting(see: Callable[[int, PrimFunc], PrimFunc]) -> Any:
-    """Hands each build to `see` once its barriers are placed, while its accesses still have their axes."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("crosswarp_suites"):  # A suite keeps its builds for its next cases.
-            for cached in (each for each in vars(module).values() if hasattr(each, "cache_clear")):
-                cached.cache_clear()
-    lower, builds = pipeline.lower, iter(range(1 << 30))
-
-    def intercept(plan: PrimFunc, context: Context) -> PrimFunc:
-        return see(next(builds), plan)
-
-    def lower_through(
-        func: PrimFunc, target: Any, options: Any, passes: tuple[Pass, ...] = pipeline.PASSES
-    ) -> PrimFunc:
-        if pipeline.LOOPS[0] in passes:
-            at = passes.index(pipeline.LOOPS[0])
-            passes = (*passes[:at], intercept, *passes[at:])
-        return lower(func, target, options, passes)
-
-    return mock.patch.object(pipeline, "lower", lower_through)
+def draw(sites: Sequence[Site], seed: str) -> list[int]:
+    """Which of a test's sites get their fault."""
+    always = [number for number, site in enumerate(sites) if site.long or site.float16]
+    by_fault: dict[str, list[int]] = {}
+    for number, site in enumerate(sites):
+        if number not in always:
+            by_fault.setdefault(site.fault, []).append(number)
+    return [
+        *(Random(f"{seed}/{fault.replace(' ', '_')}").choice(numbers) for fault, numbers in by_fault.items()),
+        *always,
+    ]
 
 
 class Mutator:
     """A pytest plugin."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, seed: int, everywhere: str | None = None) -> None:
+        self._seed, self._everywhere = seed, everywhere
         self.outcomes: list[Outcome] = []
+        self.refused = 0
+        """Faults that could not be built, since an intrinsic takes all of its terms or none."""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-        sites: dict[Fault, list[Site]] = {fault: [] for fault in FAULTS}
+        sites: list[Site] = []
 
-        def survey(build: int, plan: PrimFunc) -> PrimFunc:
-            for fault, found in sites.items():
-                for number, (kernel, old, new) in enumerate(_mutants(plan, fault)):
-                    before, after = (str(stmt).partition("\n")[0][:160] for stmt in (old, new))
-                    found.append(Site(build, number, f"{kernel.name}: `{before}` -> `{after}`"))
-            return plan
+        def survey(site: Site) -> bool:
+            sites.append(site)
+            return False
 
-        with _intercepting(survey):
+        with planting(survey):
             result = yield
-        for fault, found in sites.items():
-            if found:
-                self._try(pyfuncitem, fault, Random(f"{self._seed}/{pyfuncitem.name}/{fault.__name__}").choice(found))
+        if self._everywhere is None:
+            numbers = draw(sites, f"{self._seed}/{pyfuncitem.name}")
+        else:
+            numbers = [number for number, site in enumerate(sites) if self._everywhere in site.fault]
+        for number in numbers:
+            self._try(pyfuncitem, number, sites[number])
         return result
 
-    def _try(self, test: pytest.Function, fault: Fault, site: Site) -> None:
-        planted = []
+    def _try(self, test: pytest.Function, number: int, site: Site) -> None:
+        """Calls the test's function alone, so that no complaint of the plugin's, such as a weak pass, counts."""
+        counter, planted = itertools.count(), []
 
-        def plant(build: int, plan: PrimFunc) -> PrimFunc:
-            if build != site.build:
-                return plan
-            planted.append(list(_mutants(plan, fault))[site.number])
-            return _planted(plan, *planted[0])
+        def choose(each: Site) -> bool:
+            if chosen := next(counter) == number:
+                planted.append(each.fault)
+            return chosen
 
         try:
-            with _intercepting(plant):
+            with planting(choose):
                 test.obj(**{name: test.funcargs[name] for name in inspect.signature(test.obj).parameters})
             caught = False
         except (AssertionError, cw.KernelFault):
             caught = True
-        if not planted:
+        except cw.ScheduleError as error:
+            if "intrinsic" not in str(error):
+                raise
+            self.refused += 1
+            return
+        if planted != [site.fault]:
             raise SystemExit(f"{test.nodeid} did not build its kernels again, so no fault could be planted")
-        kind, suite = fault.__name__.replace("_", " "), test.path.stem.removeprefix("test_")
-        self.outcomes.append(Outcome(kind, suite, f"{test.nodeid}: {fault.__name__} in {site.description}", caught))
+        self.outcomes.append(Outcome(test.nodeid, test.path.stem.removeprefix("test_"), site, caught))
 
 
-def _print_table(heading: str, outcomes: list[tuple[str, bool]]) -> None:
-    planted, caught = Counter(name for name, _ in outcomes), Counter(name for name, was in outcomes if was)
-    rows = [(name, count, caught[name]) for name, count in sorted(planted.items())]
-    print(f"\n| {heading} | Planted | Caught |\n|---|---|---|")
-    for name, count, found in [*rows, ("all", planted.total(), caught.total())]:
-        print(f"| {name} | {count} | {found} ({found / count:.1%}) |")
+def _table(heading: str, rows: dict[str, list[Outcome]]) -> str:
+    lines = [f"| {heading} | Planted | Caught |", "|---|---|---|"]
+    for name, outcomes in rows.items():
+        if outcomes:
+            caught = sum(each.caught for each in outcomes)
+            lines.append(f"| {name} | {len(outcomes):,} | {caught:,} ({caught / len(outcomes):.1%}) |")
+    return "\n".join(lines)
+
+
+def tables(outcomes: list[Outcome]) -> str:
+    faults, suites = sorted({each.site.fault for each in outcomes}), sorted({each.suite for each in outcomes})
+    groups = {
+        "All": outcomes,
+        "In the statements of a kernel": [each for each in outcomes if not each.site.fault.endswith("dropped")],
+        "Terms dropped from a reduction": [each for each in outcomes if each.site.fault.endswith("dropped")],
+        f"Of those, from one of {LONG:,} terms or more": [each for each in outcomes if each.site.long],
+        "Of those, from one that reads float16": [each for each in outcomes if each.site.float16],
+    }
+    by_fault = {fault.capitalize(): [each for each in outcomes if each.site.fault == fault] for fault in faults}
+    by_suite = {f"`{suite}`": [each for each in outcomes if each.suite == suite] for suite in suites}
+    return "\n\n".join([_table("Faults", groups), _table("Kind", by_fault), _table("Suite", by_suite)])
+
+
+def update_docs(page: Path, text: str) -> None:
+    updated, count = re.subn(
+        ".*".join(MARKS), lambda _: f"{MARKS[0]}\n\n{text}\n\n{MARKS[1]}", page.read_text(), flags=re.DOTALL
+    )
+    if not count:
+        raise SystemExit(f"{page} has no `{MARKS[0]}` and `{MARKS[1]}` to put the tables between")
+    page.write_text(updated)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--everywhere", metavar="WORD", help="plant only the kinds with this word, at every place")
+    parser.add_argument("--docs", type=Path, metavar="PAGE", help="write the tables into this page")
     own, for_pytest = parser.parse_known_args()
-    mutator = Mutator(own.seed)
+    mutator = Mutator(own.seed, own.everywhere)
     status = pytest.main(["--targets=cuda", "--device-isolation=off", "-q", *for_pytest], plugins=[mutator])
-    print(*(f"survivor: {each.description}" for each in mutator.outcomes if not each.caught), sep="\n")
+    for each in mutator.outcomes:
+        if not each.caught:
+            print(f"survivor: {each.test}: {each.site.fault} in {each.site.description}")
     if status != pytest.ExitCode.OK or not mutator.outcomes:
         raise SystemExit("the tests must pass, and have kernels, for the count to mean anything")
-    _print_table("Fault", [(each.fault, each.caught) for each in mutator.outcomes])
-    _print_table("Suite", [(each.suite, each.caught) for each in mutator.outcomes])
+    text = tables(mutator.outcomes)
+    if mutator.refused:
+        text += f"\n\nAnother {mutator.refused} could not be planted, since an intrinsic cannot drop some of its terms."
+    print(f"\n{text}")
+    if own.docs:
+        update_docs(own.docs, text)
 
 
 if __name__ == "__main__":

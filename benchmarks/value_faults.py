@@ -1,0 +1,243 @@
+"""The faults that `value_mutation` plants, and how each gets into a test's builds."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
+
+from crosswarp import te
+from crosswarp.passes import pipeline
+from crosswarp.passes.context import Context, Pass
+from crosswarp.tir.bounds import Facts, walk_with_facts
+from crosswarp.tir.buffer import LOCAL
+from crosswarp.tir.construct import const, maximum
+from crosswarp.tir.expr import ONE, ZERO, Binary, Const, Expr, IfThenElse, Load
+from crosswarp.tir.ir_builder import as_tuple
+from crosswarp.tir.stmt import NOTHING, For, If, Kernel, PrimFunc, Stmt, Store
+from crosswarp.tir.visit import (
+    kernels_of,
+    loads,
+    map_inner_stmts,
+    map_kernels,
+    map_own_exprs,
+    own_exprs,
+    rewriter,
+    walk_exprs,
+)
+
+LONG = 2000
+"""Terms in a reduction that counts as long."""
+RUN = 32
+"""A tail is what a reduction has left when it takes this many terms at a time."""
+
+StatementFault = Callable[[Stmt, Facts], Iterator[Stmt]]
+"""Gives each faulty form of one statement."""
+
+
+def _with(stmt: Stmt, old: Expr, new: Expr) -> Stmt:
+    return map_own_exprs(stmt, rewriter(lambda expr: new if expr is old else expr))
+
+
+def _accumulates(store: Store) -> bool:
+    return any(load.buffer is store.buffer for load in loads(store.value))
+
+
+def loop_one_short(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, For):
+        yield replace(stmt, extent=stmt.extent - 1)
+
+
+def dropped_guard(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, If) and stmt.otherwise is NOTHING:
+        yield stmt.then
+    for expr in walk_exprs(*own_exprs(stmt)):
+        if isinstance(expr, IfThenElse) and not expr.condition.reads_memory and expr.then.reads_memory:
+            yield _with(stmt, expr, expr.then)
+
+
+def wrong_identity(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Store) and isinstance(stmt.value, Const) and stmt.buffer.scope == LOCAL:
+        yield replace(stmt, value=const(int(stmt.value.value == 0), stmt.value.dtype))
+
+
+def swapped_indices(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    for load in loads(*own_exprs(stmt)):
+        if len(load.indices) > 1 and load.indices[-1] is not load.indices[-2]:
+            yield _with(stmt, load, Load(load.buffer, (*load.indices[:-2], load.indices[-1], load.indices[-2])))
+
+
+def truncating_division(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    for expr in walk_exprs(*own_exprs(stmt)):
+        # Of positions, which are not negative where they are used, the two divisions are the same.
+        match expr:
+            case Binary("floordiv" | "floormod", a, b) if expr.reads_memory and expr.dtype.kind == "int":
+                if min(facts.bounds(a)[0], facts.bounds(b)[0]) < 0:
+                    yield _with(stmt, expr, Binary(expr.op.replace("floor", "trunc"), expr.a, expr.b))
+
+
+def float16_accumulation(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    match stmt:
+        case Store(value=Binary("add" | "mul") as total) if total.dtype in ("float32", "float64") and _accumulates(
+            stmt
+        ):
+            yield replace(stmt, value=total.astype("float16").astype(total.dtype))
+
+
+IN_KERNELS: tuple[StatementFault, ...] = (
+    loop_one_short,
+    dropped_guard,
+    wrong_identity,
+    swapped_indices,
+    truncating_division,
+    float16_accumulation,
+)
+
+
+TermFault = Callable[[Expr], Expr]
+"""From the number of a reduction's terms, gives how many of the first are kept."""
+
+
+def half_of_the_terms_dropped(length: Expr) -> Expr:
+    return (length + 1) // 2
+
+
+def last_term_dropped(length: Expr) -> Expr:
+    return length - 1
+
+
+def tail_of_the_terms_dropped(length: Expr) -> Expr:
+    return maximum((length - 1) // RUN, 1) * RUN
+
+
+IN_REDUCTIONS: dict[TermFault, int] = {
+    half_of_the_terms_dropped: 2,
+    last_term_dropped: 2,
+    tail_of_the_terms_dropped: RUN + 1,
+}
+"""Each with the number of terms that a reduction must be able to have for it."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place for a fault. A test that runs again comes to its sites in the same order."""
+
+    fault: str
+    description: str
+    long: bool = False
+    float16: bool = False
+
+
+Choose = Callable[[Site], bool]
+"""Sees each site, and says whether to plant its fault."""
+
+
+def _name(fault: StatementFault | TermFault) -> str:
+    return fault.__name__.replace("_", " ")
+
+
+def _replaced(plan: PrimFunc, kernel: Kernel, old: Stmt, new: Stmt) -> PrimFunc:
+    def swap(stmt: Stmt) -> Stmt:
+        return new if stmt is old else map_inner_stmts(stmt, swap)
+
+    return map_kernels(plan, lambda each: replace(each, body=swap(each.body)) if each is kernel else each)
+
+
+def _in_kernels(choose: Choose, plan: PrimFunc) -> PrimFunc:
+    for fault in IN_KERNELS:
+        for kernel in kernels_of(plan):
+            for old, facts in walk_with_facts(kernel.body, Facts.of(kernel)):
+                for new in fault(old, facts):
+                    before, after = (str(stmt).partition("\n")[0][:160] for stmt in (old, new))
+                    if choose(Site(_name(fault), f"{kernel.name}: `{before}` -> `{after}`")):
+                        return _replaced(plan, kernel, old, new)
+    return plan
+
+
+def _reads_float16(op: te.Operation) -> bool:
+    return any(tensor.dtype == "float16" or _reads_float16(tensor.op) for tensor in op.input_tensors)
+
+
+def _in_reduction(choose: Choose, stage: te.Stage) -> None:
+    """Changes what the stage computes. The definition, from which the bound is derived, stays as it is."""
+    op, position = stage.op, ZERO
+    for axis in op.reduce_axis:
+        position = position * axis.range.extent + axis.var - axis.range.min
+    length = math.prod((axis.range.extent for axis in op.reduce_axis), start=ONE)
+    long = isinstance(length, Const) and length.value >= LONG
+    description = f"`{op.name}`, a reduction of {length} terms in {op.reduction.dtype}"
+    facts = Facts()
+    for axis in op.axis:
+        facts = facts.in_loop(axis.var, axis.range.extent)
+    for fault, least in IN_REDUCTIONS.items():
+        if facts.bounds(length)[1] >= least and choose(Site(_name(fault), description, long, _reads_float16(op))):
+            kept = op.reduction.condition & (position < fault(length))
+            stage.op = op.computed_as(replace(op.reduction, condition=kept).members)
+
+
+def _forget_builds() -> None:
+    """A suite keeps its builds for its next cases."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("crosswarp_suites"):
+            for each in vars(module).values():
+                if hasattr(each, "cache_clear") and each.__name__.endswith("build"):
+                    each.cache_clear()
+
+
+@contextmanager
+def _offering_kernels(choose: Choose) -> Iterator[None]:
+    """Each once its barriers are placed, while its accesses still have their axes."""
+    lower = pipeline.lower
+
+    def plant(plan: PrimFunc, context: Context) -> PrimFunc:
+        return _in_kernels(choose, plan)
+
+    def lower_through(
+        func: PrimFunc, target: Any, options: Any, passes: tuple[Pass, ...] = pipeline.PASSES
+    ) -> PrimFunc:
+        if pipeline.LOOPS[0] in passes:
+            at = passes.index(pipeline.LOOPS[0])
+            passes = (*passes[:at], plant, *passes[at:])
+        return lower(func, target, options, passes)
+
+    with mock.patch.object(pipeline, "lower", lower_through):
+        yield
+
+
+@contextmanager
+def _offering_reductions(choose: Choose) -> Iterator[None]:
+    """Each at the last moment at which one stage has all of its terms: before it is cached, factored or lowered."""
+    builder, offered = sys.modules["crosswarp.build"], set[te.Stage]()
+    to_tir = builder.schedule_to_tir
+
+    def offer(stage: te.Stage) -> None:
+        if stage not in offered and isinstance(stage.op, te.ComputeOp) and stage.op.reduction is not None:
+            offered.add(stage)
+            _in_reduction(choose, stage)
+
+    def handing_on(primitive: Callable[..., Any]) -> Callable[..., Any]:
+        def through(schedule: te.Schedule, tensor: Any, *args: Any, **named: Any) -> Any:
+            offer(schedule[as_tuple(tensor)[0]])
+            result = primitive(schedule, tensor, *args, **named)
+            offered.add(schedule[as_tuple(result)[0]])
+            return result
+
+        return through
+
+    def to_tir_through(schedule: te.Schedule, *args: Any) -> Any:
+        for stage in schedule.stages:
+            offer(stage)
+        return to_tir(schedule, *args)
+
+    primitives = {name: handing_on(getattr(te.Schedule, name)) for name in ("cache_write", "rfactor")}
+    with mock.patch.multiple(te.Schedule, **primitives), mock.patch.object(builder, "schedule_to_tir", to_tir_through):
+        yield
+
+
+@contextmanager
+def planting(choose: Choose) -> Iterator[None]:
+    _forget_builds()
+    with _offering_reductions(choose), _offering_kernels(choose):
+        yield
