@@ -33,10 +33,22 @@ SIZES = {
     "long": [(2, 4099), (1025, 2)],
 }
 """Values for the extents `n` and `m`."""
+LONG_ROWS = (3, 4099)
+_PARTS = {
+    "symbolic": ["tiny", "prime", "warp", "block", "special"],
+    # Alone, these may give one number or only NaN, which a wrong kernel would give too.
+    "tiny": ["tiny", "prime"],
+    "special": ["special", "prime"],
+}
 
 
 class Input:
-    """`shape` is like "n 3 m". Floats are drawn from `floats` and integers from `integers`, where they are given."""
+    """`shape` is like "n 3 m". Floats are drawn from `floats` and integers from `integers`, where they are given.
+
+    Most terms of a maximum or an `any` do not matter, so random data seldom shows that one was lost. `needle` asks for
+    one more data set: drawn from its first two numbers, with the third as the very last element.
+    Random data has no ties, zeros or NaN either, so half of it is taken from `common`, where the type holds those.
+    """
 
     def __init__(
         self,
@@ -44,8 +56,11 @@ class Input:
         dtype: str | None = None,
         floats: tuple[float, float] | None = None,
         integers: tuple[int, int] | None = None,
+        needle: tuple[float, float, float] | None = None,
+        common: Sequence[float] = (),
     ) -> None:
         self.extents, self.dtype, self.floats, self.integers = shape.split(), dtype, floats, integers
+        self.needle, self.common = needle, common
 
     def shape(self, n: Any, m: Any) -> tuple[Any, ...]:
         return tuple({"n": n, "m": m}[extent] if extent.isalpha() else int(extent) for extent in self.extents)
@@ -54,10 +69,18 @@ class Input:
         shape, dtype = self.shape(*size), self.dtype or dtype
         is_float = np.dtype(dtype).kind == "f"
         span = self.floats if is_float else self.integers
+        if kind == "needle" and self.needle:
+            low, high, last = np.array(self.needle).astype(dtype).tolist()
+            hay = testing.random_data(shape, dtype, low, high, seed)
+            hay.reshape(-1)[-1:] = last
+            return hay
         if kind == "whole" and span is None:
             return testing.integer_data(shape, dtype, seed=seed)
-        low, high = span or (None, None)
-        data = testing.random_data(shape, dtype, low, high, seed)
+        data = testing.random_data(shape, dtype, *span or (None, None), seed)
+        if kind == "random" and self.common:
+            pool = np.array([value for value in self.common if is_float or np.isfinite(value)]).astype(dtype)
+            drawn = testing.random_data(shape, "int32", 0, 2 * len(pool) - 1, seed)
+            return np.where(drawn < len(pool), pool[drawn % len(pool)], data)
         if kind == "special" and (is_float or span is None):
             # Few enough that most rows of a reduction meet one alone.
             values = testing.special_values(dtype)
@@ -71,6 +94,8 @@ class Entry:
 
     The default run takes the first entry of each operator in its first type, and the constant shapes named in `usual`.
     `least` is the smallest `(n, m)` that has a meaning. A `pointwise` operator gets all combinations of special values.
+    `further` are sizes that it takes to reach all of the operator's code; they join the case `block`.
+    On the types `constant_on` the result is the same for all data, so a weak pass is all that there can be.
     """
 
     def __init__(
@@ -88,19 +113,22 @@ class Entry:
         pointwise: bool = False,
         special: bool = True,
         usual: Sequence[str] = (),
+        further: Sequence[Size] = (),
+        constant_on: Sequence[str] = (),
     ) -> None:
         self.name, self.dtypes, self.options = name, dtypes, options or {}
         self.inputs = [Input(each) if isinstance(each, str) else each for each in inputs]
         self.label = f"{name}_{label}" if label else name
         self.realistic, self.least, self.usual = realistic, least, usual
-        self.pointwise, self.special = pointwise, special
+        self.pointwise, self.special, self.constant_on = pointwise, special, constant_on
+        self._sizes = {**SIZES, "block": [*SIZES["block"], *further]}
         self._call = call or getattr(ops, name)
         self._reference = functools.partial(reference, **self.options)
 
     def check(self, target: str, dev: cw.Device, dtype: str, case: str) -> None:
-        constant = {"constant": SIZES["prime"][0], "realistic": self.realistic}.get(case)
+        constant = {"constant": SIZES["prime"][0], "realistic": self.realistic, "long_rows": LONG_ROWS}.get(case)
         module = _build(self, target, dtype, constant)
-        for part in [*(name for name in SIZES if name != "long"), "special"] if case == "symbolic" else [case]:
+        for part in _PARTS.get(case, [case]):
             for inputs in self._data_sets(part, dtype, constant):
                 testing.assert_conforms(module, dev, inputs, self._reference)
 
@@ -109,12 +137,14 @@ class Entry:
             if self.special:
                 yield self._combinations(dtype) if self.pointwise else self._data("special", (37, 11), dtype)
             return
-        for size in [constant] if constant else SIZES[case]:
+        for size in [constant] if constant else self._sizes[case]:
             size = max(size[0], self.least[0]), max(size[1], self.least[1])
             yield self._data("random", size, dtype)
             # Whole numbers tie, and sum exactly: the bound on a long sum of others could hide a dropped term.
             if case == "prime" or not self.pointwise:
                 yield self._data("whole", size, dtype)
+            if any(each.needle for each in self.inputs):
+                yield self._data("needle", size, dtype)
 
     def _data(self, kind: str, size: Size, dtype: str) -> list[Array]:
         return [each.data(kind, size, dtype, seed) for seed, each in enumerate(self.inputs)]
@@ -152,7 +182,8 @@ def cases(entries: Sequence[Entry]) -> pytest.MarkDecorator:
             usual = {*entry.usual, *([] if entry.name in touched else ["symbolic"])} if first else set()
             touched.add(entry.name)
             symbolic = ["symbolic", "long"] if "symbolic" in usual else [*SIZES, *["special"] * entry.special]
-            for case in [*symbolic, *["constant", "realistic"] * first]:
+            for case in [*symbolic, *["constant", "realistic"] * first, *usual & {"long_rows"}]:
                 marks = [pytest.mark.full] * (case not in usual) + [pytest.mark.large] * (case in ("realistic", "long"))
+                marks += [pytest.mark.allow_weak("the result is constant on this type")] * (dtype in entry.constant_on)
                 params.append(pytest.param(entry, dtype, case, id=f"{entry.label}-{dtype}-{case}", marks=marks))
     return pytest.mark.parametrize(("entry", "dtype", "case"), params)

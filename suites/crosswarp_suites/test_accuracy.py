@@ -1,6 +1,7 @@
 """Each approximate function, swept over its domain, is as accurate as the device's API promises."""
 
 import functools
+import operator
 
 import numpy as np
 import pytest
@@ -62,18 +63,21 @@ points = testing.parameter(2**10, pytest.param(2**16, marks=[pytest.mark.full, p
 
 
 def define(names, dtype):
-    """One kernel serves every function, since compiling costs more than the sweep. `which` chooses among them."""
+    """One kernel serves every function, since compiling costs more than the sweep. `which` chooses among them.
+
+    The others add -0.0, which changes no value. So any of them that runs out of turn spoils the result of every test.
+    """
     n, which = te.var("n"), te.var("which")
     x, y = te.placeholder((n,), dtype, name="x"), te.placeholder((n,), dtype, name="y")
 
     def element(i):
         operands = x[i], y[i]
-        *others, result = (
+        values = [
             x[i] / y[i] if name == "div" else tir.call(name, *operands[: len(FUNCTIONS[name]) - 1]) for name in names
-        )
-        for number, value in enumerate(others):
-            result = te.if_then_else(which.equal(number), value, result)
-        return result
+        ]
+        if len(values) > 1:
+            values = [te.if_then_else(which.equal(number), value, -0.0) for number, value in enumerate(values)]
+        return functools.reduce(operator.add, values)
 
     return [which, x, y, te.compute((n,), element, name="result")]
 

@@ -10,6 +10,7 @@ BITS = (*INTEGERS, "bool")
 TRUTHS = ("bool", "int32", "float32")
 ORDERED = (*SOME_NUMBERS, "uint32", "bool")
 WIDE, POSITIVE, UNIT = (-6, 7), (0.01, 40), (-0.99, 0.99)
+COMMON = (0, 1, 100, np.inf, np.nan)
 
 
 def unary(name, reference, dtypes=FLOATS, floats=WIDE, **options):
@@ -20,6 +21,10 @@ def binary(name, reference, dtypes=FLOATS, second=None):
     return Entry(name, reference, dtypes, [Input(), second or Input()], pointwise=True)
 
 
+def predicate(name, reference, dtypes, arity=2, constant_on=()):
+    return Entry(name, reference, dtypes, [Input(common=COMMON)] * arity, pointwise=True, constant_on=constant_on)
+
+
 def cast(dtype):
     """From each type, over a range of floats that the integers hold."""
     sources = [each for each in (*NUMBERS, "bool") if each != dtype]
@@ -27,7 +32,7 @@ def cast(dtype):
         "astype",
         lambda x, dtype: x.astype(dtype),
         sources,
-        [Input(floats=(0 if dtype.startswith("u") else -100, 120))],
+        [Input(floats=(0 if dtype.startswith("u") else -100, 120), common=COMMON * (dtype in ("bool", "float16")))],
         options={"dtype": dtype},
         label=dtype,
         pointwise=True,
@@ -88,19 +93,19 @@ ENTRIES = [
     unary("ceil", whole(np.ceil), (*FLOATS, "int32")),
     unary("trunc", whole(np.trunc), (*FLOATS, "int32")),
     unary("round", whole(np.rint), (*FLOATS, "int32")),
-    binary("equal", np.equal, ORDERED),
-    binary("not_equal", np.not_equal, ORDERED),
-    binary("less", np.less, ORDERED),
-    binary("less_equal", np.less_equal, ORDERED),
-    binary("greater", np.greater, ORDERED),
-    binary("greater_equal", np.greater_equal, ORDERED),
-    unary("isnan", np.isnan, (*FLOATS, "int32")),
-    unary("isinf", np.isinf, (*FLOATS, "int32")),
-    unary("isfinite", np.isfinite, (*FLOATS, "int32")),
-    binary("logical_and", np.logical_and, TRUTHS),
-    binary("logical_or", np.logical_or, TRUTHS),
-    binary("logical_xor", np.logical_xor, TRUTHS),
-    unary("logical_not", np.logical_not, TRUTHS),
+    predicate("equal", np.equal, ORDERED),
+    predicate("not_equal", np.not_equal, ORDERED),
+    predicate("less", np.less, ORDERED),
+    predicate("less_equal", np.less_equal, ORDERED),
+    predicate("greater", np.greater, ORDERED),
+    predicate("greater_equal", np.greater_equal, ORDERED),
+    predicate("isnan", np.isnan, (*FLOATS, "int32"), arity=1, constant_on=["int32"]),
+    predicate("isinf", np.isinf, (*FLOATS, "int32"), arity=1, constant_on=["int32"]),
+    predicate("isfinite", np.isfinite, (*FLOATS, "int32"), arity=1, constant_on=["int32"]),
+    predicate("logical_and", np.logical_and, TRUTHS),
+    predicate("logical_or", np.logical_or, TRUTHS),
+    predicate("logical_xor", np.logical_xor, TRUTHS),
+    predicate("logical_not", np.logical_not, TRUTHS, arity=1),
     binary("bitwise_and", np.bitwise_and, BITS),
     binary("bitwise_or", np.bitwise_or, BITS),
     binary("bitwise_xor", np.bitwise_xor, BITS),

@@ -113,14 +113,18 @@ SHAPES = {
     "symbolic": [(37, 131), (1, 1), (0, 3), (3, 0)],
     "37x131": [(37, 131)],
     "64x4": [(64, 4)],
-    "thin": [(1, 1), (1, 70), (5, 0)],
+    "thin": [(1, 1), (1, 70)],
+    "empty": [(5, 0), (5, 1)],
 }
+NO_TERMS = pytest.mark.allow_weak("every row of no terms has the same result")
 
 
 @pytest.mark.parametrize(
     ("graph", "case"),
     [
-        pytest.param(graph, case, marks=[pytest.mark.full] * ((graph, case) not in USUAL))
+        pytest.param(
+            graph, case, marks=[pytest.mark.full] * ((graph, case) not in USUAL) + [NO_TERMS] * (case == "empty")
+        )
         for graph in GRAPHS
         for case in SHAPES
     ],

@@ -57,21 +57,38 @@ def avg_pool(x, size, stride=None, count_include_pad=False, **geometry):
     return windows(x, size, stride or size, **geometry).sum(0) / counts
 
 
-def entry(name, reference, dtypes, inputs, realistic, label="", usual=(), **options):
-    return Entry(name, reference, dtypes, inputs, options=options, label=label, realistic=realistic, usual=usual)
+def entry(name, reference, dtypes, inputs, realistic, label="", usual=(), further=(), **options):
+    return Entry(
+        name, reference, dtypes, inputs, options=options, label=label, realistic=realistic, usual=usual, further=further
+    )
 
 
 ENTRIES = [
     entry(
-        "dense", lambda x, w, bias: x @ w.T + bias, ["float32", "float64", "int32"], ["n m", "9 m", "9"], (128, 1024)
+        "dense",
+        lambda x, w, bias: x @ w.T + bias,
+        ["float32", "float64", "int32"],
+        ["n m", "41 m", "41"],
+        (128, 1024),
+        usual=["long_rows"],
     ),
-    entry("matmul", matmul, PRODUCTS, ["2 n m", "2 m 5"], (128, 128)),
+    # More than 32 rows and columns reach both halves of a tile.
+    entry("matmul", matmul, PRODUCTS, ["2 n m", "2 m 37"], (128, 128)),
     entry("matmul", matmul, ["float32"], ["n m", "m 100"], (128, 512), "matrices"),
     entry("matmul", matmul, ["float32"], ["2 1 n m", "3 m n"], (64, 128), "broadcast"),
     entry("matmul", matmul, ["float32"], ["n m", "m"], (1000, 1024), "by_vector"),
     entry("matmul", matmul, ["float32"], ["m", "n m 3"], (100, 512), "of_vector"),
     entry("matmul", matmul, ["int8", "uint8"], ["n m", "m 6"], (128, 512), "wider", out_dtype="int32"),
-    entry("attention", attention, FLOATS, ["2 n 8", "2 m 8", "2 m 3"], (128, 128), causal=True),
+    # The last key gives scores whose exponential overflows, and only a later query sees it.
+    entry(
+        "attention",
+        attention,
+        FLOATS,
+        ["2 n 8", Input("2 m 8", needle=(-1, 1, 900)), "2 m 35"],
+        (128, 128),
+        further=[(45, 37)],
+        causal=True,
+    ),
     entry("attention", attention, ["float32"], ["4 n 5", "2 m 5", "2 m 5", "n m"], (64, 200), "added_mask", scale=0.25),
     entry("attention", attention, ["float32"], ["2 n 4", "1 m 4", "1 m 4", Input("m", "bool")], (64, 200), "bool_mask"),
     entry("conv", conv, PRODUCTS, ["n 4 m", "6 2 3", "6"], (8, 1000), groups=2, stride=2, padding=[(2, 1)]),
@@ -129,7 +146,13 @@ ENTRIES = [
         count_include_pad=True,
     ),
     entry("avg_pool", avg_pool, ["float32"], ["n 1 4 5 m"], (8, 64), "3d", size=2, dilation=(1, 2, 1)),
-    entry("global_max_pool", lambda x: x.max((2, 3), keepdims=True, initial=-np.inf), FLOATS, ["n 3 2 m"], (64, 392)),
+    entry(
+        "global_max_pool",
+        lambda x: x.max((2, 3), keepdims=True, initial=-np.inf),
+        FLOATS,
+        [Input("n 3 2 m", needle=(-9, -1, 5))],
+        (64, 392),
+    ),
     entry("global_avg_pool", lambda x: x.sum((2, 3), keepdims=True) / x[:1, :1].size, FLOATS, ["2 20 n m"], (56, 56)),
 ]
 

@@ -5,7 +5,9 @@ import numpy as np
 from crosswarp import ops
 from crosswarp_suites.entries import FLOATS, Entry, Input, cases
 
-LARGE = [Input(floats=(100, 108))]
+LOW_ROWS = (-205, -200, -50)
+"""Only rows far below zero show what the search for a peak starts from, and only a far higher term that it was seen."""
+LARGE = [Input(floats=(100, 108), needle=LOW_ROWS)]
 """The exponential of these overflows float32."""
 
 
@@ -49,13 +51,11 @@ def group_norm(x, scale, bias, groups):
 
 
 ENTRIES = [
-    Entry("softmax", softmax, FLOATS, LARGE, realistic=(1024, 1024), usual=["constant"]),
-    # Only where a whole row lies far below zero does it show what the search for its peak starts from.
-    Entry("softmax", softmax, ["float32"], [Input(floats=(-205, -200))], label="low", usual=["constant"]),
+    Entry("softmax", softmax, FLOATS, LARGE, realistic=(1024, 1024), usual=["constant", "long_rows"]),
     Entry("softmax", softmax, FLOATS, options={"axis": 0}, label="columns"),
     Entry("softmax", softmax, ["float32"], ["n 3 m"], options={"axis": (1, 2)}, label="two_axes", realistic=(64, 500)),
     Entry("softmax", softmax, ["float32"], ["1 m"], label="one_row", realistic=(1, 100_000)),
-    Entry("log_softmax", log_softmax, FLOATS, [Input(floats=(-120, 130))]),
+    Entry("log_softmax", log_softmax, FLOATS, [Input(floats=(-120, 130), needle=LOW_ROWS)]),
     Entry("log_softmax", log_softmax, ["float32"], ["n 5 m"], options={"axis": 1}, label="middle", realistic=(8, 4096)),
     Entry("layer_norm", layer_norm, FLOATS, ["n m", "m", "m"], realistic=(1024, 1024)),
     Entry("layer_norm", layer_norm, ["float32"], ["n 2 m"], options={"axis": (1, 2), "eps": 0.5}, label="two_axes"),

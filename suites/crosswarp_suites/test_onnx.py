@@ -1,5 +1,7 @@
 """ONNX's node tests: inputs and expected outputs that we did not write."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ if MISSING:
 BY_DEFAULT = {
     "test_operator": [
         "add_bcast",
-        "argmax_keepdims_example_select_last_index",
+        "argmax_keepdims_random_select_last_index",
         "averagepool_2d_ceil",
         "conv_with_strides_and_asymmetric_padding",
         "gather_negative_indices",
@@ -26,6 +28,14 @@ BY_DEFAULT = {
     ],
     "test_function_body": ["depthtospace_example_expanded", "rms_normalization_default_axis_expanded"],
 }
+OTHER_DATA = (
+    testing.random_data,
+    partial(testing.integer_data, limit=2),  # These tie.
+    partial(testing.random_data, low=-205, high=-200),
+    partial(testing.random_data, low=-900, high=1000),
+)
+"""ONNX's examples are a few plain numbers, which many a wrong kernel gets right. The default cases take these too."""
+FULL = [pytest.mark.full, pytest.mark.allow_weak("the data is ONNX's own")]
 
 
 def pytest_generate_tests(metafunc):
@@ -36,9 +46,7 @@ def pytest_generate_tests(metafunc):
 
         bodies = metafunc.function is test_function_body
         names = sorted({*usual, *(name for name in catalogue().cases if is_function_body(name) == bodies)})
-    metafunc.parametrize(
-        "name", [pytest.param(name, marks=[] if name in usual else pytest.mark.full) for name in names]
-    )
+    metafunc.parametrize("name", [pytest.param(name, marks=[] if name in usual else FULL) for name in names])
 
 
 def launch(module, dev, inputs, stored):
@@ -66,6 +74,14 @@ def check(target, dev, name):
     if not is_among(name, BEYOND_THE_BODY):
         for result, stored in zip(results, case.outputs, strict=True):
             testing.assert_allclose(result, stored, case.rtol, case.atol)
+    if any(name in names for names in BY_DEFAULT.values()):
+        operator = catalogue().cases[name.removesuffix("_expanded")]  # A body may hold its sums to float32.
+        for draw in OTHER_DATA:
+            drawn = [draw(x.shape, x.dtype, seed=n) if x.dtype.kind == "f" else x for n, x in enumerate(case.inputs)]
+            with cw.Target(target):
+                data = [*import_model(case.model, drawn).inputs.values()]
+            exact = operator.evaluate(*(x.astype("float64") if x.dtype.kind == "f" else x for x in drawn))
+            testing.assert_conforms(module, dev, data, lambda *_, exact=exact: exact)
 
 
 def test_operator(target, dev, name):

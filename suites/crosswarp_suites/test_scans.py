@@ -42,9 +42,10 @@ def test_lstm_in_vectors(target, dev):
 
 @testing.parametrize_targets("cuda")
 def test_lstm_with_more_blocks_than_run_at_once_is_split(target, dev):
-    module = cw.build(*scans.lstm(**SMALL_LSTM), f"{target} -max_resident_blocks=3", name="lstm")
+    sizes = {**SMALL_LSTM, "hidden": 96}  # Two units for each thread.
+    module = cw.build(*scans.lstm(**sizes), f"{target} -max_resident_blocks=3", name="lstm")
     assert "this_grid" not in module.get_source()
-    testing.assert_conforms(module, dev, lstm_data(4, **SMALL_LSTM), scans.lstm_reference)
+    testing.assert_conforms(module, dev, lstm_data(4, **sizes), scans.lstm_reference)
 
 
 def test_rnn(target, dev, persistent):

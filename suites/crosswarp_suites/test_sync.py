@@ -34,6 +34,7 @@ def sweep(default, everything):
 def check(dev, source, args, inputs, reference, **options):
     module = cw.build(source, args, dev.target, options=cw.BuildOptions(**options))
     testing.assert_conforms(module, dev, inputs, reference, exact=True)
+    return module
 
 
 def data(shape, dtype="float32", seed=0, limit=None):
@@ -74,14 +75,16 @@ def bind(stage, **axes):
 )
 def test_every_thread_gets_the_result(dev, strategy, extent, reducer, dtype):
     ours, numpys = REDUCERS[reducer]
-    ib, a, b, tx = one_block((2, extent), extent, dtype)
-    row = ib.thread("blockIdx.x", 2)
+    ib = tir.ir_builder.create()
+    a, b = ib.argument("a", (2, extent + 1), dtype), ib.argument("b", (2, extent), dtype)
+    tx, row = ib.thread("threadIdx.x", extent), ib.thread("blockIdx.x", 2)
     (b[row, tx],) = allreduce(ib, ours, a[row, tx], tx)
-    x = data((2, extent), dtype)
-    x[:, -1] = (0, x.max() + 1)  # The extremes of some rows lie in the last thread, the easiest one to lose.
+    x = data((2, extent + 1), dtype)
+    # The extremes lie in the last thread, the easiest one to lose. Greater ones lie where no thread may read.
+    x[:, -2:] = [[x.min() - 1, x.max() + 2], [x.max() + 1, x.max() + 3]]
 
     def reference(x):
-        return np.broadcast_to(numpys(x, axis=1, keepdims=True).astype(x.dtype), x.shape)
+        return numpys(x[:, :-1], axis=1, keepdims=True).astype(x.dtype).repeat(extent, 1)
 
     check(dev, ib.function(), None, [x], reference, allreduce=strategy)
 
@@ -97,12 +100,15 @@ def test_every_thread_gets_the_result(dev, strategy, extent, reducer, dtype):
 def test_allreduce_over_some_axes_of_a_block(dev, strategy, block, axes):
     ib, a, b, tx = one_block(block[::-1], block[0])
     ty, tz = ib.thread("threadIdx.y", block[1]), ib.thread("threadIdx.z", block[2])
-    (b[tz, ty, tx],) = allreduce(ib, te.sum, a[tz, ty, tx], [{"x": tx, "y": ty, "z": tz}[axis] for axis in axes])
+    (total,) = allreduce(ib, te.sum, a[tz, ty, tx], [{"x": tx, "y": ty, "z": tz}[axis] for axis in axes])
+    b[tz, ty, tx] = total - a[tz, ty, tx]
 
     def reference(x):
-        return np.broadcast_to(x.sum(tuple("zyx".index(axis) for axis in axes), keepdims=True), x.shape)
+        return x.sum(tuple("zyx".index(axis) for axis in axes), keepdims=True) - x
 
-    check(dev, ib.function(), None, [data(block[::-1])], reference, allreduce=strategy)
+    module = check(dev, ib.function(), None, [data(block[::-1])], reference, allreduce=strategy)
+    # There may be so few sums that all of them fit float16 by chance. These do not, and float32 still holds them.
+    testing.assert_conforms(module, dev, [abs(data(block[::-1], seed=1, limit=80_000))], reference, exact=True)
 
 
 def test_missing_lanes_contribute_the_identity(dev, strategy):
@@ -110,7 +116,9 @@ def test_missing_lanes_contribute_the_identity(dev, strategy):
     B = te.compute((1,), lambda _: te.max(A[k], axis=k), name="B")
     s = te.create_schedule(B.op)
     bind(s[B], tx=k)
-    check(dev, s, [A, B], [-np.arange(1, 12, dtype="float32")], lambda _: np.array([-1.0]), allreduce=strategy)
+    falling = -np.arange(1, 12, dtype="float32")
+    module = check(dev, s, [A, B], [falling], lambda _: np.array([-1.0]), allreduce=strategy)
+    testing.assert_conforms(module, dev, [falling[::-1]], lambda _: np.array([-1.0]), exact=True)
 
 
 def test_odd_groups_straddle_warps(dev, strategy):
@@ -133,7 +141,8 @@ def test_symbolic_tails_on_both_axes(dev, strategy):
     s[partial].compute_at(s[B], s[B].op.reduce_axis[0])
     module = cw.build(s, [A, B], dev.target, options=cw.BuildOptions(allreduce=strategy))
     testing.assert_conforms(module, dev, [np.ones((7, 21), "float32")], lambda _: np.full(7, 21.0), exact=True)
-    testing.assert_conforms(module, dev, [data((7, 21))], lambda x: x.sum(1), exact=True)
+    for shape in [(7, 21), (19, 45)]:
+        testing.assert_conforms(module, dev, [data(shape)], lambda x: x.sum(1), exact=True)
 
 
 def test_argmax_with_a_predicate(dev, strategy):

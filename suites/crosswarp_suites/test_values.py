@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import te, testing, tir
+from crosswarp import ops, te, testing, tir
 
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]
@@ -176,9 +176,24 @@ def check_operations(dev, target, dtype, lanes):
         assert_same_bits(actual, numpys(a, b), name, (a, b), unspecified(name, a, b))
 
 
+def check_float16_sums(dev, target):
+    """A sum and a matrix product that add in float16, and a long sum that adds in float32. All are exact here."""
+    shapes = {"short": (5, 384), "long": (3, 4099), "x": (3, 256), "w": (5, 256)}
+    short, long, x, w = inputs = [te.placeholder(shape, "float16", name=name) for name, shape in shapes.items()]
+    k = te.reduce_axis((0, 384), name="k")
+    with cw.Target(target):
+        narrow = te.compute((5,), lambda i: te.sum(short[i, k], axis=k), name="narrow")
+        sums = [narrow, ops.sum(long, 1, dtype="float32"), ops.dense(x, w)]
+    module = cw.build(ops.schedule(sums, target), [*inputs, *sums], target)
+    data = [testing.integer_data(shape, "float16", 2000 if name == "long" else 2) for name, shape in shapes.items()]
+    testing.assert_conforms(module, dev, data, lambda a, b, x, w: (a.sum(1), b.sum(1), x @ w.T), exact=True)
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 def test_operations(dev, target, dtype):
     check_operations(dev, target, dtype, lanes=1)
+    if dtype == "float16":  # The reduction suite has this type only under --full.
+        check_float16_sums(dev, target)
 
 
 @pytest.mark.parametrize("dtype", some_full(TYPES, default=("bool", "int8", "float32")))
