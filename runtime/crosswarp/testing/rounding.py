@@ -91,6 +91,15 @@ class Rounding:
         too_small, too_large = (smallest < least) & (largest > 0), (largest > most) & (smallest <= np.finfo(dtype).max)
         return np.asarray(too_small | too_large)
 
+    def excuses(self, operation: str, operands: Sequence[Array], actual: Array, exact: Array) -> Array:
+        """Where a result is past its limit, but was promised none."""
+        unpromised = self.unpromised(operation, list(map(Interval.point, operands)), actual.dtype)
+        if not unpromised.any():
+            return unpromised
+        with np.errstate(all="ignore"):
+            within = abs(actual - exact) <= self.limit(operation, actual.dtype) * ulp(exact, actual.dtype)
+        return np.asarray(unpromised & ~within)
+
     def limit(self, operation: str, dtype: Float) -> float:
         if self.fast_math:
             raise ArgumentError(

@@ -197,6 +197,11 @@ def test_vulkan_promises_a_quotient_only_for_divisors_in_its_range(dtype):
     assert unbounded("div", Rounding("spirv", any_divisor=True)) == none
 
 
+def test_only_a_quotient_that_is_off_and_unpromised_is_excused():
+    a, b, actual = np.float32([2**127] * 3), np.float32([2**127, 2**127, 2**126]), np.float32([1, 0, 0])
+    assert NEAREST.excuses("div", [a, b], actual, a.astype("float64") / b).tolist() == [False, True, False]
+
+
 def test_a_divisor_that_surely_overflowed_gives_zero():
     dtype = np.dtype("float32")
     huge = on_floats("exp", [100], dtype, NEAREST)
