@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import math
 import operator
 import os
 import re
@@ -18,8 +17,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from crosswarp.errors import ArgumentError, CompileError, DeviceError, UnsupportedError
+from crosswarp.errors import CompileError, DeviceError
 from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.runtime.drivers.opencl_limits import TOO_LARGE, KernelLimits
 from crosswarp.target.capabilities import Capabilities, OpenCLCapabilities
 
 _HOW_TO_GET_ONE = (
@@ -28,8 +28,6 @@ _HOW_TO_GET_ONE = (
 )
 _SUB_GROUP_SIZES_INTEL = 0x4108
 _PREFERRED_WARP = 16
-_NVIDIA = 0x10DE
-_TOO_LARGE = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES)
 _REPEATED = "clBuildProgram failed: BUILD_PROGRAM_FAILURE - "
 MOST_IN_FLIGHT = 1024
 """Calls. A driver may queue them without limit, and its memory would grow with them."""
@@ -148,12 +146,7 @@ class _Memory:
 @dataclass
 class _Loaded:
     kernel: cl.Kernel
-    most_threads: int
-    """In a block. A kernel's registers can put it below the device's limit."""
-    shared_bytes: int
-    """Without what a launch adds."""
-    required_block: tuple[int, ...]
-    """Zeros if its source requires none."""
+    limits: KernelLimits
     arguments_from: object = None
     """Stands for the launch whose arguments the kernel holds. Most calls repeat the last, and need not set them."""
 
@@ -266,46 +259,8 @@ class OpenCLDriver(Driver):
         except cl.Error as error:
             log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
             raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
-        info = cl.kernel_work_group_info
         with self._trying_to(f"give the limits of kernel `{kernel.name}`"):
-            threads = made.get_work_group_info(info.WORK_GROUP_SIZE, self._device)
-            shared_bytes = made.get_work_group_info(info.LOCAL_MEM_SIZE, self._device)
-            block = made.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, self._device)
-        return _Loaded(made, threads, shared_bytes, tuple(block))
-
-    def _require_limits(self, kernel: CompiledKernel, loaded: _Loaded) -> None:
-        """Those that are known only once the kernel is compiled."""
-        who, where = f"kernel `{kernel.name}`", f"OpenCL device `{self.name}`"
-        threads, shared_bytes = math.prod(kernel.tir.block), loaded.shared_bytes + sum(kernel.shared_bytes)
-        if threads > loaded.most_threads:
-            raise UnsupportedError(
-                "max_threads_per_block",
-                f"{who} needs max_threads_per_block = {threads}, but {where} has {loaded.most_threads} for this kernel "
-                "(CL_KERNEL_WORK_GROUP_SIZE)",
-            )
-        if shared_bytes > self.capabilities.max_shared_memory_per_block:
-            raise UnsupportedError(
-                "max_shared_memory_per_block",
-                f"{who} needs max_shared_memory_per_block = {shared_bytes} (CL_KERNEL_LOCAL_MEM_SIZE), "
-                f"but {where} has {self.capabilities.max_shared_memory_per_block}",
-            )
-
-    def _check(self, kernel: CompiledKernel, loaded: _Loaded) -> None:
-        block, axes = tuple(kernel.tir.block), tuple(self._device.max_work_item_sizes[:3])
-        # First, since a driver may give the required size as the kernel's limit, and this is no fault of the device.
-        if any(loaded.required_block) and block != loaded.required_block:
-            raise ArgumentError(
-                f"kernel `{kernel.name}` has a reqd_work_group_size of {loaded.required_block}, "
-                f"but the block is {block}"
-            )
-        if any(map(operator.gt, block, axes)):
-            raise UnsupportedError(
-                "max_threads_per_block",
-                f"kernel `{kernel.name}` has a block of {block}, but OpenCL device `{self.name}` has at most {axes}",
-            )
-        # NVIDIA's driver gives 256 threads for kernels that run with 1,024. There the limits only explain a refusal.
-        if self._device.vendor_id != _NVIDIA:
-            self._require_limits(kernel, loaded)
+            return _Loaded(made, KernelLimits(made, self._device))
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         queue, enqueue, lock, must_wait = self._queue, cl.enqueue_nd_range_kernel, self._launching, self._must_wait
@@ -313,7 +268,7 @@ class OpenCLDriver(Driver):
         latest: dict[int, _Launch] = {}
         for dispatch in dispatches:
             if id(dispatch.loaded) not in latest:
-                self._check(dispatch.kernel, dispatch.loaded)
+                dispatch.loaded.limits.check(dispatch.kernel)
             launches.append(_Launch(dispatch, latest.get(id(dispatch.loaded))))
             latest[id(dispatch.loaded)] = launches[-1]
 
@@ -328,9 +283,9 @@ class OpenCLDriver(Driver):
                             launch.set_arguments()
                         enqueue(queue, loaded.kernel, launch.global_size, launch.local_size)
                     except cl.Error as error:
-                        if error.code in _TOO_LARGE:
+                        if error.code in TOO_LARGE:
                             self.sync()  # An earlier kernel's fault can give the same code, and must stay a failure.
-                            self._require_limits(launch.kernel, loaded)
+                            loaded.limits.require(launch.kernel)
                         raise self._failure(f"launch kernel `{launch.kernel.name}`", error) from None
 
         return run
