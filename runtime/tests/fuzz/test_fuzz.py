@@ -1,14 +1,19 @@
 import itertools
 import re
 import runpy
+from types import SimpleNamespace
 
 import pytest
 
 from crosswarp.cli import main
 from crosswarp.fuzz import trial
 from crosswarp.fuzz.shrink import shrink
+from crosswarp.passes.sync import reuse_shared
+from crosswarp.passes.sync.hazards import Hazards
+from crosswarp.passes.sync.overlap import Reach
 from crosswarp.te import bounds
 from crosswarp.tir.expr import TRUE
+from crosswarp.tir.polynomial import is_index
 
 
 def cases(kind, count):
@@ -42,7 +47,8 @@ def test_a_case_depends_on_its_seed_and_number_alone():
         ),
     ],
 )
-def test_each_kind_of_program_is_drawn_with_its_features(kind, patterns):
+def test_each_kind_of_program_is_drawn_with_its_features(kind, patterns, monkeypatch):
+    monkeypatch.setattr(trial, "_work", lambda case: 0)  # Lowering is the slow part of drawing.
     text = "".join(case.program() for case in cases(kind, 25))
     assert [pattern for pattern in patterns if not re.search(pattern, text)] == []
 
@@ -62,6 +68,39 @@ def test_a_planted_fault_is_found_and_shrunk_to_a_script_that_shows_it(monkeypat
         with pytest.raises(Exception, match="out.of.bounds|race"):
             runpy.run_path(str(script))
     runpy.run_path(str(script))
+
+
+def blocks_on_their_own_where_data_picks(patch):
+    accesses = Hazards._accesses
+
+    def by_position(self, stmt, place):
+        found = accesses(self, stmt, place)
+        return (each for each in found if self._scope is not Reach.GRID or all(map(is_index, each.indices)))
+
+    patch.setattr(Hazards, "_accesses", by_position)
+
+
+def arms_that_share_memory_and_do_not_wait(patch):
+    arm = Hazards._arm
+    patch.setattr(Hazards, "_arm", lambda self, body, test, own, place, _: arm(self, body, test, own, place, own))
+    patch.setattr(reuse_shared, "Uniformity", lambda kernel: SimpleNamespace(varies=lambda expr: False))
+
+
+@pytest.mark.usefixtures("emulator")
+@pytest.mark.parametrize(
+    ("plant", "number", "kind", "finding"),
+    [
+        (blocks_on_their_own_where_data_picks, 48, "scan", r"race on global .* blocks \("),
+        (arms_that_share_memory_and_do_not_wait, 74, "IR", r"race on shared `a\d+_a\d+"),
+    ],
+)
+def test_a_missing_barrier_is_found(plant, number, kind, finding, monkeypatch):
+    case = trial.draw(0, number)
+    assert case.kind == kind
+    with monkeypatch.context() as patch:
+        plant(patch)
+        assert re.search(finding, trial.run(case, ["cuda"])[0].detail)
+    assert trial.run(case, ["cuda"])[0].verdict == "passed"
 
 
 def test_a_hang_costs_one_case_and_fails_the_run(capsys, tmp_path):
