@@ -21,6 +21,7 @@ from crosswarp.tune.space import Logged
 
 FORMAT = 1
 PATH_VARIABLE = "CROSSWARP_TUNING_LOG"
+_OUTCOMES = ("timed", "pruned", "wrong", "failed", "crashed", "timeout")
 
 _chosen: ContextVar[Path | None] = ContextVar("tuning_log", default=None)
 
@@ -143,7 +144,7 @@ def _read(path: Path, state: object) -> dict[Key, list[Record]]:
 
 
 def _refuse_later_format(data: Any, path: Path) -> None:
-    if isinstance(data, dict) and _number(data.get("format")) > FORMAT:
+    if isinstance(data, dict) and FORMAT < _number(data.get("format")) < math.inf:
         raise ArgumentError(
             f"the tuning log {path} has format {data['format']}, and this crosswarp reads up to {FORMAT}; "
             f"upgrade crosswarp, or set {PATH_VARIABLE} to another file"
@@ -161,9 +162,8 @@ def _record(data: dict[str, Any], origin: str) -> Record:
         return value
 
     field("format", str(FORMAT), lambda value: _number(value) == FORMAT)
-    operator, workload, device, outcome = (
-        field(name, "a string", lambda value: isinstance(value, str)) for name in (*Key._fields, "outcome")
-    )
+    operator, workload, device = (field(name, "a string", lambda value: isinstance(value, str)) for name in Key._fields)
+    outcome = field("outcome", f"one of {', '.join(_OUTCOMES)}", lambda value: value in _OUTCOMES)
     config = field("config", "an object", lambda value: isinstance(value, dict))
     choices = Logged({name: _with_tuples(value) for name, value in config.items()})
     choices.origin = origin

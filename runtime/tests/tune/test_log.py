@@ -80,6 +80,7 @@ def test_a_reformatted_log_reads_the_same_and_takes_more(layout, tmp_path):
         ('""}', '"",}', "not JSON"),
         ('"dense"', "dense", "not JSON"),
         ('"device"', '"devise"', "it has no `device`"),
+        ('"timed"', '"Timed"', "`outcome` must be one of timed, "),
         ('"w"', "7", "`workload` must be a string"),
         ("[2, 16, 2]", "{}", "cannot be an object"),
         (": 1", ": 0", "`format` must be 1"),
