@@ -33,6 +33,8 @@ from crosswarp.tir.verify import Malformed
 FORMAT = 1
 _CONTENT = "crosswarp module"
 _SECTIONS = {"target": str, "options": dict, "function": dict, "plan": dict, "kernels": list, "nodes": list}
+_OPTIONS = {"allreduce", "fast_math", "insert_barriers", "auto_unroll_max_step", "unroll_explicit"}
+"""Those that every file has. With a default in the place of one, the checker would lower another program."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,8 @@ def _parts(document: dict[str, Any]) -> Parts:
     for name, kind in _SECTIONS.items():
         if not isinstance(document.get(name), kind):
             raise Malformed(f"its `{name}` is missing, or of the wrong type")
+    if missing := _OPTIONS - document["options"].keys():
+        raise Malformed(f"it lacks the option `{min(missing)}`")
     if "sha256" in document and document["sha256"] != _digest(document):
         raise Malformed("it was changed after it was saved")
     decode = Decoder(document["nodes"], typed=True).decode

@@ -61,6 +61,10 @@ def _is_a(value: Any, hint: Any) -> bool:
     return all(_is_a(item, args[0]) for item in value)
 
 
+def _fits(value: float, dtype: DType) -> bool:
+    return dtype.is_float or dtype.limits[0] <= value <= dtype.limits[1]
+
+
 class Encoder:
     def __init__(self) -> None:
         self.table: list[Any] = []
@@ -105,6 +109,8 @@ class Decoder:
             for field, value in values.items() if typed else ():
                 if not _is_a(value, _hints(node)[field]):
                     raise TypeError(f"node {len(self._nodes)}, a {name}, has the wrong type of `{field}`")
+            if typed and node is expr.Const and not _fits(**values):
+                raise ValueError(f"node {len(self._nodes)} holds {values['value']}, which is no {values['dtype']}")
             self._nodes.append(node(*values.values()))
 
     def decode(self, data: Any) -> Any:

@@ -100,6 +100,8 @@ DAMAGE = {
     "the function as the plan": lambda d: d.update(plan=d["function"]),
     "an unknown target": lambda d: d.update(target="vulcan"),
     "a wrong option": lambda d: d["options"].update(allreduce=3),
+    "an option less": lambda d: d["options"].pop("insert_barriers"),
+    "a constant past its type": lambda d: first_node(d, "Const").update(value=10**30),
     "a kernel less": lambda d: d["kernels"].pop(),
     "no binary": lambda d: d["kernels"][0].update(binary=None),
     "a cut binary": lambda d: d["kernels"][0].update(binary=d["kernels"][0]["binary"][:400]),
