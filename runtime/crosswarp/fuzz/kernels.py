@@ -21,12 +21,14 @@ def draw_kernel(random: Random) -> KernelCase:
         threads, blocks = random.choice(_THREADS), random.choice((1, 1, 2, 2, 3))
         tail = random.randrange(threads) if random.random() < 0.2 else 0
         symbolic = random.random() < 0.15
+        dtype = random.choice(("int32", "float32"))
+        guarded = bool(tail) or (symbolic and random.random() < 0.5)
         case = KernelCase(
             kind="IR",
-            dtype=random.choice(("int32", "float32")),
+            dtype=dtype,
             sizes={"n": blocks * threads - tail, "threads": threads},
             symbolic=frozenset("n" if symbolic else ""),
-            body=_Drawing(random, threads).kernel(guarded=bool(tail) or (symbolic and random.random() < 0.5)),
+            body=_Drawing(random, threads, guarded).kernel(),
             rows=2 if threads % 2 == 0 and random.random() < 0.2 else 1,
         )
         with suppress(Undefined):
@@ -60,8 +62,9 @@ class _Scope:
 
 
 class _Drawing:
-    def __init__(self, random: Random, threads: int) -> None:
-        self._random, self._threads = random, threads
+    def __init__(self, random: Random, threads: int, guarded: bool) -> None:
+        """A `guarded` kernel may have threads past the end of its arrays."""
+        self._random, self._threads, self._guarded = random, threads, guarded
         self._names = 0
         self._budget = random.choice((3, 4, 6, 8, 10))
         """How many more statements are drawn, beside those that fill and read out an array."""
@@ -73,15 +76,15 @@ class _Drawing:
         self._names += 1
         return f"{letter}{self._names}"
 
-    def kernel(self, guarded: bool) -> Body:
-        scope = _Scope("tx", self._threads, whole=not guarded)
+    def kernel(self) -> Body:
+        scope = _Scope("tx", self._threads, whole=not self._guarded)
         outside: Body = ()
         start: Body = (Store("y", "g", ("x[g]",)),)
         if self._chance(0.4):
             scope = replace(scope, arrays=(_Array("z", "global", 1, "g", "n"),))
             outside, start = (Allocate("z", "global", "(n,)"),), (*start, Store("z", "g", ("x[g]", "g.astype(dtype)")))
         body = (*start, *self._body(scope, self._budget), *(self._read_out(z, scope) for z in scope.arrays))
-        return (*outside, *((If("g < n", body),) if guarded else body))
+        return (*outside, *((If("g < n", body),) if self._guarded else body))
 
     def _body(self, scope: _Scope, length: int) -> Body:
         inherited = len(scope.arrays)
@@ -236,8 +239,8 @@ class _Drawing:
         by = self._random.choice(("1", "2", *scope.counters))
         choices = [f"{columns} - 1 - {own}", f"({own} + {by}) % {columns}"]
         if array.scope == "global":
-            choices += ["(g + threads) % n", "bx * threads + p[tx]", "bx * threads + threads - 1 - tx"]
-            choices += ["q[g]", "q[g]"]
+            within_block = ["bx * threads + p[tx]", "bx * threads + threads - 1 - tx"]
+            choices += ["(g + threads) % n", *([] if self._guarded else within_block), "q[g]", "q[g]"]
         else:
             choices += [f"({own} + {self._uniform_data(scope)}) % {columns}"]
             choices += ["p[tx]", "p[tx]"] if columns == "threads" else []

@@ -91,6 +91,9 @@ def run(case: Case, targets: Sequence[str]) -> list[Outcome]:
                     raise KernelFault(findings)
             outcomes.append(Outcome(target, "passed"))
         except ScheduleError as error:
+            # A drawn schedule may break a rule. A drawn kernel breaks none, and no drawn program reads out of bounds.
+            if case.kind == "IR" or "out of bounds" in str(error):
+                return [*outcomes, Outcome(target, "wrongly refused", str(error))]
             outcomes.append(Outcome(target, "refused", str(error)))
         except UnsupportedError as error:
             outcomes.append(Outcome(target, "unsupported", error.capability))

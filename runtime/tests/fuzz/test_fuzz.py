@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from crosswarp.cli import main
+from crosswarp.errors import ScheduleError
 from crosswarp.fuzz import trial
 from crosswarp.fuzz.shrink import shrink
+from crosswarp.fuzz.statements import If, walk
 from crosswarp.passes.sync import reuse_shared
 from crosswarp.passes.sync.hazards import Hazards
 from crosswarp.passes.sync.overlap import Reach
@@ -56,7 +58,7 @@ def test_each_kind_of_program_is_drawn_with_its_features(kind, patterns, monkeyp
 @pytest.mark.usefixtures("emulator")
 def test_a_planted_fault_is_found_and_shrunk_to_a_script_that_shows_it(monkeypatch, tmp_path):
     def fails(case):
-        return trial.run(case, ["cuda"])[0].verdict == "KernelFault"
+        return trial.run(case, ["cuda"])[0].verdict == "wrongly refused"
 
     with monkeypatch.context() as patch:
         patch.setattr(bounds, "all_of", lambda conditions: TRUE)  # No guard trims a ragged split.
@@ -68,6 +70,27 @@ def test_a_planted_fault_is_found_and_shrunk_to_a_script_that_shows_it(monkeypat
         with pytest.raises(Exception, match="out.of.bounds|race"):
             runpy.run_path(str(script))
     runpy.run_path(str(script))
+
+
+@pytest.mark.usefixtures("emulator")
+def test_a_kernel_is_shrunk_to_one_that_is_still_defined():
+    def has_both_arms(case):
+        return any(isinstance(stmt, If) and stmt.otherwise for stmt in walk(case.body))
+
+    case = trial.draw(0, 74)
+    small = shrink(case, has_both_arms)
+    assert len(list(walk(small.body))) <= 5 < 15 < len(list(walk(case.body)))
+    assert trial.run(small, ["cuda"])[0].verdict == "passed"
+
+
+def test_a_refused_kernel_is_a_failure(monkeypatch):
+    def refuse(*_):
+        raise ScheduleError("no")
+
+    kernel, schedule = next(cases("IR", 1)), next(cases("te", 1))
+    monkeypatch.setattr(trial, "lower", refuse)
+    assert trial.run(kernel, ["cpu"])[0].failed
+    assert trial.run(schedule, ["cpu"])[0].verdict == "refused"
 
 
 def blocks_on_their_own_where_data_picks(patch):
