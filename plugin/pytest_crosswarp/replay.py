@@ -61,7 +61,7 @@ class Trace:
         self._steps: list[tuple[_Array, HostArray[Any]] | tuple[Module, list[object]]] = []
         self._arrays: dict[int, _Array] = {}
         self._count = self._bytes = 0
-        self._whole = True
+        self._whole, self._has_forgotten = True, False
 
     def _known(self, array: NDArray) -> _Array:
         known = self._arrays.get(id(array))
@@ -74,9 +74,26 @@ class Trace:
 
     def _has_room(self, nbytes: int) -> bool:
         self._bytes += nbytes
-        if self._whole and (self._bytes > _MAX_BYTES or len(self._steps) >= _MAX_STEPS):
-            self._whole, self._steps = False, []
+        if self._whole and self._is_full():
+            self._forget(nbytes)
+            if self._is_full():
+                self._whole, self._steps = False, []
         return self._whole
+
+    def _is_full(self) -> bool:
+        return self._bytes > _MAX_BYTES or len(self._steps) >= _MAX_STEPS
+
+    def _forget(self, nbytes: int) -> None:
+        """Calls whose arrays are all gone, as after each launch of assert_conforms, bear on no later one."""
+        if any(each.alive() is not None for each in self._passed()):
+            return
+        self._steps = [step for step in self._steps if isinstance(step[0], _Array) and step[0].alive() is not None]
+        self._bytes = nbytes + sum(host.nbytes for _, host in self._steps if isinstance(host, np.ndarray))
+        self._has_forgotten = True
+
+    def _passed(self) -> list[_Array]:
+        calls = [step[1] for step in self._steps if isinstance(step[1], list)]
+        return list(dict.fromkeys(arg for args in calls for arg in args if isinstance(arg, _Array)))
 
     def copy(self, array: NDArray, host: HostArray[Any]) -> None:
         if self._has_room(host.nbytes):
@@ -94,10 +111,9 @@ class Trace:
 
     def script(self, target: str, checked: bool, comparison: Comparison | None) -> str | None:
         """None where the trace is not whole, or holds no array that the comparison was of."""
-        calls = [step[1] for step in self._steps if isinstance(step[1], list)]
-        arrays = list(dict.fromkeys(arg for args in calls for arg in args if isinstance(arg, _Array)))
-        output = None if comparison is None else _compared(arrays, comparison)
-        if not calls or (comparison is not None and output is None):
+        arrays = self._passed()
+        output = None if comparison is None else _compared(arrays, comparison, not self._has_forgotten)
+        if not arrays or (comparison is not None and output is None):
             return None
         data: dict[str, Any] = {}
 
@@ -140,7 +156,7 @@ class Trace:
         )
 
 
-def _compared(arrays: Sequence[_Array], comparison: Comparison) -> _Array | None:
+def _compared(arrays: Sequence[_Array], comparison: Comparison, has_all: bool) -> _Array | None:
     """The array that was compared. One that is gone is told by its parameter's name, or if no other could be it."""
     actual = comparison.actual
     alike = [
@@ -155,7 +171,7 @@ def _compared(arrays: Sequence[_Array], comparison: Comparison) -> _Array | None
     if named := [each for each in gone if comparison.name == f"`{each.passed_as}`"]:
         return named[-1]
     outputs = [each for each in gone if not each.filled]
-    return outputs[0] if len(outputs) == 1 else None
+    return outputs[0] if has_all and len(outputs) == 1 else None
 
 
 def _number(value: Any) -> str:

@@ -85,3 +85,22 @@ def test_one_wrong_element_shows_in_the_picture_of_a_large_output():
     rows = picture(Comparison(actual, 0)).rows
     assert rows[-1][0] == "n"
     assert "".join(rows).strip(".") == "n"
+
+
+def test_the_script_for_a_further_run_shows_that_run_after_any_number_of_launches(project):
+    project.write("""
+        def sums(used):
+            a, k = te.placeholder((2, 384), "float16", name="a"), te.reduce_axis((0, used))
+            return [a, te.compute((2,), lambda i: te.sum(a[i, k], axis=k), name="b")]
+
+        def test_it(dev):
+            x, (right, wrong) = testing.random_data((2, 384), "float16"), map(sums, (384, 383))
+            for args in [right] * 40 + [wrong]:
+                module = cw.build(te.create_schedule(args[1].op), args, dev.target)
+                testing.assert_conforms(module, dev, [x], lambda a: a.sum(1), definition=right)
+    """)
+    run = project.run(targets="fake:0")
+    run.stdout.fnmatch_lines(["*This was a further run, with `a` replaced by*383]*"])
+    (project.path / "test_it.py").unlink()
+    again = project.pytester.run(sys.executable, run.results["test_it[fake:0]"]["failure"]["script_path"])
+    again.stderr.fnmatch_lines(["*`b`: 1 of 2 elements are wrong*"])

@@ -49,6 +49,10 @@ class Measurement:
     limit: float | None = None
     unit: str = ""
 
+    def __post_init__(self) -> None:
+        # NaN compares as below every limit, and would be lost among the worst.
+        self.value = math.inf if math.isnan(self.value) else self.value
+
 
 @dataclass
 class KernelSource:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,28 @@ from crosswarp.report.model import Measurement
 from crosswarp.testing.evidence import Evidence
 
 
+def numbers(values: object, what: str) -> NDArray[Any]:
+    """As an array, or an error that names `what` they are."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ArgumentError(f"{what} must be an array of numbers, but its rows differ in length") from None
+    if not np.can_cast(array.dtype, np.clongdouble):
+        raise ArgumentError(f"{what} must be an array of numbers that NumPy has a type for, not {reprlib.repr(values)}")
+    return array
+
+
+def difference(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """`a - b` in floats. A 64-bit integer goes by halves, since no float of some machines can hold it."""
+    (a, a_rest), (b, b_rest) = (
+        (x >> 32 << 32, (x & 0xFFFFFFFF).astype(np.float64)) if x.dtype.kind in "iu" and x.itemsize == 8 else (x, 0)
+        for x in (a, b)
+    )
+    result = np.asarray(np.subtract(a, b, dtype=np.result_type(a, b, np.float64)))
+    result += a_rest - b_rest
+    return result
+
+
 class Comparison:
     """An element is right when `|actual - expected| <= bound`, or when both are the same infinity or both NaN.
 
@@ -24,7 +47,8 @@ class Comparison:
 
     def __init__(self, actual: ArrayLike, expected: ArrayLike, bound: ArrayLike = 0, name: str = "the output") -> None:
         self.name = name
-        self.actual: NDArray[Any] = np.asarray(actual)
+        self.actual: NDArray[Any] = numbers(actual, name)
+        expected, bound = numbers(expected, f"the reference for {name}"), numbers(bound, f"the bound on {name}")
         try:
             self.expected: NDArray[Any] = np.broadcast_to(expected, self.actual.shape)
             self.bound: NDArray[np.float64] = np.broadcast_to(np.asarray(bound, np.float64), self.actual.shape)
@@ -39,13 +63,7 @@ class Comparison:
         """Infinite where only one side is NaN or infinite."""
         actual, expected = self.actual, self.expected
         with np.errstate(all="ignore"):
-            if actual.dtype.kind in "biu" and expected.dtype.kind in "biu":
-                # Floats cannot tell large integers apart, and the wrapped difference can.
-                high, low = actual.astype(np.uint64), expected.astype(np.uint64)
-                rough = abs(actual.astype(np.float64) - expected.astype(np.float64))
-                return np.where(rough > 2.0**62, rough, np.where(actual >= expected, high - low, low - high))
-            least = np.longdouble if {actual.dtype.name, expected.dtype.name} & {"int64", "uint64"} else np.float64
-            errors = abs(np.subtract(actual, expected, dtype=np.result_type(actual, expected, least)))
+            errors = abs(difference(actual, expected))
             if not np.isfinite(errors).all():
                 same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
                 errors = np.where(same, 0, np.where(np.isnan(errors), np.inf, errors))
@@ -75,7 +93,7 @@ class Comparison:
         ulp = None
         if self.actual.dtype.kind == "f" and np.isfinite(error) and np.isfinite(expected):
             info = np.finfo(self.actual.dtype)
-            exponent = max(int(np.frexp(expected)[1]) - 1, info.minexp) if expected else info.minexp
+            exponent = max(int(np.frexp(abs(expected * 1.0))[1]) - 1, info.minexp) if expected else info.minexp
             ulp = error / 2.0 ** (exponent - info.nmant)
         return Element(index, self.actual[index], expected, error, float(self.bound[index]), ulp)
 

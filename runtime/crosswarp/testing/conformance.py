@@ -10,31 +10,44 @@ from crosswarp.errors import ArgumentError
 from crosswarp.runtime.arguments import _checked_scalar
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
-from crosswarp.te.tensor import PlaceholderOp, ScanOp, Tensor
-from crosswarp.testing.comparison import Comparison, measure, publish
+from crosswarp.te.tensor import PlaceholderOp, Tensor
+from crosswarp.testing import long_reductions, stale
+from crosswarp.testing.comparison import Comparison, Mismatch, measure, numbers, publish
 from crosswarp.testing.evidence import Evidence, of_inputs, of_reference
+from crosswarp.testing.further_runs import FurtherRuns
 from crosswarp.testing.guarded import launch_guarded
-from crosswarp.testing.interpreter import NO_DEFINITION, Interpreter, involves_floats
-from crosswarp.testing.interval import Array, Interval, wider
+from crosswarp.testing.interpreter import NO_DEFINITION, involves_floats
+from crosswarp.testing.interval import Array, Interval
+from crosswarp.testing.promises import usual
 from crosswarp.testing.rounding import Rounding, ulp
-from crosswarp.testing.verdict import from_own_state, judge, rounded_to
+from crosswarp.testing.trial import Inputs, Outputs, Parameter, Trial, expected_of
+from crosswarp.testing.verdict import hold, refuse_vacuous, rounded_to
+from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
-from crosswarp.tir.visit import buffers_written
 
-Parameter = Buffer | Var
+_STALE = (
+    "This was a further launch on the same inputs, with each output first filled with {}. The first launch was right, "
+    "so the kernel reads an output before writing it, or its result changes from launch to launch."
+)
 
 
 def assert_allclose(actual: ArrayLike, desired: ArrayLike, rtol: float = 1e-7, atol: float = 1e-7) -> None:
     """The shapes are equal, and `|actual - desired| <= atol + rtol * |desired|`. NaN equals NaN."""
     __tracebackhide__ = True
-    got, wanted = np.asarray(actual), np.asarray(desired)
+    got, wanted = numbers(actual, "the output"), numbers(desired, "the reference")
     if got.shape != wanted.shape:
         raise AssertionError(f"the output has shape {got.shape}, but its reference has {wanted.shape}")
-    size = abs(wanted.astype(np.float64))
-    Comparison(got, wanted, atol + rtol * np.where(np.isfinite(size), size, 0)).check()
-    publish(Evidence("", of_reference("", wanted)))
+    for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if np.iscomplexobj(values := numbers(tolerance, name)) or not (values >= 0).all():
+            raise ArgumentError(f"{name} must be a number that is not negative, not {tolerance!r}")
+    size = abs(wanted.astype(np.result_type(wanted, np.float64)))
+    with np.errstate(all="ignore"):
+        bound = atol + np.where(np.isfinite(size) & (size > 0), rtol * size, 0)
+    Comparison(got, wanted, bound).check()
+    boundless = "the tolerance is infinite" if bound.size and np.isinf(bound).all() else None
+    publish(Evidence("", of_reference("", wanted) | {"tolerance": boundless}))
 
 
 def assert_conforms(
@@ -51,7 +64,8 @@ def assert_conforms(
     `inputs` are NumPy arrays and numbers, for the parameters that the module does not write. The reference gets floats
     in a wider type, and gives an array for each output. The bound follows from the module's te definition. For a
     module that has none, `definition` lists te tensors that match its parameters, or `exact` asks for equality.
-    Gives the outputs.
+    Where that bound could hide a lost term of a long sum, the module also runs on other data. Gives the outputs for
+    `inputs`.
     """
     __tracebackhide__ = True
     if not isinstance(module, Module) or not isinstance(dev, Device):
@@ -65,35 +79,57 @@ def assert_conforms(
     twins = dict(zip(params, params if definition is None else _checked_definition(params, definition), strict=True))
     bounded = [] if exact else [param for param in outputs if _needs_bound(param, twins[param], params)]
 
-    expected = _expected(outputs, reference, list(given.values()))
-    actual = dict(
-        zip(outputs, launch_guarded(module, dev, given, {p: e.shape for p, e in expected.items()}), strict=True)
-    )
+    expected = expected_of(outputs, reference, given)
+    shapes = {param: array.shape for param, array in expected.items()}
+    actual = launch_guarded(module, dev, given, shapes)
+    sizes = _sizes({twins[param]: value for param, value in (*given.items(), *actual.items())}) if bounded else {}
+    tensors = {param: twin for param in bounded if isinstance(twin := twins[param], Tensor)}
+    trial = Trial(module, dev, reference, shapes, twins, tensors, sizes, usual(module, dev)).for_outputs(given, actual)
 
-    intervals: dict[Buffer, Interval] = {}
-    if bounded:
-        data = _with_sizes({twins[param]: value for param, value in (*given.items(), *actual.items())})
-        tensors = {param: twin for param in bounded if isinstance(twin := twins[param], Tensor)}
-        for tensor in (twins[param] for param in outputs):
-            del data[tensor]
-        rounding = Rounding.of(dev.target, module._options.fast_math)
+    intervals, reductions = _hold(trial, given, expected, actual)
+    rounded = {param: rounded_to(expected[param], actual[param].dtype) for param in outputs}
+    # No data without zeros gives a bound for so many terms, so the further runs must do alone.
+    endless = any(long_reductions.is_endless(trial, tensor) for tensor in reductions)
+    if not endless:
+        _refuse_vacuous(rounded, intervals)
+    for name, fill in stale.fills(module, outputs).items():
+        again = launch_guarded(module, dev, given, shapes, fill)
+        if any(again[param].tobytes() != actual[param].tobytes() for param in outputs):
+            try:
+                _hold(trial.for_outputs(given, again), given, expected, again)
+            except Mismatch as error:
+                raise Mismatch(error.comparison, _STALE.format(name)) from None
+    is_its_definition = definition is None and stale.is_as_compiled(module)
+    further = FurtherRuns(trial, given, expected, actual, is_its_definition)
+    doubts = further.doubts(reductions)
+    if endless:
+        cleared = further.judged - doubts.keys()
+        _refuse_vacuous(rounded, {param: intervals[param] for param in intervals if param not in cleared})
 
-        def interpret(values: Mapping[Buffer, Array]) -> dict[Buffer, Interval]:
-            states = {tensor: values[param] for param, tensor in tensors.items() if isinstance(tensor.op, ScanOp)}
-            results = Interpreter(data, rounding, states).intervals(list(tensors.values()))
-            return {p: rounding.promised(result, p.dtype.numpy) for p, result in zip(tensors, results, strict=True)}
-
-        intervals = interpret(actual)
-        if any(isinstance(tensor.op, ScanOp) for tensor in tensors.values()):
-            for param, steps in interpret(expected).items():
-                expected[param] = from_own_state(expected[param], steps, intervals[param])
-    for param in outputs:
-        judge(f"`{param.name}`", actual[param], expected[param], intervals.get(param))
     operands = of_inputs({param.name: value for param, value in given.items()})
+    terms = "terms", *map(np.shape, given.values())
     for param in outputs:
-        wanted = rounded_to(expected[param], actual[param].dtype)
-        publish(Evidence(param.name, operands | of_reference(param.name, wanted)))
+        publish(Evidence(param.name, operands | of_reference(param.name, rounded[param]) | {terms: doubts.get(param)}))
     return list(actual.values())
+
+
+def _hold(
+    trial: Trial, inputs: Inputs, expected: Outputs, actual: Outputs
+) -> tuple[dict[Buffer, Interval], dict[Tensor, Interval]]:
+    """Fails unless the outputs are right. Gives their intervals, and those of the reductions that may be long."""
+    __tracebackhide__ = True
+    tensors = list(dict.fromkeys([*trial.bounded.values(), *(long := long_reductions.candidates(trial))]))
+    results = dict(zip(tensors, trial.evaluate(tensors, inputs, actual), strict=True))
+    intervals = {param: results[tensor] for param, tensor in trial.bounded.items()}
+    for param, wanted in trial.following(inputs, expected, intervals).items():
+        hold(f"`{param.name}`", actual[param], wanted, intervals.get(param))
+    return intervals, {tensor: results[tensor] for tensor in long}
+
+
+def _refuse_vacuous(expected: Outputs, intervals: Mapping[Buffer, Interval]) -> None:
+    __tracebackhide__ = True
+    for param, interval in intervals.items():
+        refuse_vacuous(f"`{param.name}`", expected[param], interval)
 
 
 def measure_ulp(
@@ -101,18 +137,37 @@ def measure_ulp(
 ) -> tuple[float, float]:
     """The worst error of one operation of the IR in ULP, and the device's limit. Both go into the report.
 
-    `exact` is in a wider type. Results that are not finite do not count, nor do denormals where they may be flushed.
+    `exact` is in a wider type. A NaN or an infinity that is wrong, or missing, is an infinite error. What the device
+    does not promise is left out, such as denormals where they may be flushed.
     """
+    actual, exact = numbers(actual, "the result"), numbers(exact, "the exact result")
+    if actual.dtype.kind != "f" or actual.shape != exact.shape:
+        found = f"{actual.dtype}{list(actual.shape)}"
+        raise ArgumentError(f"the result must be floats in the shape {exact.shape} of the exact result, not {found}")
     rounding, info = Rounding.of(dev.target), np.finfo(actual.dtype)
-    counted = np.isfinite(actual) & (abs(exact) <= info.max)
-    if info.bits in rounding.flushing:
-        for values in (*operands, exact):
-            counted &= (values == 0) | (abs(values) >= info.tiny)
-        counted &= (actual != 0) | (abs(exact) >= 2 * info.tiny)
-    if not counted.any():
-        raise ArgumentError(f"no result of `{operation}` is an ordinary number, so there is nothing to measure")
-    worst = float((abs(actual[counted] - exact[counted]) / ulp(exact[counted], actual.dtype)).max())
     limit = rounding.limit(operation, actual.dtype)
+    with np.errstate(all="ignore"):
+        exact = exact.astype(np.result_type(exact, np.float64))
+        units, past = ulp(exact, actual.dtype), (abs(exact) - info.max) / ulp(exact, actual.dtype)
+        errors = abs(actual - exact) / units
+        # Infinity is the float after the largest.
+        overflows = np.isinf(actual) & (np.sign(actual) == np.sign(exact)) & (past >= 1 - limit)
+        right = overflows | (actual == exact) | (np.isnan(actual) & np.isnan(exact))
+        errors = np.where(right, 0, np.where(np.isfinite(errors), errors, np.inf))
+        counted = np.ones(actual.shape, bool)
+        if len(operands):
+            counted &= ~rounding.unpromised(operation, list(map(Interval.point, operands)), actual.dtype)
+        if info.bits in rounding.flushing:
+            for values in operands:
+                counted &= ~((values != 0) & (abs(values) < info.tiny))
+            counted &= ~((abs(exact) < info.tiny) & (abs(actual) <= info.tiny)) | (exact == 0)
+            counted &= ~((actual == 0) & (abs(exact) < 2 * info.tiny)) | (exact == 0)
+        if info.bits in rounding.careless:
+            for values in (*operands, exact):
+                counted &= abs(values) <= info.max
+    worst = float(errors.max(initial=0, where=counted))
+    if not worst and not (counted & (past <= 0)).any():
+        raise ArgumentError(f"no result of `{operation}` is an ordinary number, so there is nothing to measure")
     measure(f"{operation} {actual.dtype}", worst, limit, "ULP")
     return worst, limit
 
@@ -158,24 +213,8 @@ def _needs_bound(param: Buffer, twin: Parameter, params: Sequence[Parameter]) ->
     return False
 
 
-def _expected(outputs: Sequence[Buffer], reference: Callable[..., Any], inputs: Sequence[Any]) -> dict[Buffer, Array]:
-    if not outputs:
-        raise ArgumentError("the module writes none of its parameters, so there is nothing to compare")
-    if not callable(reference):
-        raise ArgumentError(f"the reference must be a function of the inputs, not {type(reference).__name__}")
-    with np.errstate(all="ignore"):
-        result = reference(*(value.astype(wider(value.dtype)) for value in inputs))
-    arrays = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else [result])]
-    if len(arrays) != len(outputs) or any(array.dtype.kind not in "biuf" for array in arrays):
-        raise ArgumentError(f"the reference must give one array of numbers for each output: {_names(outputs)}")
-    return {
-        param: array.astype(wider(param.dtype.numpy)) if param.dtype.is_float else array
-        for param, array in zip(outputs, arrays, strict=True)
-    }
-
-
-def _with_sizes(data: dict[Parameter, Any]) -> dict[Parameter, Any]:
-    """Adds the symbolic sizes of the definition, and checks its shapes."""
+def _sizes(data: Inputs) -> dict[Var, Any]:
+    """The definition's scalars and symbolic sizes. Checks its shapes."""
     arrays = {tensor: array for tensor, array in data.items() if isinstance(tensor, Buffer)}
     sizes = {var: value for var, value in data.items() if isinstance(var, Var)}
     for tensor, array in arrays.items():
@@ -190,4 +229,4 @@ def _with_sizes(data: dict[Parameter, Any]) -> dict[Parameter, Any]:
             != array.shape[: array.ndim - (tensor.dtype.lanes > 1)]
         ):
             raise ArgumentError(f"the definition has `{tensor!r}` where the module has shape {array.shape}")
-    return {**data, **sizes}  # type: ignore[dict-item]
+    return sizes

@@ -11,6 +11,7 @@ from crosswarp.runtime.driver import VIEW_ALIGNMENT, Bytes
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.observe import observers
 from crosswarp.testing.interval import Array
+from crosswarp.testing.stale import Fill
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Var
@@ -57,12 +58,19 @@ class _Guarded:
 
 
 def launch_guarded(
-    module: Module, dev: Device, inputs: Mapping[Buffer | Var, Any], shapes: Mapping[Buffer, tuple[int, ...]]
-) -> list[Array]:
-    """The outputs, which have these shapes. Fails unless the module wrote all of them, and nothing else."""
+    module: Module,
+    dev: Device,
+    inputs: Mapping[Buffer | Var, Any],
+    shapes: Mapping[Buffer, tuple[int, ...]],
+    fill: Fill | None = None,
+) -> dict[Buffer, Array]:
+    """The outputs, which have these shapes. Fails unless the module wrote all of them, and nothing else.
+
+    They start as sentinels. With `fill` they start as that, and an element that is not written keeps it.
+    """
     __tracebackhide__ = True
-    outputs = _launch(module, dev, inputs, shapes, again=False)
-    if any(untouched.any() for _, untouched in outputs):
+    outputs = _launch(module, dev, inputs, shapes, again=False, fill=fill)
+    if fill is None and any(untouched.any() for _, untouched in outputs):
         # The sentinel may be the right value. Only an element that also keeps a different one was never written.
         repeated = _launch(module, dev, inputs, shapes, again=True)
         for param, (_, first), (_, second) in zip(shapes, outputs, repeated, strict=True):
@@ -70,7 +78,7 @@ def launch_guarded(
     for param, (values, _) in zip(shapes, outputs, strict=True):
         if param.dtype.is_bool:
             _refuse(values.view(np.uint8) > 1, param.name, "are bools whose byte is neither 0 nor 1")
-    return [values for values, _ in outputs]
+    return {param: values for param, (values, _) in zip(shapes, outputs, strict=True)}
 
 
 def _launch(
@@ -79,6 +87,7 @@ def _launch(
     inputs: Mapping[Buffer | Var, Any],
     shapes: Mapping[Buffer, tuple[int, ...]],
     again: bool,
+    fill: Fill | None = None,
 ) -> list[tuple[Array, Array]]:
     __tracebackhide__ = True
     arrays: dict[Buffer | Var, _Guarded] = {}
@@ -89,6 +98,8 @@ def _launch(
             sentinel = 0x5A if again else _NAN_BYTE if param.dtype.is_float else 0xA5
             host = np.empty(shapes[param], param.dtype.numpy)
             host.reshape(-1).view(np.uint8).fill(sentinel)
+            if fill is not None:
+                host.flat = fill(host.dtype)
             # Unlike any other guard, so that a copy that overruns both of its arrays shows.
             guard = np.random.default_rng([position, again]).integers(2, _NAN_BYTE, _GUARD, np.uint8)
         else:

@@ -15,6 +15,7 @@ from crosswarp.te.scan import cell_of
 from crosswarp.te.tensor import ComputeOp, ExternOp, Operation, PlaceholderOp, ScanOp, Tensor, producers_first
 from crosswarp.testing import region
 from crosswarp.testing.interval import Array, Interval, wider
+from crosswarp.testing.reading import PLAIN, Reading
 from crosswarp.testing.rounding import Rounding
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
@@ -56,9 +57,13 @@ class Interpreter:
     """`data` has the placeholders' arrays and the scalars. `states` has values for some of the outputs of scans."""
 
     def __init__(
-        self, data: Mapping[Buffer | Var, Any], rounding: Rounding, states: Mapping[Tensor, Array] | None = None
+        self,
+        data: Mapping[Buffer | Var, Any],
+        rounding: Rounding,
+        states: Mapping[Tensor, Array] | None = None,
+        reading: Reading = PLAIN,
     ) -> None:
-        self._data, self._rounding, self._states = data, rounding, states or {}
+        self._data, self._rounding, self._states, self._reading = data, rounding, states or {}, reading
         self._sizes = {var: value for var, value in data.items() if isinstance(var, Var)}
         self._values: dict[Buffer, Interval] = {}
         self._stepped: dict[Buffer, Interval] = {}
@@ -94,7 +99,7 @@ class Interpreter:
     def _compute(self, op: Operation, box: Sequence[range]) -> list[Interval]:
         if not isinstance(op, ComputeOp):
             raise ArgumentError(f"the definition reads `{op.name}`, which is not among its inputs")
-        return region.compute(op, box, self._scalars, self._read, self._rounding)
+        return region.compute(op, box, self._scalars, self._read, self._rounding, self._reading)
 
     def _whole(self, tensor: Tensor) -> Interval:
         if tensor not in self._values:
@@ -168,6 +173,7 @@ class Interpreter:
                 divides = isinstance(node, Binary) and "div" in node.op
                 uses_limits |= node.dtype.is_float and (divides or isinstance(node, Call))
         note(*outputs, self._rounding if uses_limits else replace(self._rounding, language=""))
+        note(self._reading.way, self._reading.subject)
         return digest.digest()
 
 

@@ -12,6 +12,7 @@ from crosswarp.te.reduction import Reduce
 from crosswarp.te.tensor import ComputeOp
 from crosswarp.testing import arithmetic, reductions
 from crosswarp.testing.interval import Array, Interval, choose, hull, wider
+from crosswarp.testing.reading import Reading
 from crosswarp.testing.rounding import Rounding
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import cast, const, if_then_else
@@ -31,19 +32,24 @@ class _TooLargeError(Exception):
 
 
 def compute(
-    op: ComputeOp, box: Sequence[range], scalars: Mapping[Var, Interval], read: Read, rounding: Rounding
+    op: ComputeOp,
+    box: Sequence[range],
+    scalars: Mapping[Var, Interval],
+    read: Read,
+    rounding: Rounding,
+    reading: Reading,
 ) -> list[Interval]:
     """One interval for each output. The box is cut into pieces if it takes too much memory."""
     shape = tuple(map(len, box))
     if not math.prod(shape):
         return [Interval.point(np.empty(shape, wider(tensor.dtype.numpy))) for tensor in op.outputs]
     try:
-        values = _Region(op, box, scalars, read, rounding).outputs()
+        values = _Region(op, box, scalars, read, rounding, reading).outputs()
         return [value.collapsed().map(lambda end: np.broadcast_to(end, shape)) for value in values]
     except _TooLargeError as error:
         axis, step = error.axis, -(-shape[error.axis] // error.pieces)
     pieces = [
-        compute(op, [*box[:axis], box[axis][start : start + step], *box[axis + 1 :]], scalars, read, rounding)
+        compute(op, [*box[:axis], box[axis][start : start + step], *box[axis + 1 :]], scalars, read, rounding, reading)
         for start in range(0, shape[axis], step)
     ]
     return [
@@ -58,9 +64,15 @@ class _Region:
     """Each variable lies along an array axis of its own, so an expression is only as large as the axes that it uses."""
 
     def __init__(
-        self, op: ComputeOp, box: Sequence[range], scalars: Mapping[Var, Interval], read: Read, rounding: Rounding
+        self,
+        op: ComputeOp,
+        box: Sequence[range],
+        scalars: Mapping[Var, Interval],
+        read: Read,
+        rounding: Rounding,
+        reading: Reading,
     ) -> None:
-        self._op, self._read, self._rounding = op, read, rounding
+        self._op, self._read, self._rounding, self._reading = op, read, rounding, reading
         self._kept, self._rank = len(box), len(box) + len(op.reduce_axis)
         self._known: dict[Expr, Interval] = dict(scalars.items())
         for position, (axis, span) in enumerate(zip(op.axis, box, strict=True)):
@@ -125,7 +137,7 @@ class _Region:
                 present &= step < axis.range.extent
             if not extents[-1]:
                 return [self._value(identity) for identity in reduction.combiner.identity]
-        names = [_simple_operation(reduction, member) for member in range(len(reduction.source))]
+        names = [simple_operation(reduction, member) for member in range(len(reduction.source))]
         if all(names):
             return [self._simple(name, reduction, member, present, extents) for member, name in enumerate(names)]
         return self._general(reduction, present, extents)
@@ -148,21 +160,21 @@ class _Region:
 
     def _simple(self, name: str, reduction: Reduce, member: int, present: Expr, extents: list[int]) -> Interval:
         source, identity = reduction.source[member], reduction.combiner.identity[member]
-        dtype = source.dtype.numpy
+        dtype, tensor = source.dtype.numpy, self._op.outputs[member]
         if name == "add" and isinstance(identity, Const) and not identity.value:
             factors = [self._value(factor) for factor in _factors(if_then_else(present, source, identity))]
             shapes = [self._fit(factor.low.shape) for factor in factors]
             whole = np.broadcast_shapes(*shapes)
             if len(factors) > 1 and list(whole[self._kept :]) == extents:
                 factors = [f.map(partial(np.broadcast_to, shape=s)) for f, s in zip(factors, shapes, strict=True)]
-                result = reductions.contraction(factors, self._kept, math.prod(extents), dtype, self._rounding)
+                result = self._reading.contraction(tensor, factors, self._kept, math.prod(extents), self._rounding)
                 if result is not None:
                     return result
         (terms,) = self._terms(reduction, [member], present, extents)
         if name in ("min", "max"):
             return reductions.extreme(name, terms)
         if dtype.kind == "f":
-            return (reductions.total if name == "add" else reductions.product)(terms, dtype, self._rounding)
+            return self._reading.fold(tensor, name, terms, self._rounding)
         node = reduction.combiner.results[member]
         return reductions.tree([terms], lambda a, b, r: [arithmetic.apply(node, [*a, *b], r)], self._rounding)[0]
 
@@ -182,7 +194,7 @@ class _Region:
         return reductions.tree(terms, combine, self._rounding)
 
 
-def _simple_operation(reduction: Reduce, member: int) -> str:
+def simple_operation(reduction: Reduce, member: int) -> str:
     """The operation that alone combines this member, if it is one with a rule of its own."""
     combiner = reduction.combiner
     match combiner.results[member]:

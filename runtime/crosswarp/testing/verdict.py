@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.errors import ArgumentError
-from crosswarp.testing.comparison import Comparison, Mismatch
+from crosswarp.testing.comparison import Comparison, Mismatch, difference
 from crosswarp.testing.interval import Array, Interval, wider
 
 _ADVICE = "use data on which less can be lost, such as testing.integer_data, or a narrower range"
@@ -26,6 +26,12 @@ def _allows(interval: Interval, values: Array) -> Array:
     return np.asarray(interval.holds(values) | (np.isnan(values) & (np.isnan(interval.low) | interval.unbounded)))
 
 
+def agrees(interval: Interval, expected: Array) -> Array:
+    """Where the reference lies in the interval."""
+    with np.errstate(all="ignore"):
+        return _allows(_with_slack(interval, expected), expected)
+
+
 def from_own_state(expected: Array, reference_steps: Interval, device_steps: Interval) -> Array:
     """What to expect of a scan whose state has drifted from the reference's.
 
@@ -33,11 +39,10 @@ def from_own_state(expected: Array, reference_steps: Interval, device_steps: Int
     step too, and is taken from the device's earlier states instead. Elsewhere the reference's value stands.
     """
     with np.errstate(all="ignore"):
-        agrees = _allows(_with_slack(reference_steps, expected), expected)
         low, high = device_steps.low, device_steps.high
         middle = low / 2 + high / 2 if low.dtype.kind == "f" else low
         moved = np.where(np.isfinite(middle), middle, np.clip(expected, low, high))
-        return np.where(agrees & ~_allows(device_steps, expected), moved, expected)
+        return np.where(agrees(reference_steps, expected) & ~_allows(device_steps, expected), moved, expected)
 
 
 def rounded_to(expected: Array, dtype: np.dtype[Any]) -> Array:
@@ -46,35 +51,43 @@ def rounded_to(expected: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def judge(name: str, actual: Array, expected: Array, interval: Interval | None) -> None:
+    __tracebackhide__ = True
+    hold(name, actual, expected, interval)
+    refuse_vacuous(name, rounded_to(expected, actual.dtype), interval)
+
+
+def hold(name: str, actual: Array, expected: Array, interval: Interval | None) -> None:
     """Without an interval, the output must be the reference, rounded to its type."""
     __tracebackhide__ = True
+    compare(name, actual, expected, interval).check()
+    if interval is not None and actual.dtype.kind == "f":
+        _check_zeros(name, actual, rounded_to(expected, actual.dtype), interval)
+
+
+def compare(name: str, actual: Array, expected: Array, interval: Interval | None) -> Comparison:
+    rounded = rounded_to(expected, actual.dtype)
+    if interval is None:
+        return Comparison(actual, rounded, 0, name)
     with np.errstate(all="ignore"):
-        rounded = rounded_to(expected, actual.dtype)
-        if interval is None:
-            Comparison(actual, rounded, 0, name).check()
-            return
-        roomy = _with_slack(interval, expected)
-        agrees = _allows(roomy, expected)
         # NaN and infinities have no distance to a number, so they are allowed outright or not at all.
-        distance = _distance(actual, expected)
+        distance = np.asarray(abs(difference(actual, expected)), np.float64)
         odd = ~np.isfinite(distance)
-        allowed = odd & ((actual == rounded) | (agrees & _allows(interval, actual)))
+        allowed = odd & ((actual == rounded) | (agrees(interval, expected) & _allows(interval, actual)))
         bound = _bound(actual, expected, interval)
         bound = np.where(actual == rounded, np.fmax(bound, distance), bound)
-        Comparison(actual, np.where(allowed, actual, expected), np.where(odd, 0, bound), name).check()
-        if actual.dtype.kind == "f":
-            _check_zeros(name, actual, rounded, interval)
-        _refuse_vacuous(name, rounded, interval)
-
-
-def _distance(a: Array, b: Array) -> Array:
-    return np.asarray(abs(np.subtract(a, b, dtype=np.result_type(a, b, np.float64))), np.float64)
+        return Comparison(
+            actual, np.where(allowed, actual, expected) if allowed.any() else expected, np.where(odd, 0, bound), name
+        )
 
 
 def _bound(actual: Array, expected: Array, interval: Interval) -> Array:
     """How far the interval reaches from the reference, on the side where the output is. Never more than its width."""
-    exact = wider(actual.dtype) if actual.dtype.kind == "f" else np.dtype(np.longdouble)
-    low, high, value = (np.asarray(array, exact) for array in (interval.low, interval.high, expected))
+    if actual.dtype.kind != "f":
+        reach = np.where(
+            difference(actual, expected) < 0, difference(expected, interval.low), difference(interval.high, expected)
+        )
+        return np.nan_to_num(np.clip(reach, 0, difference(interval.high, interval.low))).astype(np.float64)
+    low, high, value = (np.asarray(array, wider(actual.dtype)) for array in (interval.low, interval.high, expected))
     centre = np.clip(value, low, high)
     reach = np.where(actual < value, centre - low, high - centre)
     # A reference that its own rounding put just outside is measured from where it is.
@@ -94,8 +107,10 @@ def _check_zeros(name: str, actual: Array, expected: Array, interval: Interval) 
         raise Mismatch(Comparison(got, wanted, name=f"the signs of the zeros of {name}"))
 
 
-def _refuse_vacuous(name: str, expected: Array, interval: Interval) -> None:
+def refuse_vacuous(name: str, expected: Array, interval: Interval | None) -> None:
     __tracebackhide__ = True
+    if interval is None:
+        return
     nonzero = expected != 0
     if nonzero.any() and (interval.holds(0) | ~nonzero).all():
         raise ArgumentError(f"the bound on {name} would accept all zeros, so this test proves nothing; {_ADVICE}")

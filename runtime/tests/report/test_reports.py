@@ -102,3 +102,9 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
         page.fill("[name=text]", "GOOD2")
         assert page.inner_text("#shown") == "11 of 31 tests"
         assert (page.locator("img").count(), troubles, len(requests)) == (0, [], 1)
+
+
+def test_a_measurement_of_nan_is_the_worst_and_past_its_limit():
+    report = report_of({"a": "passed"})
+    report.results[0].measurements = [Measurement("exp", value, 3) for value in (1, float("nan"), 2)]
+    assert '<span class="gauge"><i class="failed"' in html.render(report)

@@ -6,7 +6,7 @@ import pytest
 import crosswarp as cw
 from crosswarp import te, tir
 from crosswarp.testing.comparison import Mismatch
-from crosswarp.testing.conformance import assert_allclose, assert_conforms
+from crosswarp.testing.conformance import assert_allclose, assert_conforms, measure_ulp
 from crosswarp.testing.data import integer_data, random_data, special_data
 
 
@@ -60,11 +60,12 @@ def test_a_symbolic_softmax_with_a_scalar_and_two_outputs_conforms(dev):
         assert_conforms(module, dev, [random_data((5, 37)), 0.7], lambda a, s: ((a * s).max(1), softmax(a * 0.7001)))
 
 
-def test_integer_data_shows_a_dropped_term_that_random_data_hides(dev):
+@pytest.mark.parametrize("data", [random_data, integer_data])
+def test_one_dropped_term_of_a_long_sum_fails(dev, data):
     module, whole = build(row_sums(8192, skipped=1), dev), row_sums(8192)
-    assert_conforms(module, dev, [random_data((4, 8192))], lambda a: a.sum(1), definition=whole)
-    with pytest.raises(Mismatch, match=r"(?s)4 of 4 elements.*none is allowed"):
-        assert_conforms(module, dev, [integer_data((4, 8192))], lambda a: a.sum(1), definition=whole)
+    with pytest.raises(Mismatch) as raised:
+        assert_conforms(module, dev, [data((4, 8192))], lambda a: a.sum(1), definition=whole)
+    assert ("further run" in str(raised.value)) == (data is random_data)
 
 
 def test_accumulation_in_float16_fails(dev):
@@ -85,6 +86,7 @@ def copy(a, b, i):
     b[i] = a[i]
 
 
+@pytest.mark.allow_weak("every element is the sentinel")
 @pytest.mark.parametrize(("dtype", "sentinel"), [("float32", 0xFF), ("int32", 0xA5)])
 def test_an_unwritten_element_fails_even_where_the_sentinel_is_right(dev, dtype, sentinel):
     data = np.full(32, sentinel, np.uint8).view(dtype)
@@ -94,8 +96,11 @@ def test_an_unwritten_element_fails_even_where_the_sentinel_is_right(dev, dtype,
 
 
 def test_a_write_past_the_end_fails(dev):
+    def wrapped(a, b, i):
+        b[i] = a[i % 8]
+
     with pytest.raises((AssertionError, cw.KernelFault), match=r"past the end|out.of.bounds"):
-        assert_conforms(by_hand(dev, "float32", copy, threads=9), dev, [random_data(8)], lambda a: a, exact=True)
+        assert_conforms(by_hand(dev, "float32", wrapped, threads=9), dev, [random_data(8)], lambda a: a, exact=True)
 
 
 def test_a_write_before_the_start_fails():
@@ -187,3 +192,121 @@ def test_assert_allclose_takes_tolerances_and_does_not_broadcast():
     for actual, desired in [([102], [100]), ([1, 1], [1]), ([1e30], [np.inf]), ([np.nan], [1])]:
         with pytest.raises(AssertionError):
             assert_allclose(actual, desired, rtol=0.01)
+
+
+@pytest.mark.parametrize("bad", [None, "1", [None], [[1], [1, 2]], {1}, object(), np.array(["1"])])
+def test_assert_allclose_takes_only_numbers(bad):
+    for actual, desired, culprit in [(bad, bad, "output"), ([1], bad, "reference")]:
+        with pytest.raises(cw.ArgumentError, match=f"the {culprit} must be an array of numbers"):
+            assert_allclose(actual, desired)
+
+
+@pytest.mark.parametrize("name", ["rtol", "atol"])
+@pytest.mark.parametrize("bad", [np.nan, -1, None, "1e-3", 1j])
+def test_a_tolerance_is_a_number_that_is_not_negative(name, bad):
+    with pytest.raises(cw.ArgumentError, match=f"{name} must be"):
+        assert_allclose([1, 2], [1, 2], **{name: bad})
+
+
+def test_assert_allclose_takes_complex_numbers_and_device_arrays():
+    assert_allclose([100.5j, 1], [100j, 1], rtol=0.01)
+    assert_allclose(cw.nd.array(np.arange(3.0)), [0, 1, 2])
+    for actual, desired in [([1 + 1j], [1]), ([1.0], [1 + 1j]), (cw.nd.array(np.arange(3.0)), [0, 1, 3])]:
+        with pytest.raises(Mismatch, match="1 of . elements are wrong"):
+            assert_allclose(actual, desired)
+
+
+@pytest.mark.parametrize(
+    ("got", "exact", "worst"),
+    [
+        (np.nan, 2, np.inf),
+        (np.nan, 1e-40, np.inf),
+        (np.inf, 2, np.inf),
+        (2, np.nan, np.inf),
+        (3e38, np.inf, np.inf),
+        (-np.inf, np.inf, np.inf),
+        (np.nan, np.nan, 0),
+        (np.inf, np.inf, 0),
+        (np.inf, 1e39, 0),
+        (2 + 2**-21, 2, 2),
+    ],
+)
+def test_nan_and_a_wrong_infinity_are_within_no_number_of_ulps(got, exact, worst):
+    operands, actual = [np.ones(2, "float32")], np.array([1, got], "float32")
+    assert measure_ulp(cw.device("cpu"), "exp", operands, actual, np.array([1.0, exact]))[0] == worst
+
+
+def test_a_sweep_of_nothing_but_nan_is_measured():
+    x = np.linspace(1, 2, 64, dtype="float32")
+    assert measure_ulp(cw.device("cuda"), "exp", [x], x * np.nan, np.exp(x.astype("float64")))[0] == np.inf
+
+
+STALE = {
+    "float32": lambda old, new: te.if_then_else(old > new, old, new),
+    "float64": lambda old, new: te.if_then_else(old < new, old, new),
+    "int32": te.max,
+    "uint32": te.min,
+    "int16": lambda old, new: new | (old & 2),
+    "int8": lambda old, new: te.if_then_else(old == 0, old, new),
+}
+
+
+@pytest.mark.parametrize("dtype", STALE)
+def test_a_result_must_not_depend_on_what_the_output_held(dtype):
+    def reads_first(a, b, i):
+        b[i] = STALE[dtype](b[i], a[i])
+
+    def writes_first(a, b, i):
+        b[i] = a[i]
+        reads_first(a, b, i)
+
+    dev, inputs = cw.device("cpu"), [integer_data(8, dtype)]
+    assert_conforms(by_hand(dev, dtype, writes_first), dev, inputs, lambda a: a, exact=True)
+    with pytest.raises(Mismatch, match="reads an output before writing it"):
+        assert_conforms(by_hand(dev, dtype, reads_first), dev, inputs, lambda a: a, exact=True)
+
+
+FROM_FILE = {
+    "cuda": (
+        "cu",
+        "__global__ void k(const float* a, float* b) {{ int i = threadIdx.x; {} b[i] = fmaxf(b[i], a[i]); }}",
+    ),
+    "opencl": (
+        "cl",
+        "kernel void k(global const float* a, global float* b) {{ int i = get_local_id(0);"
+        " {} b[i] = fmax(b[i], a[i]); }}",
+    ),
+    "vulkan": (
+        "comp",
+        """#version 450
+        layout(local_size_x = 64) in;
+        layout(binding = 0) readonly buffer A {{ float a[]; }};
+        layout(binding = 1) buffer B {{ float b[]; }};
+        void main() {{ uint i = gl_LocalInvocationID.x; {} b[i] = b[i] > a[i] ? b[i] : a[i]; }}""",
+    ),
+}
+
+
+def test_a_kernel_that_reads_its_output_before_writing_it_fails(dev, tmp_path):
+    def check(name, start):
+        suffix, text = FROM_FILE[dev.kind]
+        (path := tmp_path / f"{name}.{suffix}").write_text(text.format(start))
+        assert_conforms(cw.load_kernel(path).bind(1, 64), dev, [integer_data(64)], lambda a: a, exact=True)
+
+    check("right", "b[i] = -9.0f;")
+    with pytest.raises((Mismatch, cw.KernelFault)):
+        check("wrong", "")
+
+
+def test_a_result_may_vary_within_its_bound_from_launch_to_launch():
+    dev, args = cw.device("cpu"), row_sums(100)
+    module, steps = build(args, dev, postprocess=str), iter([0, 1, -1, 2])
+
+    class Varying(cw.Module):
+        def __call__(self, a, b):
+            super().__call__(a, b)
+            dev._driver.write(b._memory, (b.numpy().view("int32") + next(steps)).view("uint8"))
+
+    module.__class__ = Varying
+    assert_conforms(module, dev, [random_data((4, 100))], lambda a: a.sum(1))
+    assert next(steps, None) is None
