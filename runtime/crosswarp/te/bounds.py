@@ -182,12 +182,23 @@ class Bounds:
         for consumer in place.consumers:
             assert isinstance(consumer.op, ComputeOp)
             nest, running = self.nests[consumer], self._running(place, consumer)
+            values = dict(nest.values)
+            # The loops of a split may cover more than the region. Along time, that is steps which are yet to come.
+            for axis, steps in zip(consumer.op.axis, nest.region, strict=True):
+                if self._is_in_time(consumer, steps):
+                    step = axis.var.fresh()
+                    values[axis.var], running[step] = steps.min.astype(step.dtype) + step, steps.extent
             for load in (load for load in loads(*consumer.op.exprs) if load.buffer in op.outputs):
                 for found, index in zip(reads, load.indices, strict=True):
-                    found.append(interval(substitute(index, nest.values), running, nest.facts))
+                    found.append(interval(substitute(index, values), running, nest.facts))
         # Loops that must have the extent of the consumer's tile keep it, even where the tensor is smaller.
         rigid = bool(place.stage._threads or place.stage._intrinsic)
         return tuple(_fit(union(found, facts), axis, rigid, facts) for found, axis in zip(reads, whole, strict=True))
+
+    def _is_in_time(self, place: Place, part: Range) -> bool:
+        """Whether this part of its region moves with the step of a scan around it."""
+        scans = (outer for outer, _ in place.enclosing() if isinstance(outer.op, ScanOp))
+        return any(self.nests[scan].loops[-1].var in part.min.variables for scan in scans)
 
     def _scan_step(self, place: Place, scan: Place, steps: Range) -> Range:
         assert isinstance(scan.op, ScanOp)

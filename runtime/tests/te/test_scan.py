@@ -210,3 +210,22 @@ def test_persistent_scan_that_gathers_across_blocks(target, dev):
     out = cw.nd.empty((4, 64), "float32", dev)
     cw.build(s, [X, P, H], target)(cw.nd.array(x, dev), cw.nd.array(p, dev), out)
     np.testing.assert_array_equal(out.numpy(), expected)
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+def test_splitting_the_time_axis_computes_no_later_step(reach):
+    X, state = te.placeholder((STEPS, 4), "int32", "X"), te.placeholder((STEPS, 4), "int32", "state")
+    init = te.compute((2, 4), lambda t, j: X[t, j], name="init")
+    last = te.compute(X.shape, lambda t, j: state[t - 1, j], name="last")
+    doubled = te.compute(X.shape, lambda t, j: last[t, j] * 2, name="doubled")
+    update = te.compute(X.shape, lambda t, j: doubled[t, j] + doubled[t - reach, j], name="update")
+    H = te.scan(init, update, state)
+    s = te.create_schedule(H.op)
+    for tensor in (doubled, update):
+        s[tensor].split(tensor.op.axis[0], 8)
+    x = np.arange(24, dtype="int32").reshape(6, 4)
+    expected = x.copy()
+    for t in range(2, 6):
+        expected[t] = 2 * expected[t - 1] + 2 * expected[t - 1 - reach]
+    (result,), _ = run(cw.build(s, [X, H], "cuda"), "cuda", [x], x.shape)
+    np.testing.assert_array_equal(result, expected)
