@@ -6,6 +6,7 @@ Each array keeps its zeros, and gets negative numbers only if it had some, apart
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -119,7 +120,7 @@ def _balanced(values: Array) -> Array:
     return np.asarray(values * np.where(place % 2, 1, np.where(odd_one_out, -2, -1)))
 
 
-def _is_near(values: Array, wanted: float, tolerance: Array | float) -> bool:
+def _is_near(values: Array | np.floating[Any], wanted: float, tolerance: Array | float) -> bool:
     return bool((abs(values - wanted) <= tolerance).all())
 
 

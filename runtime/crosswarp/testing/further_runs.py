@@ -54,6 +54,8 @@ class FurtherRuns:
     ) -> None:
         self._trial, self._inputs, self._expected, self._actual = trial, inputs, expected, actual
         self._is_its_definition = is_its_definition
+        self._arrays: Inputs = {}
+        """The inputs that further runs replace."""
         self._passed: list[tuple[Recipe, list[Buffer]]] = []
 
     @property
@@ -70,7 +72,7 @@ class FurtherRuns:
         if not long:
             return {}
         self._arrays = {p: self._inputs[p] for p in long_reductions.replaceable(self._trial, self._inputs, long)}
-        doubts = {}
+        doubts: dict[Buffer, str] = {}
         for tensor in long:
             outputs = [p for p, twin in self._trial.bounded.items() if tensor in long_reductions.sources([twin])]
             length = int(counts[tensor].max())
@@ -129,7 +131,7 @@ class FurtherRuns:
         seen = sum(np.count_nonzero(_are_apart(right[param], wrong[param])) for param in outputs)
         if not seen or (counts := self._counts(tensor, inputs)).sum() * recipe.period < 0.98 * terms:
             return 0
-        return float(seen / min(np.count_nonzero(counts), *(self._actual[param].size for param in outputs)))
+        return int(seen) / min([int(np.count_nonzero(counts)), *(self._actual[param].size for param in outputs)])
 
     def _stays_finite(self, recipe: Recipe, outputs: list[Buffer]) -> bool:
         """One run may have a term more than the first, and overflow."""

@@ -99,7 +99,7 @@ def _launch(
             host = np.empty(shapes[param], param.dtype.numpy)
             host.reshape(-1).view(np.uint8).fill(sentinel)
             if fill is not None:
-                host.flat = fill(host.dtype)
+                host.flat[:] = fill(host.dtype)
             # Unlike any other guard, so that a copy that overruns both of its arrays shows.
             guard = np.random.default_rng([position, again]).integers(2, _NAN_BYTE, _GUARD, np.uint8)
         else:

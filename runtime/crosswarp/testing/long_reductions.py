@@ -41,7 +41,7 @@ def candidates(trial: Trial) -> list[Tensor]:
 
 def is_endless(trial: Trial, tensor: Tensor) -> bool:
     """Whether it has more terms than its type can count."""
-    return (_length(trial, tensor) or 0) >= 2 ** (np.finfo(tensor.dtype.numpy).nmant + 1)
+    return (_length(trial, tensor) or 0) >= 2 << int(np.finfo(tensor.dtype.numpy).nmant)
 
 
 def _length(trial: Trial, tensor: Tensor) -> int | None:

@@ -86,7 +86,7 @@ def _bound(actual: Array, expected: Array, interval: Interval) -> Array:
         reach = np.where(
             difference(actual, expected) < 0, difference(expected, interval.low), difference(interval.high, expected)
         )
-        return np.nan_to_num(np.clip(reach, 0, difference(interval.high, interval.low))).astype(np.float64)
+        return np.asarray(np.nan_to_num(np.clip(reach, 0, difference(interval.high, interval.low))), np.float64)
     low, high, value = (np.asarray(array, wider(actual.dtype)) for array in (interval.low, interval.high, expected))
     centre = np.clip(value, low, high)
     reach = np.where(actual < value, centre - low, high - centre)
