@@ -67,7 +67,7 @@ class FurtherRuns:
         """Fails if a term of one of these is lost. Gives the outputs in which that could go unseen, and why."""
         __tracebackhide__ = True
         inexact = (tensor for tensor, interval in reductions.items() if interval.uncertain.any())
-        counts = {tensor: self._counts(tensor, self._inputs) for tensor in inexact}
+        counts = {tensor: self._counts(tensor, self._inputs, self._actual) for tensor in inexact}
         long = [tensor for tensor in counts if long_reductions.is_long(self._trial, tensor, int(counts[tensor].max()))]
         if not long:
             return {}
@@ -89,8 +89,8 @@ class FurtherRuns:
         if not feeding:
             return "none of its inputs can be replaced for a further run"
 
-        def power(recipe: Recipe) -> float:
-            return self._power(recipe, tensor, float(counts.sum()), outputs)
+        def power(recipe: Recipe, states: Outputs = self._actual) -> float:
+            return self._power(recipe, tensor, float(counts.sum()), outputs, states)
 
         if any(set(outputs) <= set(judged) and power(recipe) >= _SOME_POWER for recipe, judged in self._passed):
             return None
@@ -109,7 +109,11 @@ class FurtherRuns:
             if recipe is None:
                 continue
             try:
-                for run in range(recipe.period):
+                first = self._judge(recipe, 0, tensor, outputs, feeding)
+                # The recipe was chosen with the states that a scan had on the test's data.
+                if power(recipe, first) < _SOME_POWER:
+                    raise _Undecided("a further run of the scan could not show it either")
+                for run in range(1, recipe.period):
                     self._judge(recipe, run, tensor, outputs, feeding)
             except _Undecided as why:
                 reasons.append(str(why))
@@ -120,16 +124,16 @@ class FurtherRuns:
                 return None
         return reasons[0] if reasons else "no data was found on which it could not"
 
-    def _counts(self, tensor: Tensor, inputs: Inputs) -> Array:
-        (counted,) = self._trial.evaluate([tensor], inputs, self._actual, Reading("counted", tensor))
+    def _counts(self, tensor: Tensor, inputs: Inputs, states: Outputs) -> Array:
+        (counted,) = self._trial.evaluate([tensor], inputs, states, Reading("counted", tensor))
         return np.nan_to_num(counted.low, posinf=0, neginf=0)
 
-    def _power(self, recipe: Recipe, tensor: Tensor, terms: float, outputs: list[Buffer]) -> float:
+    def _power(self, recipe: Recipe, tensor: Tensor, terms: float, outputs: list[Buffer], states: Outputs) -> float:
         """In what share of the elements the loss of the least term would show, if the runs take in all the terms."""
         inputs = self._inputs | recipe.data(self._arrays, 0)
-        right, wrong = (self._trial.intervals(inputs, self._actual, way) for way in (SPARSE, Reading("nudged", tensor)))
+        right, wrong = (self._trial.intervals(inputs, states, way) for way in (SPARSE, Reading("nudged", tensor)))
         seen = sum(np.count_nonzero(_are_apart(right[param], wrong[param])) for param in outputs)
-        if not seen or (counts := self._counts(tensor, inputs)).sum() * recipe.period < 0.98 * terms:
+        if not seen or (counts := self._counts(tensor, inputs, states)).sum() * recipe.period < 0.98 * terms:
             return 0
         return int(seen) / min([int(np.count_nonzero(counts)), *(self._actual[param].size for param in outputs)])
 
@@ -144,7 +148,7 @@ class FurtherRuns:
 
     def _judge(
         self, recipe: Recipe, number: int, tensor: Tensor, outputs: list[Buffer], feeding: list[Parameter]
-    ) -> None:
+    ) -> Outputs:
         __tracebackhide__ = True
         arrays = recipe.data(self._arrays, number)
         note = (
@@ -155,7 +159,7 @@ class FurtherRuns:
         by_reference = self._needs_reference(run, arrays, outputs)
         param, comparison = max(self._compare(run, outputs, by_reference).items(), key=lambda item: item[1].wrong)
         if not comparison.wrong:
-            return
+            return run.actual
         loosest = replace(self._trial, rounding=allowed(self._trial.module, self._trial.dev))
         promised = replace(run, intervals=loosest.intervals(run.inputs, run.actual, SPARSE))
         if not self._compare(promised, [param], by_reference)[param].wrong:

@@ -9,7 +9,7 @@ import numpy as np
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
-from crosswarp.te.tensor import ScanOp, Tensor
+from crosswarp.te.tensor import ScanOp, Tensor, producers_first
 from crosswarp.testing.interpreter import Interpreter
 from crosswarp.testing.interval import Array, Interval, wider
 from crosswarp.testing.promises import rounding_for
@@ -73,7 +73,10 @@ class Trial:
             return []
         scans = {tensor: states[param] for param, tensor in self.bounded.items() if isinstance(tensor.op, ScanOp)}
         rounding = Unrounded(self.rounding.language) if reading.way == "ideal" else self.rounding
-        results = Interpreter(self._data(inputs), rounding, scans, reading).intervals(tensors)
+        # A tensor in a scan's cell has a value only once the scan has.
+        ops = producers_first(tensor.op for tensor in self.bounded.values())
+        first = [output for op in ops if isinstance(op, ScanOp) for output in op.outputs if output not in tensors]
+        results = Interpreter(self._data(inputs), rounding, scans, reading).intervals([*first, *tensors])[len(first) :]
         return [rounding.promised(result, each.dtype.numpy) for each, result in zip(tensors, results, strict=True)]
 
     def intervals(self, inputs: Inputs, states: Outputs, reading: Reading = PLAIN) -> dict[Buffer, Interval]:

@@ -181,7 +181,9 @@ def test_misuse_is_explained():
         assert_conforms(fast, dev, [random_data(9)], np.exp)
 
 
-def test_a_large_integer_is_not_rounded_to_meet_a_float_reference():
+@pytest.mark.parametrize("longdouble", [np.longdouble, np.float64], ids=["here", "as on Windows"])
+def test_a_large_integer_is_not_rounded_to_meet_a_float_reference(monkeypatch, longdouble):
+    monkeypatch.setattr(np, "longdouble", longdouble)
     assert_allclose([2**60], [2.0**60], rtol=0, atol=0)
     with pytest.raises(Mismatch):
         assert_allclose([2**60 + 1], [2.0**60], rtol=0, atol=0)

@@ -267,3 +267,26 @@ def test_only_a_bound_that_could_hide_a_term_costs_a_further_run(x, further):
     with observing(Inputs()):
         conform(tensors(over_rows(), x.shape[1], [x]), [x], row_sums)
     assert len(seen) == 1 + further
+
+
+def recurrence(used, x, w):
+    h, k = te.placeholder(x.shape, HALF), te.reduce_axis((0, used))
+    total = te.compute(x.shape, lambda t, j: te.sum(h[t - 1, k] * w[k, j], axis=k))
+    first = te.compute((1, x.shape[1]), lambda _, j: x[0, j])
+    return te.scan(first, te.compute(x.shape, lambda t, j: te.tanh(total[t, j] + x[t, j])), h)
+
+
+def recurrence_reference(x, w):
+    for t in range(1, len(x)):
+        x[t] = np.tanh(x[t - 1] @ w + x[t])
+    return x
+
+
+def test_a_long_sum_in_a_scan_is_examined_too():
+    inputs = [random_data((3, 128), HALF, 0.3, 0.5), random_data((128, 128), HALF, -0.01, 0.02)]
+    # So small that the bound on this data hides it.
+    inputs[1][-1] /= 64
+    right, wrong = (tensors(recurrence, used, inputs) for used in (128, 127))
+    assert conform(right, inputs, recurrence_reference) == []
+    with pytest.raises(Mismatch, match="further run"):
+        conform(wrong, inputs, recurrence_reference, right)
