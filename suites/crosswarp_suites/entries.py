@@ -145,6 +145,10 @@ class Entry:
                 yield self._data("whole", size, dtype)
             if any(each.needle for each in self.inputs):
                 yield self._data("needle", size, dtype)
+        if case == "long_rows":
+            # The bound on so long a sum has room for partial sums in float16. Those of these are exact in float32 only.
+            limit = 2000 if len(self.inputs) == 1 else 50
+            yield [testing.integer_data(x.shape(*LONG_ROWS), dtype, limit, seed) for seed, x in enumerate(self.inputs)]
 
     def _data(self, kind: str, size: Size, dtype: str) -> list[Array]:
         return [each.data(kind, size, dtype, seed) for seed, each in enumerate(self.inputs)]
