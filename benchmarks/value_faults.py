@@ -231,7 +231,7 @@ def _offering_reductions(choose: Choose) -> Iterator[None]:
             offer(stage)
         return to_tir(schedule, *args)
 
-    primitives = {name: handing_on(getattr(te.Schedule, name)) for name in ("cache_write", "rfactor")}
+    primitives: dict[str, Any] = {name: handing_on(getattr(te.Schedule, name)) for name in ("cache_write", "rfactor")}
     with mock.patch.multiple(te.Schedule, **primitives), mock.patch.object(builder, "schedule_to_tir", to_tir_through):
         yield
 

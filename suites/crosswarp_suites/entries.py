@@ -70,13 +70,14 @@ class Input:
         is_float = np.dtype(dtype).kind == "f"
         span = self.floats if is_float else self.integers
         if kind == "needle" and self.needle:
-            low, high, last = np.array(self.needle).astype(dtype).tolist()
-            hay = testing.random_data(shape, dtype, low, high, seed)
+            least, most, last = np.array(self.needle).astype(dtype).tolist()
+            hay = testing.random_data(shape, dtype, least, most, seed)
             hay.reshape(-1)[-1:] = last
             return hay
         if kind == "whole" and span is None:
             return testing.integer_data(shape, dtype, seed=seed)
-        data = testing.random_data(shape, dtype, *span or (None, None), seed)
+        low, high = span or (None, None)
+        data = testing.random_data(shape, dtype, low, high, seed)
         if kind == "random" and self.common:
             pool = np.array([value for value in self.common if is_float or np.isfinite(value)]).astype(dtype)
             drawn = testing.random_data(shape, "int32", 0, 2 * len(pool) - 1, seed)
