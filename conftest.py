@@ -1,8 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
 pytest_plugins = ["checks.judges.plugin"]
+SUITES = Path(__file__).parent / "suites/crosswarp_suites"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -14,3 +16,9 @@ def pytest_cmdline_main(config):
     if whole and not in_process and getattr(option, "numprocesses", 0) is None and not option.tx:
         option.numprocesses = "auto"
     return (yield)
+
+
+def pytest_itemcollected(item):
+    """`--strict-verdicts` is for the suites. A unit test may compare with zeros, or pass weakly on purpose."""
+    if not item.path.resolve().is_relative_to(SUITES.resolve()):
+        item.add_marker(pytest.mark.allow_weak("not one of the suites"))
