@@ -1,7 +1,4 @@
-"""Data on which a long sum or product has a tight bound, made from a test's own and as like it as can be.
-
-Each array keeps its zeros, and gets negative numbers only if it had some, apart from a filler between sparse data.
-"""
+"""Data on which a long sum or product has a tight bound, made from a test's own and as like it as can be."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -75,6 +72,7 @@ def families(
     level = partial(_coarse, levels=1, signed=False)
     sparse = [
         *[Recipe("equal numbers", level, _VANISHING)] * exponential,
+        *[Recipe("small numbers", _small, _VANISHING)] * exponential,
         *[Recipe("twos", partial(_equal, size=2), 1)] * multiplies,
         Recipe("equal numbers", level, 0),
         Recipe("equal numbers of alternating sign", level, 0, balanced=True),
@@ -84,8 +82,6 @@ def families(
     ]
     for recipe in sparse:
         for group in groups(arrays, feeding):
-            if recipe.balanced and not all((arrays[p] < 0).any() and (arrays[p] > 0).any() for p in group):
-                continue
             extents = [extent for param in group for extent in arrays[param].shape]
             periods = [n for n in _PERIODS if n == 1 or (n <= most_runs and all(extent % n for extent in extents))]
             yield [replace(recipe, thinned=group, period=period) for period in periods]
@@ -93,6 +89,11 @@ def families(
 
 def _equal(values: Array, size: float) -> Array:
     return np.where(values == 0, 0, size if values.max() > 0 else -size)
+
+
+def _small(values: Array) -> Array:
+    """Their exponentials are alike, but only one is the largest."""
+    return np.asarray(abs(values) / (4 * abs(values).max() or 1))
 
 
 def _coarse(values: Array, levels: int, signed: bool) -> Array:
@@ -146,4 +147,6 @@ def departure(own: Inputs, further: Inputs, recipe: Recipe) -> str | None:
             return f"`{param.name}` is not {min(name for name, _ in lost)}"
         if not recipe.filler and abs(array).max() > 2 * abs(own[param]).max():
             return f"`{param.name}` has larger numbers"
+        if recipe.balanced and not own[param].min() < 0 < own[param].max():
+            return f"`{param.name}` has both signs"
     return None

@@ -63,7 +63,8 @@ class Trial:
         if not self.bounded:
             return self
         outputs = {tensor: actual[param] for param, tensor in self.bounded.items()}
-        return replace(self, rounding=rounding_for(self.module, self.dev, self._data(inputs), outputs))
+        with np.errstate(all="ignore"):
+            return replace(self, rounding=rounding_for(self.module, self.dev, self._data(inputs), outputs))
 
     def evaluate(
         self, tensors: Sequence[Tensor], inputs: Inputs, states: Outputs, reading: Reading = PLAIN

@@ -61,7 +61,8 @@ def hold(name: str, actual: Array, expected: Array, interval: Interval | None) -
     __tracebackhide__ = True
     compare(name, actual, expected, interval).check()
     if interval is not None and actual.dtype.kind == "f":
-        _check_zeros(name, actual, rounded_to(expected, actual.dtype), interval)
+        with np.errstate(all="ignore"):
+            _check_zeros(name, actual, rounded_to(expected, actual.dtype), interval)
 
 
 def compare(name: str, actual: Array, expected: Array, interval: Interval | None) -> Comparison:
