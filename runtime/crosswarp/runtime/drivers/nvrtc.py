@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from crosswarp.errors import CompileError
@@ -76,7 +77,10 @@ def _compile(compiler: Nvrtc, source: str, options: Sequence[str], what: str) ->
     check(library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None))
     try:
         words = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
-        check(library.nvrtcCompileProgram(program, len(options), words), fetch("ProgramLog"))
+        # NVRTC 12.0 leaves its thread in the C locale, where Python would read and write text files as ASCII.
+        with ThreadPoolExecutor(1) as thread:
+            status = thread.submit(library.nvrtcCompileProgram, program, len(options), words).result()
+        check(status, fetch("ProgramLog"))
         if cubin := fetch("CUBIN"):
             return cubin, fetch("ProgramLog")
         raise CompileError(f"NVRTC made no CUBIN of {what}; name a real architecture, such as {DEFAULT_ARCH}")

@@ -1,6 +1,7 @@
 """The choice among stand-ins, laid out as NVIDIA's wheels are, and then the wheels that are really installed."""
 
 import ctypes
+import locale
 import platform
 import tomllib
 from functools import cache
@@ -156,4 +157,6 @@ def test_an_extra_alone_compiles_float16_and_a_grid_barrier(wheels, tmp_path, mo
     out[127 - i] += 1
     (kernel,) = cw.build(ib.function(), None, "cuda -grid_barrier=1").kernels
     assert "cooperative_groups.h" in kernel.source
+    encoding = locale.getencoding()
     assert nvrtc.compile_cubin(kernel.source, arch).read_bytes().startswith(b"\x7fELF")
+    assert locale.getencoding() == encoding
