@@ -150,6 +150,10 @@ class Entry:
             # The bound on so long a sum has room for partial sums in float16. Those of these are exact in float32 only.
             limit = 2000 if len(self.inputs) == 1 else 50
             yield [testing.integer_data(x.shape(*LONG_ROWS), dtype, limit, seed) for seed, x in enumerate(self.inputs)]
+            if len(self.inputs) == 1:  # The roundings of equal terms add up, where those of random ones cancel.
+                level = np.full(LONG_ROWS, -0.6, dtype)
+                np.fill_diagonal(level, (0, 0.1, 0.2))
+                yield [level]
 
     def _data(self, kind: str, size: Size, dtype: str) -> list[Array]:
         return [each.data(kind, size, dtype, seed) for seed, each in enumerate(self.inputs)]

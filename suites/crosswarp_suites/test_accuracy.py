@@ -1,7 +1,6 @@
 """Each approximate function, swept over its domain, is as accurate as the device's API promises."""
 
 import functools
-import operator
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import crosswarp as cw
 from crosswarp import te, testing, tir
 
 BLOCK = 64
+NOT_CHOSEN = -7
 
 
 def erf(x):
@@ -63,10 +63,7 @@ points = testing.parameter(2**10, pytest.param(2**16, marks=[pytest.mark.full, p
 
 
 def define(names, dtype):
-    """One kernel serves every function, since compiling costs more than the sweep. `which` chooses among them.
-
-    The others add -0.0, which changes no value. So any of them that runs out of turn spoils the result of every test.
-    """
+    """One kernel serves every function, since compiling costs more than the sweep. `which` chooses among them."""
     n, which = te.var("n"), te.var("which")
     x, y = te.placeholder((n,), dtype, name="x"), te.placeholder((n,), dtype, name="y")
 
@@ -75,9 +72,12 @@ def define(names, dtype):
         values = [
             x[i] / y[i] if name == "div" else tir.call(name, *operands[: len(FUNCTIONS[name]) - 1]) for name in names
         ]
-        if len(values) > 1:
-            values = [te.if_then_else(which.equal(number), value, -0.0) for number, value in enumerate(values)]
-        return functools.reduce(operator.add, values)
+        if len(values) == 1:
+            return values[0]
+        result = te.const(NOT_CHOSEN, dtype)
+        for number, value in enumerate(values):
+            result = te.if_then_else(which.equal(number), value, result)
+        return result
 
     return [which, x, y, te.compute((n,), element, name="result")]
 
@@ -90,6 +90,13 @@ def build(target, dtype):
     s[args[-1]].bind(block, te.thread_axis("blockIdx.x"))
     s[args[-1]].bind(thread, te.thread_axis("threadIdx.x"))
     return cw.build(s, args, target)
+
+
+def check_that_none_runs_unasked(module, dev, dtype):
+    """A sweep passes only the choices before its own function. This passes all of them."""
+    x, y, result = (cw.nd.array(np.full(3, value, dtype), dev) for value in (0.5, 0.25, 0))
+    module(-1, x, y, result)
+    np.testing.assert_array_equal(result.numpy(), NOT_CHOSEN)
 
 
 def sweep(span, dtype, points, seed):
@@ -112,6 +119,7 @@ def sweep(span, dtype, points, seed):
 def test_function_is_within_its_limit(target, dev, name, dtype, points):
     function, *spans = FUNCTIONS[name]
     module = build(target, dtype)
+    check_that_none_runs_unasked(module, dev, dtype)
     pairs = np.meshgrid(*[testing.special_values(dtype)] * 2)
     x, y = (
         np.concatenate([pairs[seed].ravel(), sweep(span, dtype, points, seed)])

@@ -75,7 +75,7 @@ def test_one_build_takes_any_batch_and_length(target, dev, name):
     # A dot product takes four at a time, so its length must be known to be a multiple of four.
     depth = 36 if dtype == "int8" else te.var("depth")
     module = build(IMPLEMENTATIONS[name].compute, target, (te.var("batch"), depth), (units, depth), dtype)
-    for batch, length in [(1, 1), (3, 37), (65, 19)]:
+    for batch, length in [(1, 1), (3, 37), (65, 19), (2, 141)]:
         length = 36 if dtype == "int8" else length
         check(module, dev, (batch, length), (units, length), dtype)
 

@@ -141,4 +141,6 @@ def test_graph(target, dev, graph, case):
         testing.assert_conforms(module, dev, [testing.integer_data(shape)], GRAPHS[graph], exact=True)
         # Sums of these do not fit float16. The scan multiplies them by a row's length at each step, past float32 too.
         if graph is not a_scan or shape[1] <= 4:
-            testing.assert_conforms(module, dev, [testing.integer_data(shape, limit=2000)], GRAPHS[graph], exact=True)
+            large = testing.integer_data(shape, limit=2000)
+            for data in (large, np.sort(large)):  # A sorted row ends in its maximum.
+                testing.assert_conforms(module, dev, [data], GRAPHS[graph], exact=True)
