@@ -33,6 +33,8 @@ _TIME_TO_TEAR_DOWN_WHEN_INTERRUPTED = 3.0
 
 
 def is_wanted(config: pytest.Config) -> bool:
+    if sys.platform == "win32" and config.getoption("crosswarp_device_isolation") == "on":
+        raise pytest.UsageError("--device-isolation=on is not supported on Windows; leave it out, or use WSL")
     debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
     default = "off" if debugging or config.getoption("setupplan", False) else "on"
     return sys.platform != "win32" and (config.getoption("crosswarp_device_isolation") or default) == "on"

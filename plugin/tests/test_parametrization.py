@@ -27,7 +27,8 @@ def test_parameters_and_explicit_targets(project):
             def test_wins(self, dev): assert dev == "mine"
     """)
     run = project.run("-Werror", targets="fake:0")
-    assert set(run.outcomes) == {
+    # pytest 8 puts the class's parameter first.
+    assert {name.replace("[7-tiny-", "[tiny-7-") for name in run.outcomes} == {
         "test_together[int8-int32-fake:0]",
         "test_together[int16-int32-fake:0]",
         "test_part_of_a_group[int32-2x3-fake:0]",

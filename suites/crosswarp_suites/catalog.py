@@ -44,4 +44,4 @@ def with_current_table(page: str) -> str:
 
 if __name__ == "__main__":
     (path,) = map(Path, sys.argv[1:])
-    path.write_text(with_current_table(path.read_text()))
+    path.write_text(with_current_table(path.read_text("utf-8")), "utf-8")

@@ -156,7 +156,7 @@ def measure_ulp(
         errors = np.where(right, 0, np.where(np.isfinite(errors), errors, np.inf))
         counted = np.ones(actual.shape, bool)
         if len(operands):
-            counted &= ~rounding.unpromised(operation, list(map(Interval.point, operands)), actual.dtype)
+            counted &= ~rounding.excuses(operation, operands, actual, exact)
         if info.bits in rounding.flushing:
             for values in operands:
                 counted &= ~((values != 0) & (abs(values) < info.tiny))
