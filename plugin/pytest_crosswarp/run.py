@@ -1,11 +1,14 @@
 """The state of a run that uses crosswarp, and the plugins that serve it."""
 
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
 from crosswarp.errors import Error
 from crosswarp.report.model import from_plain, to_plain
+from crosswarp.runtime.cache import Unwritable, directory
 from pytest_crosswarp import expectations, isolation, options, sharing
 from pytest_crosswarp.cached import Cache
 from pytest_crosswarp.judge import Judge
@@ -23,6 +26,7 @@ class Run:
         self._error: Error | None = None
         self._environment = pytest.MonkeyPatch()
         config.add_cleanup(self._environment.undo)
+        self._settle_kernel_cache()
         self.cache, self.reporter, self.judge = Cache(), Reporter(config), Judge(config)
         parts = {"run": self, "cache": self.cache, "reporter": self.reporter, "judge": self.judge}
         for name, part in {**parts, "weak": WeakPasses(config)}.items():
@@ -32,6 +36,16 @@ class Run:
                 self.reporter.expectations = expectations.read(path)
         except Error as error:
             self._error = error
+
+    def _settle_kernel_cache(self) -> None:
+        """Before any worker starts, so that they share one temporary folder, and no test is blamed for the warning."""
+        with warnings.catch_warnings(record=True) as caught, suppress(Unwritable):
+            warnings.simplefilter("always")
+            directory()
+        for each in caught:
+            self.config.hook.pytest_warning_recorded.call_historic(
+                kwargs={"warning_message": each, "when": "config", "nodeid": "", "location": None}
+            )
 
     def start(self) -> None:
         """Refuses bad options before any test is collected. Remote workers have devices of their own."""
