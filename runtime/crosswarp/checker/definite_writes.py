@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from crosswarp.tir.accesses import own_accesses, writes
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Const, Var
 from crosswarp.tir.stmt import For, If, Seq, Stmt, Store
-from crosswarp.tir.visit import loads, own_exprs, stores
 
 _LARGEST = 1024
 
@@ -21,7 +21,7 @@ def is_filled_before_use(buffer: Buffer, body: Stmt) -> bool:
     def visit(stmt: Stmt, written: set[int], counters: Mapping[Var, Any]) -> bool:
         if len(written) == size:
             return True
-        if any(load.buffer is buffer for load in loads(*own_exprs(stmt))):
+        if any(access.buffer is buffer and not access.writes for access in own_accesses(stmt)):
             return False
         match stmt:
             case Store(target, (index,)) if target is buffer:
@@ -31,7 +31,7 @@ def is_filled_before_use(buffer: Buffer, body: Stmt) -> bool:
             case Seq(stmts):
                 return all(visit(inner, written, counters) for inner in stmts)
             case For(var, Const() as extent, inner) if int(extent) > 0:
-                indices = (store.indices[0] for store in stores(inner) if store.buffer is buffer)
+                indices = (index for write in writes(inner) if write.buffer is buffer for index in write.indices or ())
                 turns = min(int(extent), size) if any(var in index.variables for index in indices) else 1
                 values = map(var.dtype.numpy.type, range(turns))
                 return all(visit(inner, written, {**counters, var: value}) for value in values)

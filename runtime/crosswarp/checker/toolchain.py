@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -152,7 +153,9 @@ def _symbols(library: Path, kind: str) -> list[tuple[int, str, int, str]]:
     """Each one's address, name, size and section, in the order of their addresses."""
 
     def produce(path: Path) -> None:
-        listing = _run([_binutil("nm"), "--demangle", "--defined-only", "--format=sysv", library])
+        # Told the format, nm loads no plugin to guess it, which takes ten times as long as the listing.
+        options = ["--demangle", "--defined-only", "--format=sysv", f"--target=elf64-{sys.byteorder}"]
+        listing = _run([_binutil("nm"), *options, library])
         if listing.returncode:
             raise DeviceError(f"the CUDA emulator cannot read {library}: {listing.stderr}")
         path.write_text("\n".join(row for row in listing.stdout.splitlines() if f" {kind}|" in row), encoding="utf-8")

@@ -148,15 +148,6 @@ def loads(*nodes: Expr | Stmt) -> list[Load]:
     return [expr for expr in walk_exprs(*nodes) if isinstance(expr, Load)]
 
 
-def stores(stmt: Stmt) -> list[Store]:
-    return [inner for inner in walk_stmts(stmt) if isinstance(inner, Store)]
-
-
-def buffers_written(stmt: Stmt) -> set[Buffer]:
-    windows = (window for inner in walk_stmts(stmt) if isinstance(inner, Instruction) for window in inner.outputs)
-    return {window.buffer for window in windows} | {store.buffer for store in stores(stmt)}
-
-
 def free_variables(stmt: Stmt) -> frozenset[Var]:
     """Those that it uses and does not bind."""
     used: set[Var] = set()

@@ -13,11 +13,12 @@ from crosswarp.codegen.code import Code
 from crosswarp.errors import ScheduleError
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
+from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Call, Expr, Ramp, Var
 from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, LoopKind, Seq, Shuffle, Stmt, Store, statements
-from crosswarp.tir.visit import stores, walk_exprs
+from crosswarp.tir.visit import walk_exprs
 
 _POSITION_NAMES: dict[Var, str] = {
     **dict(zip(BLOCK_IDX, ("bx", "by", "bz"), strict=True)),
@@ -39,7 +40,7 @@ class Emitter(ExpressionEmitter):
         self.symbol = entry_symbol(kernel.name)
         exprs = list(walk_exprs(kernel.body))
         super().__init__([self.symbol, *(expr.name.removeprefix(NATIVE) for expr in exprs if isinstance(expr, Call))])
-        self._written = {store.buffer.storage for store in stores(kernel.body)}
+        self._written = {buffer.storage for buffer in buffers_written(kernel.body)}
         self._lines: list[str] = []
         self._depth = 0
         named_first: list[Var | Buffer] = [*kernel.buffers, *kernel.scalars, *kernel.allocations]

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 from crosswarp.passes.context import Context
 from crosswarp.target.language import SPIRV
+from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import reinterpret, select
 from crosswarp.tir.dtype import FLOAT32
 from crosswarp.tir.expr import Cast, Expr, Lane, Load
-from crosswarp.tir.stmt import Kernel, Store
-from crosswarp.tir.visit import rewrite_exprs, walk_exprs, walk_stmts
+from crosswarp.tir.stmt import Kernel
+from crosswarp.tir.visit import rewrite_exprs, walk_exprs
 
 # As the bits of a float32.
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
@@ -26,7 +27,7 @@ _DROPPED = 13
 def round_before_narrowing(kernel: Kernel, context: Context) -> Kernel:
     if context.language is not SPIRV:
         return kernel
-    written = {stmt.buffer.storage for stmt in walk_stmts(kernel.body) if isinstance(stmt, Store)}
+    written = {buffer.storage for buffer in buffers_written(kernel.body)}
     if not any(_widens_a_result(expr, written) for expr in walk_exprs(kernel.body)):
         return kernel
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 
 from crosswarp.passes.context import Context
 from crosswarp.passes.legalize.accesses import Memory, memory_of
+from crosswarp.tir.accesses import writes
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import const, select
 from crosswarp.tir.dtype import INT32
@@ -112,9 +113,9 @@ class _Counter:
         return values
 
     def _apply(self, stmt: Stmt) -> None:
-        if isinstance(stmt, Store):
-            self._forget(self._readers.pop(memory_of(stmt.buffer), ()))
-        elif isinstance(stmt, Barrier):
+        for write in () if inner_stmts(stmt) else writes(stmt):
+            self._forget(self._readers.pop(memory_of(write.buffer), ()))
+        if isinstance(stmt, Barrier):
             for memory in [memory for memory in self._readers if isinstance(memory, str) or memory.scope != LOCAL]:
                 self._forget(self._readers.pop(memory))
 

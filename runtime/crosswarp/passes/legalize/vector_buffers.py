@@ -8,30 +8,33 @@ A[ramp(i * 3, 1, 2)]            ->    pack(A[i * 3], A[i * 3 + 1])
 """
 
 from collections import defaultdict
-from itertools import chain
 
 from crosswarp.passes.context import Context
 from crosswarp.passes.legalize.accesses import position, retyped, store_at_once, with_buffers
+from crosswarp.tir.accesses import Access, accesses
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import lane
 from crosswarp.tir.expr import Expr, Lane, Load, Pack, Ramp
 from crosswarp.tir.polynomial import Polynomial
 from crosswarp.tir.stmt import Kernel, Stmt, Store
-from crosswarp.tir.visit import loads, rewrite_exprs, rewrite_stmts, stores
+from crosswarp.tir.visit import rewrite_exprs, rewrite_stmts
 
 
 def vector_buffers(kernel: Kernel, context: Context) -> Kernel:
     unaligned = context.language.vector_arithmetic
-    accesses: dict[Buffer, list[Load | Store]] = defaultdict(list)
-    for access in chain[Load | Store](loads(kernel.body), stores(kernel.body)):
-        accesses[access.buffer].append(access)
-    widths = {buffer: max(access.indices[0].dtype.lanes for access in own) for buffer, own in accesses.items()}
+    by_buffer: dict[Buffer, list[Access]] = defaultdict(list)
+    for access in accesses(kernel.body):
+        by_buffer[access.buffer].append(access)
+    widths = {
+        buffer: max((index.dtype.lanes for access in own for index in access.indices or ()), default=1)
+        for buffer, own in by_buffer.items()
+    }
     wide = {
         buffer: retyped(buffer, buffer.dtype.with_lanes(width))
         for buffer, width in widths.items()
         if width > 1
         and (buffer.scope == LOCAL or not unaligned)
-        and all(_fits(access, width) for access in accesses[buffer])
+        and all(_fits(access, width) for access in by_buffer[buffer])
     }
     if not wide and (unaligned or max(widths.values(), default=1) == 1):
         return kernel
@@ -67,10 +70,12 @@ def _locate(index: Expr, width: int) -> tuple[Polynomial, int | None]:
     return vector, rest.constant
 
 
-def _fits(access: Load | Store, width: int) -> bool:
+def _fits(access: Access, width: int) -> bool:
+    if access.indices is None:
+        return False
     (index,) = access.indices
     # Part of a vector is reached by reading the whole of it: only in a thread's own memory, and once it is written.
-    if index.dtype.lanes < width and (access.buffer.scope != LOCAL or isinstance(access, Store)):
+    if index.dtype.lanes < width and (access.buffer.scope != LOCAL or access.writes):
         return False
     first = _locate(index, width)[1]
     return first is not None and first + index.dtype.lanes <= width
