@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["checks.judges.plugin"]
+pytest_plugins = ["audits.judges.plugin"]
 SUITES = Path(__file__).parent / "suites/crosswarp_suites"
 
 

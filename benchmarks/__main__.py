@@ -16,7 +16,7 @@ from rich.table import Table
 from benchmarks import publish
 from benchmarks.results import Result, Run
 from benchmarks.rows import GPU_ROWS, ROWS
-from crosswarp.runtime.drivers.cpu import _processor_name
+from crosswarp.backends.cpu.driver import _processor_name
 from pytest_crosswarp.sharing import THREAD_VARIABLES
 
 _ROOT = Path(__file__).parents[1]

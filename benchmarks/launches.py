@@ -47,9 +47,9 @@ def _bare_opencl(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
 
 def _bare_vulkan(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
     """A command buffer with the same dispatch and no barrier, which goes straight to vkQueueSubmit."""
-    from crosswarp.runtime.drivers.vulkan import recording
-    from crosswarp.runtime.drivers.vulkan.api import ffi, lib
-    from crosswarp.runtime.drivers.vulkan.context import Commands
+    from crosswarp.backends.vulkan.driver import recording
+    from crosswarp.backends.vulkan.driver.api import ffi, lib
+    from crosswarp.backends.vulkan.driver.context import Commands
 
     driver: Any = dev._driver
     module, queue = _counter(dev), driver._context._queue

@@ -3,7 +3,8 @@
 import numpy as np
 
 import crosswarp as cw
-from crosswarp import npu, te
+import crosswarp_npu as npu
+from crosswarp import te
 
 a, b = te.placeholder((64, 128), "int8", name="a"), te.placeholder((32, 128), "int8", name="b")
 k = te.reduce_axis((0, 128), name="k")

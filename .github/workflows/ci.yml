@@ -15,7 +15,7 @@ concurrency:
 jobs:
   tox:
     runs-on: ubuntu-latest
-    # checks/xfails.toml lists what this release's drivers cannot do.
+    # audits/xfails.toml lists what this release's drivers cannot do.
     container:
       image: debian:12
       # Reaps the processes that the isolation tests orphan.

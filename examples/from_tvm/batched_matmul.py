@@ -1,6 +1,6 @@
 """Batched vector-matrix products with a transposed result, in the spellings of TVM before 0.7.
 
-python -m crosswarp.compat batched_matmul.py [TARGET ...]
+python -m crosswarp_tvm batched_matmul.py [TARGET ...]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """A persistent LSTM, in the spellings of TVM before 0.7. Its sizes are floats, as `/` left them after Python 2.
 
-python -m crosswarp.compat lstm.py [TARGET ...]
+python -m crosswarp_tvm lstm.py [TARGET ...]
 """
 
 import argparse

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from crosswarp.conformance.comparison import Comparison, Mismatch
 from crosswarp.errors import KernelFault
 from crosswarp.report.model import DeviceInfo, Failure, KernelSource, Picture
-from crosswarp.testing.comparison import Comparison, Mismatch
 from pytest_crosswarp.placement import exact_device_of
 from pytest_crosswarp.replay import Trace
 

@@ -17,8 +17,8 @@ from typing import Any
 
 import pytest
 
+from crosswarp.conformance.survey import describe_exit
 from crosswarp.report.model import KernelSource
-from crosswarp.testing.survey import describe_exit
 from pytest_crosswarp import coverage_relay, options
 from pytest_crosswarp.judge import Judge, Loss, Phase, bare_report
 from pytest_crosswarp.placement import device_of

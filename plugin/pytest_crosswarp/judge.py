@@ -8,10 +8,10 @@ from typing import Literal
 import pytest
 
 from crosswarp import Device, checker, device
+from crosswarp.conformance.comparison import listening
 from crosswarp.errors import DeviceError, UnsupportedError
 from crosswarp.report.model import BROKEN, DeviceInfo, KernelSource, Result, to_plain
 from crosswarp.runtime.observe import observing
-from crosswarp.testing.comparison import listening
 from pytest_crosswarp.expectations import Expectation
 from pytest_crosswarp.explain import comparison_in, explain
 from pytest_crosswarp.marks import arguments_of

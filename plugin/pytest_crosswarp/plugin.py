@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Before any conftest.py, which may import `tvm`."""
     if getattr(early_config.known_args_namespace, "tvm_compat", False):
-        from crosswarp import compat
+        import crosswarp_tvm as compat
 
         compat.install()
 
@@ -74,7 +74,7 @@ class Entry:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         if options.stands_in_for_tvm():
-            from crosswarp import compat
+            import crosswarp_tvm as compat
             from pytest_crosswarp.tvm_tests import IdleTests
 
             self.config.pluginmanager.register(IdleTests(compat.refusals), "crosswarp-tvm")

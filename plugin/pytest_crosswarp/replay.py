@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray as HostArray
 
 from crosswarp import Module
+from crosswarp.conformance.comparison import Comparison
 from crosswarp.runtime.array import NDArray
-from crosswarp.testing.comparison import Comparison
 
 _MAX_STEPS = 200
 _MAX_BYTES = 32 << 20

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
+from crosswarp.conformance.survey import Survey, survey
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
 from crosswarp.target.kind import FOREIGN_KINDS, kinds
 from crosswarp.target.target import Target
-from crosswarp.testing.survey import Survey, survey
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
 _RARE_FOREIGN_KINDS = ("aocl", "aocl_sw_emu", "c", "ext_dev", "opengl", "sdaccel", "stackvm")

@@ -5,9 +5,9 @@ from collections.abc import Generator, Hashable, Sequence
 import pytest
 
 from crosswarp import Device, Module
+from crosswarp.conformance.comparison import listening
+from crosswarp.conformance.evidence import Evidence, weaknesses
 from crosswarp.runtime.observe import Observer, observing
-from crosswarp.testing.comparison import listening
-from crosswarp.testing.evidence import Evidence, weaknesses
 from pytest_crosswarp.placement import device_of
 
 _ADVICE = (

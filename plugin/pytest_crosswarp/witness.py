@@ -6,10 +6,10 @@ from typing import Any
 from numpy.typing import NDArray as HostArray
 
 from crosswarp import Device, Module
+from crosswarp.conformance.comparison import Comparison, Record
 from crosswarp.report.model import KernelSource, Measurement
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.observe import Observer
-from crosswarp.testing.comparison import Comparison, Record
 from pytest_crosswarp.replay import Trace
 
 _KERNELS_KEPT = 8

@@ -5,9 +5,9 @@ import time
 from dataclasses import replace
 
 from crosswarp.backends import cpu
+from crosswarp.backends.cpu.driver import CpuDriver
 from crosswarp.errors import DeviceError
 from crosswarp.runtime.driver import Backend
-from crosswarp.runtime.drivers.cpu import CpuDriver
 
 KIND = replace(cpu.KIND, name="fake", aliases=())
 ABSENT = replace(cpu.KIND, name="absent", aliases=())

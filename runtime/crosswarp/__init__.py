@@ -1,6 +1,9 @@
 """One tensor IR, lowered to CUDA, OpenCL and SPIR-V. Importing this loads no driver."""
 
-from crosswarp import nd, target, te, tir
+import sys
+
+from crosswarp import _former_paths, nd, target, te, tir
+from crosswarp.backends.cuda.nvcc import compile_cuda
 from crosswarp.build import build, lower
 from crosswarp.checker import check
 from crosswarp.errors import (
@@ -13,12 +16,14 @@ from crosswarp.errors import (
     ScheduleError,
     UnsupportedError,
 )
-from crosswarp.handwritten import Kernel, load_kernel
+from crosswarp.frontends import Kernel, load_kernel
 from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.module import Module, Timing, load_module
-from crosswarp.runtime.nvcc import compile_cuda
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
+
+# First, since an upgraded checkout may keep an empty folder at a former path.
+sys.meta_path.insert(0, _former_paths.FormerPaths())
 
 __all__ = [
     "ArgumentError",

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
+from crosswarp.build_cache import Compiler, Translation
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.passes import pipeline
 from crosswarp.passes.infer_needs import infer_needs
@@ -12,7 +13,6 @@ from crosswarp.runtime.device import backends, find_driver
 from crosswarp.runtime.driver import CompiledKernel
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.observe import observers
-from crosswarp.runtime.translations import Compiler, Translation
 from crosswarp.target.needs import require
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target

@@ -12,9 +12,9 @@ import sys
 import pytest
 
 import crosswarp as cw
+from crosswarp.backends.cpu.compiler import CCompiler
+from crosswarp.backends.cuda import driver as cuda
 from crosswarp.checker import oclgrind, toolchain
-from crosswarp.runtime.drivers import cuda
-from crosswarp.runtime.drivers.cpu_compiler import CCompiler
 
 AS_WINDOWS = """
 import importlib, os, pkgutil, platform, signal, subprocess, sys, warnings

@@ -3,7 +3,8 @@
 import numpy as np
 
 import crosswarp as cw
-from crosswarp import npu, te, testing
+import crosswarp_npu as npu
+from crosswarp import te, testing
 
 # No other device has these scopes and instructions, so elsewhere there is nothing to collect.
 __test__ = testing.device_enabled("npu")

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from crosswarp.backends.cuda.emitter import CudaEmitter
 from crosswarp.checker import oclgrind
 from crosswarp.checker.driver import EmulatedDriver
 from crosswarp.checker.findings import TRUNCATED, Finding
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of, with_portable_barriers
-from crosswarp.codegen.c_family import CudaEmitter
-from crosswarp.codegen.code import Code
 from crosswarp.errors import ArgumentError, KernelFault
+from crosswarp.kernel.code import Code
 from crosswarp.passes import pipeline
 from crosswarp.passes.pipeline import LEGALIZATION
 from crosswarp.runtime.array import NDArray, empty

@@ -4,7 +4,7 @@ import re
 
 from crosswarp.checker.listing import Listing
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program
-from crosswarp.codegen.code import Linkage
+from crosswarp.kernel.code import Linkage
 from crosswarp.runtime.driver import CompiledKernel
 
 MAX_SHARED_BYTES = 48 * 1024

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from crosswarp.backends.cuda.emitter import CudaEmitter
 from crosswarp.checker.definite_writes import is_filled_before_use
 from crosswarp.checker.listing import Listing
-from crosswarp.codegen.c_family import CudaEmitter
 from crosswarp.tir.buffer import LOCAL
 from crosswarp.tir.stmt import Barrier, Kernel
 from crosswarp.tir.visit import walk_stmts

@@ -5,9 +5,9 @@ import json
 import sys
 
 from crosswarp.cli import _screen
+from crosswarp.conformance.survey import survey
 from crosswarp.report.model import FORMAT, to_plain
 from crosswarp.target.kind import find_kind, kinds
-from crosswarp.testing.survey import survey
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,11 +14,11 @@ import numpy as np
 
 from crosswarp import nd, ops, te
 from crosswarp.build import build
+from crosswarp.conformance.survey import describe_exit, environment_with, survey
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime import cache
 from crosswarp.runtime.device import backends, device
 from crosswarp.target.kind import find_kind, kinds
-from crosswarp.testing.survey import describe_exit, environment_with, survey
 
 _TRIAL_SECONDS = 120
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cache
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import DeviceError
 from crosswarp.runtime.driver import Backend, Driver
 from crosswarp.target.capabilities import Capabilities

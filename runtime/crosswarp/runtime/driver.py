@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosswarp.codegen.c_family import entry_symbol
-from crosswarp.codegen.code import Code
+from crosswarp.codegen.identifiers import entry_symbol
 from crosswarp.errors import ArgumentError, UnsupportedError
+from crosswarp.kernel.code import Code
 from crosswarp.passes.context import Pass
 from crosswarp.passes.pipeline import PASSES
 from crosswarp.target.capabilities import Capabilities

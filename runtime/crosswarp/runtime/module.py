@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime import saved
 from crosswarp.runtime.arguments import Arguments, bind

@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from crosswarp.codegen.code import Code, Linkage
 from crosswarp.errors import ArgumentError, CompileError, Error, ScheduleError
-from crosswarp.runtime import spirv_val
+from crosswarp.kernel.code import Code, Linkage
 from crosswarp.runtime.driver import CompiledKernel
 from crosswarp.runtime.saved_checks import check_parts
+from crosswarp.spirv import validator as spirv_val
 from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from crosswarp.codegen.code import Linkage
-from crosswarp.codegen.spirv.instructions import decode
+from crosswarp.kernel.code import Linkage
 from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.spirv.instructions import decode
 from crosswarp.tir import stmt
 from crosswarp.tir.expr import Expr
 from crosswarp.tir.serialize import fields_are_typed

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from crosswarp.checked import check_types
+from crosswarp.argument_types import check_types
 from crosswarp.errors import ArgumentError
 
 ALLREDUCE_STRATEGIES = ("tree", "warp_sync", "shuffle")

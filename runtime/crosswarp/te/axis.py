@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.tir.construct import as_index, const
 from crosswarp.tir.expr import THREAD_AXES, Expr, Index, Var

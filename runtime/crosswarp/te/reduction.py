@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, overload
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import IterVar
 from crosswarp.te.callbacks import parameter_names

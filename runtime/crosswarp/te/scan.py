@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import new_axis
 from crosswarp.te.define import outputs_of

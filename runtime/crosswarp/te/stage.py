@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.te.axis import VTHREAD, IterVar
 from crosswarp.te.intrinsic import TensorIntrin

@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from crosswarp.checked import checked
+from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import as_condition, as_expr, as_index, broadcast, const

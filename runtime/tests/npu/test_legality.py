@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import npu, te
+import crosswarp_npu as npu
+from crosswarp import te
 
 
 def test_a_scratchpad_can_be_filled_and_no_more(increment):

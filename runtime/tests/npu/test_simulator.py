@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import npu
+import crosswarp_npu as npu
 
 
 def edited(increment, old, new):

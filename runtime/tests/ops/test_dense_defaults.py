@@ -7,11 +7,11 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import ops, te
+from crosswarp.backends.cuda import nvrtc
 from crosswarp.checker import count_traffic
 from crosswarp.ops.contraction import DENSE
 from crosswarp.ops.contraction.problem import DenseWorkload
 from crosswarp.ops.dispatch import choose
-from crosswarp.runtime.drivers import nvrtc
 from crosswarp.tune import Config
 
 

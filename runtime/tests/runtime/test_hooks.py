@@ -7,7 +7,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import tir
-from crosswarp.runtime.drivers import nvrtc
+from crosswarp.backends.cuda import nvrtc
 
 SOURCE = 'extern "C" __global__ void halve(float* a) { a[0] = a[1] / a[2]; }'
 

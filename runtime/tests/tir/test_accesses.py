@@ -1,6 +1,6 @@
 import crosswarp as cw
 from crosswarp import tir
-from crosswarp.backend import Instruction
+from crosswarp.backends import Instruction
 from crosswarp.tir.accesses import buffers_read, buffers_written, own_accesses
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from crosswarp import ArgumentError, tir
+from crosswarp.conformance.rounding import Rounding
 from crosswarp.passes.infer_needs import infer_needs
 from crosswarp.target.accuracy import LIMITS, ulp_limit
-from crosswarp.testing.rounding import Rounding
 from crosswarp.tir import Call
 from crosswarp.tir.operations import FUNCTIONS
 

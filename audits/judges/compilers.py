@@ -1,0 +1,53 @@
+"""Judges of emitted code."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from audits.judges.judge import KernelJudge, Unavailable
+from crosswarp import CompileError, DeviceError
+from crosswarp.backends.cuda import nvrtc
+from crosswarp.backends.vulkan.emitter.audit import check_barriers
+from crosswarp.runtime.driver import CompiledKernel
+
+
+class SpirvVal(KernelJudge):
+    kind = "vulkan"
+
+    def prepare(self, patch: pytest.MonkeyPatch) -> None:
+        if not shutil.which("spirv-val"):
+            raise Unavailable("spirv-val (Debian's spirv-tools)")
+
+    def examine(self, kernel: CompiledKernel) -> int:
+        done = subprocess.run(["spirv-val", "--target-env", "vulkan1.1", "-"], input=kernel.spirv, capture_output=True)
+        if done.returncode:
+            raise CompileError((done.stderr + done.stdout).decode(errors="replace") or f"exit status {done.returncode}")
+        return 1
+
+
+class SpirvBarriers(KernelJudge):
+    """Our own, since no validator notices a barrier that leaves out Workgroup memory."""
+
+    kind = "vulkan"
+    unit = "barriers"
+
+    def examine(self, kernel: CompiledKernel) -> int:
+        # A kernel from a file has no TIR to be held to.
+        return check_barriers(kernel.tir, kernel.spirv) if kernel.code.linkage is None else 0
+
+
+class Nvrtc(KernelJudge):
+    """The emulator compiles CUDA text with the host's compiler, which accepts more than NVIDIA's."""
+
+    kind = "cuda"
+
+    def prepare(self, patch: pytest.MonkeyPatch) -> None:
+        try:
+            nvrtc.version()
+        except DeviceError as error:
+            raise Unavailable(f"NVRTC ({error})") from None
+
+    def examine(self, kernel: CompiledKernel) -> int:
+        nvrtc.compile_cubin(kernel.source, fast_math=kernel.options.fast_math, name=kernel.name)
+        return 1

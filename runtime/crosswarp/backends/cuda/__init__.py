@@ -1,0 +1,25 @@
+"""The `cuda` target."""
+
+from collections.abc import Sequence
+
+from crosswarp.backends.cuda.emitter import CudaEmitter
+from crosswarp.runtime.driver import Backend, Driver
+from crosswarp.target import language
+from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.kind import TargetKind
+
+KIND = TargetKind(
+    "cuda",
+    ("gpu", "generic"),
+    Capabilities(thread_warp_size=32, subgroup_barrier=True, subgroup_shuffle=True, integer_dot_product=True),
+    language.CUDA,
+)
+
+
+def _discover() -> Sequence[Driver]:
+    from crosswarp.backends.cuda import driver as cuda
+
+    return cuda.discover()
+
+
+backend = Backend(KIND, CudaEmitter.emit, _discover)

@@ -1,0 +1,207 @@
+"""NVIDIA GPUs, through CuPy.
+
+Where there is no GPU its tests run it against a stand-in for CuPy, so it does as little as it can.
+"""
+
+import ctypes
+import inspect
+import math
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from crosswarp.backends.cuda import libraries as cuda_libraries
+from crosswarp.backends.cuda import nvrtc
+from crosswarp.errors import ArgumentError, CompileError, DeviceError, InternalError, UnsupportedError
+from crosswarp.runtime.cache import cached_file
+from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.target.capabilities import Capabilities
+from crosswarp.tir.stmt import LibraryCall
+
+# After one of these, such as an illegal address (700), every call fails until the process ends.
+_FATAL_STATUSES = frozenset({700, 702, 710, 714, 715, 716, 717, 718, 719})
+_DRIVER_TOO_OLD = 35
+
+
+def _has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def discover() -> list["CudaDriver"]:
+    if platform.system() == "Darwin":
+        raise DeviceError("NVIDIA has no CUDA for macOS")
+    # Importing CuPy takes half a second, which a machine with no GPU should not pay.
+    if not _has_nvidia_driver():
+        raise DeviceError("NVIDIA's driver (libcuda) is not installed; get it from your distribution or from NVIDIA")
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(
+            f"CuPy cannot be imported ({error}); `pip install 'crosswarp[cuda]'`, "
+            "or `crosswarp[cuda12]` for a GPU before sm_75 or a driver before 580"
+        ) from None
+    try:
+        drivers = [CudaDriver(cupy, index) for index in range(cupy.cuda.runtime.getDeviceCount())]
+    except RuntimeError as error:
+        if getattr(error, "status", None) == _DRIVER_TOO_OLD:
+            raise DeviceError(
+                f"NVIDIA's driver is too old for this CuPy ({error}); update it, or with one from 525 on, "
+                "`pip uninstall cupy-cuda13x` and `pip install 'crosswarp[cuda12]'`"
+            ) from None
+        raise DeviceError(f"CUDA does not start ({error}); check `nvidia-smi` and CUDA_VISIBLE_DEVICES") from None
+    if not drivers:
+        raise DeviceError("NVIDIA's driver finds no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
+    return drivers
+
+
+def _is_cooperative(kernel: CompiledKernel) -> bool:
+    return any(need.capability == "grid_barrier" for need in kernel.needs)
+
+
+class CudaDriver(Driver):
+    def __init__(self, cupy: Any, index: int) -> None:
+        self._cupy, self._index = cupy, index
+        self._cause_of_death: str | None = None
+        runtime = cupy.cuda.runtime
+        properties = runtime.getDeviceProperties(index)
+        major, minor = divmod(runtime.driverGetVersion() // 10, 100)
+        self.arch = f"sm_{properties['major']}{properties['minor']}"
+        self._multiprocessors: int = properties["multiProcessorCount"]
+        self.name = properties["name"].decode()
+        self.cuda_major: int = major
+        try:
+            compiler = f"NVRTC {nvrtc.version(self.arch, major)}"
+        except CompileError:  # It still loads CUBINs, and building from source says what to install.
+            compiler = f"no NVRTC for {self.arch}"
+        self.version = f"CUDA {major}.{minor}, {compiler}"
+        self.capabilities = Capabilities(
+            thread_warp_size=properties["warpSize"],
+            subgroup_barrier=True,
+            subgroup_shuffle=True,
+            integer_dot_product=(properties["major"], properties["minor"]) >= (6, 1),
+            grid_barrier=bool(runtime.deviceGetAttribute(runtime.cudaDevAttrCooperativeLaunch, index)),
+            max_threads_per_block=properties["maxThreadsPerBlock"],
+            max_shared_memory_per_block=properties["sharedMemPerBlock"],
+            max_blocks_per_axis=min(properties["maxGridSize"]),
+            # More may fit, but how many depends on the registers that the compiler gives a kernel.
+            max_resident_blocks=self._multiprocessors,
+            max_buffers=4096 // 8,  # Every GPU takes 4 KiB of parameters.
+            max_buffer_bytes=properties["totalGlobalMem"],
+        )
+
+    @contextmanager
+    def _trying_to(self, action: str) -> Iterator[None]:
+        """Also puts the work on this device's default stream, whatever the caller's own use of CuPy has chosen."""
+        if self._cause_of_death is not None:
+            raise DeviceError(f"`{self.name}` is unusable until this process ends, after {self._cause_of_death}")
+        try:
+            with self._cupy.cuda.Device(self._index), self._cupy.cuda.Stream.null:
+                yield
+        except (RuntimeError, MemoryError) as error:
+            if getattr(error, "status", None) in _FATAL_STATUSES:
+                self._cause_of_death = str(error)
+            raise DeviceError(f"`{self.name}` could not {action}: {error}") from None
+
+    def allocate(self, nbytes: int) -> Any:
+        with self._trying_to(f"allocate {nbytes} bytes"):
+            return self._cupy.cuda.alloc(max(nbytes, 1))
+
+    def view(self, memory: Any, offset: int, nbytes: int) -> Any:
+        return memory + offset
+
+    def write(self, memory: Any, host: Bytes) -> None:
+        with self._trying_to("write an array"):
+            memory.copy_from_host(host.ctypes.data, host.size)
+
+    def read(self, memory: Any, host: Bytes) -> None:
+        with self._trying_to("read an array"):
+            memory.copy_to_host(host.ctypes.data, host.size)
+
+    def share(self, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return self._cupy.ndarray(shape, dtype, memory)
+
+    def load(self, kernel: CompiledKernel) -> Any:
+        # Given the source, CuPy would compile it to flush denormals.
+        if (binary := kernel.code.binary) is not None:
+            cubin = cached_file([binary], ".cubin", lambda path: path.write_bytes(binary))
+        else:
+            arch = str(kernel.target.attrs.get("arch", self.arch))
+            cubin = nvrtc.compile_cubin(kernel.source, arch, kernel.options.fast_math, kernel.name, self.cuda_major)
+        with self._trying_to(f"load kernel `{kernel.name}`"):
+            try:
+                module = self._cupy.RawModule(path=str(cubin), enable_cooperative_groups=_is_cooperative(kernel))
+                return module.get_function(kernel.symbol)
+            except RuntimeError as error:
+                if getattr(error, "status", None) in _FATAL_STATUSES:
+                    raise
+                raise CompileError(f"`{self.name}` refused kernel `{kernel.name}`: {error}") from None
+
+    def _check_grid(self, dispatch: Dispatch) -> None:
+        """CuPy would run one block of an empty grid, and only part of a cooperative one that is too large."""
+        name, blocks = dispatch.kernel.name, math.prod(dispatch.grid)
+        if blocks == 0:
+            raise InternalError(f"kernel `{name}` was to be launched with no block")
+        if _is_cooperative(dispatch.kernel):
+            occupancy = self._cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+            with self._trying_to(f"inspect kernel `{name}`"):
+                each = occupancy(
+                    dispatch.loaded.kernel.ptr, math.prod(dispatch.kernel.tir.block), sum(dispatch.kernel.shared_bytes)
+                )
+            if blocks > each * self._multiprocessors:
+                raise UnsupportedError(
+                    "grid_barrier",
+                    f"kernel `{name}` has a grid barrier across {blocks} blocks, but `{self.name}` runs only "
+                    f"{each * self._multiprocessors} of them at once; build it for this device, which splits it",
+                )
+
+    def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
+        for dispatch in dispatches:
+            self._check_grid(dispatch)
+        # CuPy copies a NumPy scalar's bytes, but would widen a Python number. Each dispatch keeps its memory alive.
+        launches = [
+            (each, each.kernel.in_order((np.uint64(memory.ptr) for memory in each.buffers), each.scalars))
+            for each in dispatches
+        ]
+
+        def run() -> None:
+            with self._trying_to("launch a kernel"):
+                for dispatch, arguments in launches:
+                    shared = {"shared_mem": sum(sizes)} if (sizes := dispatch.kernel.shared_bytes) else {}
+                    dispatch.loaded(dispatch.grid, dispatch.kernel.tir.block, arguments, **shared)
+
+        return run
+
+    def record_call(
+        self, call: LibraryCall, memory: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+    ) -> Callable[[], None]:
+        functions = cuda_libraries.FUNCTIONS
+        if call.name not in functions:
+            if not any(name.startswith(f"{call.library}.") for name in functions):
+                return super().record_call(call, memory, shapes)
+            raise ArgumentError(f"there is no library function `{call.name}`; there are {', '.join(functions)}")
+        options = dict(call.options)
+        try:
+            inspect.signature(functions[call.name]).bind(self._cupy, *memory, **options)
+        except TypeError as error:
+            raise ArgumentError(f"`{call.name}` {error}") from None
+        with self._trying_to(f"prepare `{call.name}`"):
+            layouts = zip(shapes, call.buffers, memory, strict=True)
+            arrays = [self._cupy.ndarray(shape, buffer.dtype.numpy, pointer) for shape, buffer, pointer in layouts]
+            start = functions[call.name](self._cupy, *arrays, **options)
+
+        def run() -> None:
+            with self._trying_to(f"call `{call.name}`"):
+                start()
+
+        return run
+
+    def sync(self) -> None:
+        with self._trying_to("finish its work"):
+            self._cupy.cuda.runtime.deviceSynchronize()

@@ -1,0 +1,297 @@
+"""OpenCL devices, through pyopencl."""
+
+import ctypes
+import itertools
+import operator
+import os
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from crosswarp.backends.opencl.limits import TOO_LARGE, KernelLimits
+from crosswarp.errors import CompileError, DeviceError
+from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.target.capabilities import Capabilities, OpenCLCapabilities
+
+_HOW_TO_GET_ONE = (
+    "install your GPU vendor's OpenCL driver, or for the CPU `apt install pocl-opencl-icd` "
+    "(without root, `pip install 'pyopencl[pocl]'`)"
+)
+_SUB_GROUP_SIZES_INTEL = 0x4108
+_PREFERRED_WARP = 16
+_REPEATED = "clBuildProgram failed: BUILD_PROGRAM_FAILURE - "
+MOST_IN_FLIGHT = 1024
+"""Calls. A driver may queue them without limit, and its memory would grow with them."""
+
+
+@contextmanager
+def _pinning_pocl() -> Iterator[None]:
+    """Left alone, Linux often wakes PoCL's threads on one core, which halves the speed of a short kernel.
+
+    PoCL pins thread i to core i, so this is only for a process that has every core and a thread for each. It reads the
+    variable as it starts; child processes, which may have fewer threads, must not inherit it.
+    """
+    cores = os.cpu_count()
+    has_all = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == cores
+    counts = {os.environ.get(name, str(cores)) for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")}
+    pin = has_all and counts == {str(cores)} and "POCL_AFFINITY" not in os.environ
+    if pin:
+        os.environ["POCL_AFFINITY"] = "1"
+    try:
+        yield
+    finally:
+        if pin:
+            del os.environ["POCL_AFFINITY"]
+
+
+@_pinning_pocl()
+def discover() -> list[Driver]:
+    """GPUs first, then by the platform's name, since the loader's own order follows a directory listing."""
+    drivers: list[OpenCLDriver] = []
+    problems: list[str] = []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        raise DeviceError(f"no OpenCL platform is installed ({error}); {_HOW_TO_GET_ONE}") from None
+    for platform in platforms:
+        try:
+            drivers += [OpenCLDriver(each) for each in platform.get_devices() if each.compiler_available]
+        except cl.Error as error:
+            problems.append(f" ({error})")
+    if not drivers:
+        raise DeviceError(f"no OpenCL platform has a working device{''.join(problems)}; {_HOW_TO_GET_ONE}")
+    return [*sorted(drivers, key=lambda driver: (driver.capabilities.device_class == "cpu", driver.version))]
+
+
+def _pinnable_widths(device: cl.Device) -> tuple[int, ...]:
+    """The subgroup widths that a kernel can insist on. Without that, the compiler picks one for each kernel."""
+    if not {"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= set(device.extensions.split()):
+        return ()
+    # pyopencl does not know this query, so ask the loader that it is linked with. Windows finds it only by name.
+    try:
+        query = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__).clGetDeviceInfo
+    except (OSError, AttributeError):
+        return ()
+    widths = (ctypes.c_size_t * 32)()
+    room = ctypes.c_size_t(ctypes.sizeof(widths))
+    status = query(ctypes.c_void_p(device.int_ptr), _SUB_GROUP_SIZES_INTEL, room, widths, None)
+    return tuple(width for width in widths if width > 1) if status == 0 else ()
+
+
+def _float_widths(device: cl.Device, behaviour: int) -> str:
+    """Every float64 has all that we ask about, and a type that the device lacks is no exception to anything."""
+    half = device.half_fp_config if "cl_khr_fp16" in device.extensions.split() else behaviour
+    configs = {16: half, 32: device.single_fp_config, 64: behaviour}
+    return ",".join(str(bits) for bits, config in configs.items() if config & behaviour)
+
+
+def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
+    extensions = set(device.extensions.split())
+    on_cpu = bool(device.type & cl.device_type.CPU)
+    return OpenCLCapabilities(
+        device_class="cpu" if on_cpu else "gpu",
+        int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in extensions,
+        float16="cl_khr_fp16" in extensions,
+        float64="cl_khr_fp64" in extensions,
+        thread_warp_size=min(widths, key=lambda width: abs(width - _PREFERRED_WARP), default=1),
+        subgroup_barrier=bool(widths),
+        subgroup_shuffle=bool(widths),
+        # Its functions are declared only from OpenCL C 3.0 on, which an older device refuses to compile.
+        integer_dot_product="cl_khr_integer_dot_product" in extensions and device.version >= "OpenCL 3",
+        denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
+        # Blocks are launched flat, along x.
+        max_threads_per_block=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        max_shared_memory_per_block=device.local_mem_size,
+        # OpenCL has no query for this, but NVIDIA's driver has CUDA's limit.
+        max_blocks_per_axis=2**31 - 1 if on_cpu else 65535,
+        max_buffers=device.max_parameter_size // (device.address_bits // 8),
+        max_buffer_bytes=device.max_mem_alloc_size,
+        vector_bytes=max(16, 4 * device.native_vector_width_float),
+        signed_zero_inf_nan_widths=_float_widths(device, cl.device_fp_config.INF_NAN),
+        denormal_widths=_float_widths(device, cl.device_fp_config.DENORM),
+        round_to_even_widths=_float_widths(device, cl.device_fp_config.ROUND_TO_NEAREST),
+    )
+
+
+def _with_own_lines(log: str, source: str) -> str:
+    """NVIDIA's compiler cites the lines of the whole text, whatever its `#line` directives say."""
+
+    def own(cited: re.Match[str]) -> str:
+        before = source.split("\n")[: int(cited[1]) - 1]
+        for distance, line in enumerate(reversed(before)):
+            if directive := re.fullmatch(r'#line (\d+) "(.*)"', line):
+                return f"{directive[2]}:{int(directive[1]) + distance}"
+        return cited[0]
+
+    return re.sub(r"<kernel>:(\d+)", own, log)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    buffer: cl.Buffer
+    whole: cl.Buffer
+    """OpenCL has no sub-buffer of a sub-buffer."""
+    offset: int = 0
+
+
+@dataclass
+class _Loaded:
+    kernel: cl.Kernel
+    limits: KernelLimits
+    arguments_from: object = None
+    """Stands for the launch whose arguments the kernel holds. Most calls repeat the last, and need not set them."""
+
+
+class _Launch:
+    def __init__(self, dispatch: Dispatch, earlier: "_Launch | None") -> None:
+        """`earlier` launches the same kernel in the same recording, as the step before does in a scan."""
+        kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
+        self.kernel = kernel
+        self.loaded: _Loaded = dispatch.loaded
+        self.token, self.local_size = object(), kernel.tir.block
+        self.global_size = tuple(map(operator.mul, dispatch.grid, self.local_size))
+        self._kept_alive = dispatch.buffers
+        self._arguments: list[Any] = list(
+            kernel.in_order(
+                buffers, map(np.generic.tobytes, dispatch.scalars), map(cl.LocalMemory, kernel.shared_bytes)
+            )
+        )
+        self._changes = [
+            (index, argument)
+            for index, argument in enumerate(self._arguments)
+            if earlier is None or argument != earlier._arguments[index]
+        ]
+
+    def set_arguments(self) -> None:
+        """The launches of a recording run in order and under a lock, so the kernel still holds the earlier one's."""
+        self.loaded.arguments_from = None
+        for index, argument in self._changes:
+            self.loaded.kernel.set_arg(index, argument)
+        self.loaded.arguments_from = self.token
+
+
+class OpenCLDriver(Driver):
+    def __init__(self, device: cl.Device) -> None:
+        self._device = device
+        self._widths = _pinnable_widths(device)
+        self._launching = threading.Lock()
+        self._must_wait = itertools.cycle([False] * (MOST_IN_FLIGHT - 1) + [True])
+        self.name = device.name.strip()
+        self.version = f"{device.platform.name.strip()} {device.driver_version.strip()}"
+        self.capabilities = _capabilities(device, self._widths)
+
+    def offers(self, wanted: Capabilities) -> Capabilities:
+        if wanted.thread_warp_size in self._widths:
+            return replace(self.capabilities, thread_warp_size=wanted.thread_warp_size)
+        return self.capabilities
+
+    def _failure(self, action: str, error: Exception) -> DeviceError:
+        return DeviceError(f"OpenCL device `{self.name}` could not {action}: {error}")
+
+    @contextmanager
+    def _trying_to(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except cl.Error as error:
+            raise self._failure(action, error) from None
+
+    @cached_property
+    def _context(self) -> cl.Context:
+        # Held here, since on Intel's runtime a queue does not keep its context valid.
+        with self._trying_to("start"):
+            return cl.Context([self._device])
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        with self._trying_to("start"):
+            return cl.CommandQueue(self._context)
+
+    def allocate(self, nbytes: int) -> _Memory:
+        with self._trying_to(f"allocate {nbytes} bytes"):
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+        return _Memory(buffer, buffer)
+
+    def view(self, memory: _Memory, offset: int, nbytes: int) -> _Memory:
+        if nbytes == 0:
+            return self.allocate(0)
+        start = memory.offset + offset
+        with self._trying_to(f"view {nbytes} bytes at {start}"):
+            return _Memory(memory.whole.get_sub_region(start, nbytes), memory.whole, start)
+
+    def write(self, memory: _Memory, host: Bytes) -> None:
+        with self._trying_to("write an array"):
+            cl.enqueue_copy(self._queue, memory.buffer, host)
+
+    def read(self, memory: _Memory, host: Bytes) -> None:
+        with self._trying_to("read an array"):
+            cl.enqueue_copy(self._queue, host, memory.buffer)
+
+    def _build_options(self, kernel: CompiledKernel) -> list[str]:
+        options = ["-w"]
+        if kernel.options.fast_math:
+            options += ["-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+        elif self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if self.capabilities.integer_dot_product:
+            options.append("-cl-std=CL3.0")
+        return options
+
+    def load(self, kernel: CompiledKernel) -> _Loaded:
+        context, binary = self._context, kernel.code.binary
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
+                if binary is None:
+                    program = cl.Program(context, kernel.source)
+                else:
+                    program = cl.Program(context, [self._device], [binary])
+                program.build(self._build_options(kernel))
+            made = cl.Kernel(program, kernel.symbol)
+        except cl.Error as error:
+            log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
+            raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None
+        with self._trying_to(f"give the limits of kernel `{kernel.name}`"):
+            return _Loaded(made, KernelLimits(made, self._device))
+
+    def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
+        queue, enqueue, lock, must_wait = self._queue, cl.enqueue_nd_range_kernel, self._launching, self._must_wait
+        launches: list[_Launch] = []
+        latest: dict[int, _Launch] = {}
+        for dispatch in dispatches:
+            if id(dispatch.loaded) not in latest:
+                dispatch.loaded.limits.check(dispatch.kernel)
+            launches.append(_Launch(dispatch, latest.get(id(dispatch.loaded))))
+            latest[id(dispatch.loaded)] = launches[-1]
+
+        def run() -> None:
+            with lock:
+                if next(must_wait):
+                    self.sync()
+                for launch in launches:
+                    loaded = launch.loaded
+                    try:
+                        if loaded.arguments_from is not launch.token:
+                            launch.set_arguments()
+                        enqueue(queue, loaded.kernel, launch.global_size, launch.local_size)
+                    except cl.Error as error:
+                        if error.code in TOO_LARGE:
+                            self.sync()  # An earlier kernel's fault can give the same code, and must stay a failure.
+                            loaded.limits.require(launch.kernel)
+                        raise self._failure(f"launch kernel `{launch.kernel.name}`", error) from None
+
+        return run
+
+    def sync(self) -> None:
+        try:
+            self._queue.finish()
+        except cl.Error as error:
+            raise self._failure("finish its work", error) from None

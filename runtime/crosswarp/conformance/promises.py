@@ -1,0 +1,67 @@
+"""Which rounding a module's output is held to.
+
+An API promises less than most devices do. A bound that allows all of that can be too wide to prove anything, so it is
+used only for an output that needs it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from crosswarp.backends.vulkan.emitter.float_controls import widths_without
+from crosswarp.conformance.interpreter import Interpreter
+from crosswarp.conformance.interval import Array
+from crosswarp.conformance.rounding import Rounding
+from crosswarp.runtime.device import Device
+from crosswarp.runtime.module import Module
+from crosswarp.spirv.grammar import ExecutionMode
+from crosswarp.target.language import OPENCL, SPIRV
+from crosswarp.te.tensor import ScanOp, Tensor
+from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.expr import Var
+
+
+def rounding_for(
+    module: Module, dev: Device, data: Mapping[Buffer | Var, Any], outputs: Mapping[Tensor, Array]
+) -> Rounding:
+    """`outputs` has what the module gave for each tensor of the definition, whose inputs are `data`."""
+    strict, loose = usual(module, dev), allowed(module, dev)
+    if strict == loose:
+        return strict
+    states = {tensor: values for tensor, values in outputs.items() if isinstance(tensor.op, ScanOp)}
+    intervals = Interpreter(data, strict, states).intervals(list(outputs))
+    for values, interval in zip(outputs.values(), intervals, strict=True):
+        promised = strict.promised(interval, values.dtype)
+        if not (promised.holds(values) | (np.isnan(values) & (np.isnan(promised.low) | promised.unbounded))).all():
+            return loose
+    return strict
+
+
+def usual(module: Module, dev: Device) -> Rounding:
+    """Results round to nearest, any divisor will do, and OpenCL's float16 keeps to IEEE 754."""
+    rounding = Rounding.of(dev.target, module._options.fast_math)
+    if dev.target.kind.language is OPENCL and not rounding.fast_math:
+        rounding = replace(rounding, flushing=rounding.flushing - {16}, careless=frozenset())
+    return replace(rounding, either_way=frozenset(), any_divisor=True)
+
+
+def allowed(module: Module, dev: Device) -> Rounding:
+    """A shader is promised only the rounding and the denormals that it asks for."""
+    rounding = Rounding.of(dev.target, module._options.fast_math)
+    if dev.target.kind.language is not SPIRV:
+        return replace(rounding, any_divisor=True)
+    from crosswarp.backends.vulkan.driver.pipeline import binary_to_load  # It needs Vulkan's loader.
+
+    binaries = [binary_to_load(kernel, dev._driver.capabilities) for kernel in module.kernels]
+    either_way, flushing = (
+        frozenset(width for binary in binaries for width in widths_without(binary, mode))
+        for mode in (ExecutionMode.RoundingModeRTE, ExecutionMode.DenormPreserve)
+    )
+    return replace(
+        rounding,
+        flushing=rounding.flushing | flushing,
+        either_way=rounding.either_way | either_way,
+        unexpanded=module._is_handwritten,
+    )

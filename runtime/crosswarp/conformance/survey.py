@@ -1,0 +1,124 @@
+"""Find devices from other processes, so that this one loads no driver and a broken driver hides no other."""
+
+import faulthandler
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crosswarp.conformance.icds import LOADERS
+from crosswarp.errors import ArgumentError
+from crosswarp.report.model import DeviceInfo, from_plain, to_plain
+from crosswarp.runtime.device import devices, discovered
+from crosswarp.target.kind import find_kind
+
+TIMEOUT_VARIABLE = "CROSSWARP_DISCOVERY_TIMEOUT"
+_PROBE = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from crosswarp.conformance.survey import _answer; _answer(*sys.argv[2:])"
+)
+
+
+@dataclass
+class Survey:
+    """What one kind of target has on this machine."""
+
+    devices: list[DeviceInfo] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    """Why a back end has no device, and how to get one."""
+    broken: list[str] = field(default_factory=list)
+    """A sentence for each driver that crashed or hung."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """Variables under which a process sees just these devices, and not the broken drivers. Empty means unset."""
+
+
+def survey(kinds: Sequence[str]) -> dict[str, Survey]:
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(kinds, pool.map(_survey_kind, kinds), strict=True))
+
+
+def environment_with(changes: Mapping[str, str]) -> dict[str, str]:
+    # Set but empty, OCL_ICD_FILENAMES makes some loaders corrupt their heap.
+    return {name: value for name, value in {**os.environ, **changes}.items() if changes.get(name) != ""}
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+    return f"was killed by {name} ({signal.strsignal(-code)})"
+
+
+def _survey_kind(kind: str) -> Survey:
+    whole = _probe(kind, {})
+    if isinstance(whole, Survey):
+        return whole
+    broken = [f"The {kind} driver {whole} while listing its devices."]
+    if loader := LOADERS.get(kind):
+        installed = loader.installed()
+        with ThreadPoolExecutor() as pool:
+            alone = list(pool.map(lambda icd: _probe(kind, loader.only([icd])), installed))
+        verdicts = list(zip(installed, alone, strict=True))
+        broken = [
+            f"The {kind} driver {icd} {verdict} while listing its devices, so it was left out."
+            for icd, verdict in verdicts
+            if isinstance(verdict, str)
+        ] or broken
+        if sound := [icd for icd, verdict in verdicts if isinstance(verdict, Survey)]:
+            environment = loader.only(sound)
+            if isinstance(rest := _probe(kind, environment), Survey):
+                return Survey(rest.devices, rest.reasons, broken, environment)
+    return Survey(broken=broken)
+
+
+def _timeout() -> float:
+    text = os.environ.get(TIMEOUT_VARIABLE) or "30"
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise ArgumentError(f"{TIMEOUT_VARIABLE} must be a number of seconds above 0, not {text!r}")
+    return float(text)
+
+
+def _probe(kind: str, environment: Mapping[str, str]) -> Survey | str:
+    """The answer of a new process, or how it failed to give one."""
+    timeout = _timeout()
+    # Files rather than pipes: drivers print, and what they start can keep a pipe open.
+    with tempfile.TemporaryDirectory(prefix="crosswarp-") as folder, Path(folder, "log").open("w+b") as log:
+        answer = Path(folder, "answer")
+        command = [sys.executable, "-c", _PROBE, json.dumps([*map(str, sys.path)]), kind, str(answer)]
+        try:
+            done = subprocess.run(
+                command,
+                env=environment_with(environment),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            return f"hung for {timeout:g} s"
+        if answer.exists():
+            return from_plain(Survey, json.loads(answer.read_text()))
+        log.seek(0)
+        return describe_exit(done.returncode) + _last_words(log)
+
+
+def _last_words(log: Iterable[bytes]) -> str:
+    lines = [line.decode(errors="replace").strip() for line in log if line.strip()]
+    return f", saying {lines[-1]!r}," if lines else ""
+
+
+def _answer(kind: str, path: str) -> None:
+    # Ends a hung probe even if the process that waits for it is killed.
+    faulthandler.dump_traceback_later(_timeout() + 1, exit=True)
+    found = [
+        DeviceInfo(dev.id, dev.kind, dev.name, dev.driver, dev.emulated, dict(dev.capabilities), str(dev.target))
+        for dev in devices(kind)
+    ]
+    Path(path).write_text(json.dumps(to_plain(Survey(found, list(discovered(find_kind(kind))[1])))))
+    os._exit(0)

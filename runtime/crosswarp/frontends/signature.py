@@ -1,0 +1,67 @@
+"""The parameters of a kernel in CUDA or OpenCL C."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from crosswarp.errors import ArgumentError, CompileError
+from crosswarp.frontends.declarations import Declaration, Token
+from crosswarp.frontends.entry import Parameter
+from crosswarp.tir.dtype import DType
+
+_QUALIFIERS = r"(__)?(const|volatile|restrict|global|constant|local|private)(__)?"
+_BITS = {"char": 8, "short": 16, "long": 64, "longlong": 64, "int": 32}
+_OTHERS = {"half": "float16", "float": "float32", "double": "float64", "bool": "bool"}
+
+
+def choose(path: Path, kernels: Sequence[Declaration], wanted: str | None) -> Declaration:
+    names = list(dict.fromkeys(kernel.names[0] for kernel in kernels))
+    name = choose_name(path, names, wanted and wanted.partition("<")[0].split("::")[-1].strip())
+    return next(kernel for kernel in kernels if kernel.names[0] == name)
+
+
+def choose_name(path: Path, names: Sequence[str], wanted: str | None) -> str:
+    if not names:
+        raise CompileError(f"{path} defines no kernel")
+    if wanted is None and len(names) > 1:
+        raise ArgumentError(f"name one of the kernels of {path}: {', '.join(names)}")
+    if wanted is not None and wanted not in names:
+        raise ArgumentError(f"{path} has no kernel `{wanted}`; it has {', '.join(names)}")
+    return wanted or names[0]
+
+
+def parameter_name(item: Sequence[Token], position: int) -> str:
+    words = " ".join(each.text for token in item for each in (token, *(token.inner if token.text == "(" else ())))
+    names = [word for word in words.partition("=")[0].split() if word.isidentifier()]
+    names = [name for name in names if not re.fullmatch(_QUALIFIERS, name)]
+    return names[-1] if len(names) > 1 and names[-1] not in (*_BITS, *_OTHERS) else f"arg{position}"
+
+
+def parameter(kernel: str, name: str, spelling: str) -> Parameter:
+    """`spelling` is its type, with no alias in it."""
+    pointee, star, _ = spelling.partition("*")
+    words = re.findall(r"[A-Za-z_]\w*", pointee)
+    qualifiers = {word.strip("_") for word in words if re.fullmatch(_QUALIFIERS, word)}
+    dtype, is_vector = _element([word for word in words if word.strip("_") not in qualifiers])
+    if spelling.count("*") > 1 or "&" in spelling or not (star or (dtype and not is_vector)):
+        raise CompileError(
+            f"parameter `{name}` of kernel `{kernel}` is `{spelling}`, but load_kernel passes only numbers and "
+            "pointers to arrays; wrap the kernel in one that takes those"
+        )
+    if not star and dtype:
+        return Parameter(name, "scalar", dtype)
+    writable = qualifiers.isdisjoint({"const", "constant"})
+    return Parameter(name, "shared" if "local" in qualifiers else "array", dtype or DType("uint8"), writable)
+
+
+def _element(words: Sequence[str]) -> tuple[DType | None, bool]:
+    """The type of a lane, and whether there are several."""
+    found = [re.fullmatch(rf"(?:__)?(u?)({'|'.join([*_BITS, *_OTHERS])}|unsigned|signed)(\d*)", word) for word in words]
+    parts = [each for each in found if each]
+    if not parts or len(parts) < len(words):
+        return None, False
+    bases, is_vector = {each[2] for each in parts}, any(each[3] for each in parts)
+    if other := bases & _OTHERS.keys():
+        return DType(_OTHERS[other.pop()]), is_vector
+    unsigned = "unsigned" in bases or any(each[1] for each in parts)
+    return DType(f"{'u' * unsigned}int{next((bits for base, bits in _BITS.items() if base in bases), 32)}"), is_vector

@@ -1,5 +1,0 @@
-"""Kernels that users have written in CUDA, OpenCL C, GLSL or SPIR-V."""
-
-from crosswarp.handwritten.kernel import Kernel, load_kernel
-
-__all__ = ["Kernel", "load_kernel"]

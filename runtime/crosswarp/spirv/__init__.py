@@ -1,0 +1,1 @@
+"""SPIR-V as a format: its grammar, its words, and a disassembler."""

@@ -1,0 +1,150 @@
+"""The names of `te` and `tir` that ours lack, or that take other arguments."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from crosswarp import te, tir
+from crosswarp.errors import ScheduleError
+from crosswarp.tir.construct import as_expr, cast, unify
+from crosswarp.tir.ir_builder import as_shape, as_tuple
+from crosswarp.tir.operations import FUNCTIONS
+from crosswarp_tvm.arguments import Function, missing, whole, with_whole_extents
+
+_C_NAMES = {"dp4a": "dot4", "fabs": "abs", "rint": "round", "nearbyint": "round", "popc": "popcount"}
+_CALLABLE: dict[str, Function] = {
+    **{name: lambda *args, name=name: tir.call(name, *args) for name in FUNCTIONS},
+    "fmod": te.fmod,
+    "if_then_else": te.if_then_else,
+    "likely": as_expr,
+}
+
+
+def _node(name: str, make: Function, test: Callable[[Any], bool]) -> type:
+    """A class of TVM's, which programs both call and give to `isinstance`."""
+
+    class Node(type):
+        def __call__(cls, *args: Any, **named: Any) -> Any:
+            return make(*args, **named)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return test(value)
+
+    return Node(name, (), {})
+
+
+def _constant(name: str, is_float: bool) -> type:
+    return _node(
+        name,
+        lambda dtype, value: tir.const(value, dtype),
+        lambda value: isinstance(value, tir.Const) and value.dtype.is_float == is_float,
+    )
+
+
+def div(a: Any, b: Any) -> tir.Expr:
+    """As in C."""
+    a, b = unify(a, b)
+    quotient: tir.Expr = a / b if a.dtype.is_float else te.truncdiv(a, b)
+    return quotient
+
+
+def convert(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(convert, value)]
+    return tir.const(value) if isinstance(value, int | float) else value
+
+
+def call(dtype: object, func_name: str, *args: Any) -> Any:
+    """An intrinsic or a C function, as the operation of ours that means the same, so that it runs on any target."""
+    name = re.sub(r"^(tir\.|__|native_)", "", func_name)
+    if name == "tvm_storage_sync":
+        return tir.storage_sync(*args)
+    for spelling in (name, name.removesuffix("f")):
+        if function := _CALLABLE.get(_C_NAMES.get(spelling, spelling)):
+            return cast(function(*args), dtype)
+    raise missing(f"function `{func_name}` to call from a kernel")
+
+
+def decl_buffer(
+    shape: Any,
+    dtype: object = None,
+    name: str = "buffer",
+    *,
+    scope: str = "",
+    strides: Any = None,
+    data_alignment: int = -1,
+    offset_factor: int = 0,
+) -> tir.Buffer:
+    """A program gets windows on the real buffers, which know their own strides and offsets."""
+    return tir.Buffer(name, tir.DType(dtype or "float32"), as_shape(whole(shape), name), scope)
+
+
+def decl_tensor_intrin(op: Any, fcompute: Function, name: str = "tensor_intrin", binds: Any = None) -> te.TensorIntrin:
+    scopes = {tensor: buffer.scope for tensor, buffer in (binds or {}).items() if buffer.scope}
+    return te.decl_tensor_intrin(op, fcompute, name, scopes)
+
+
+def extern(
+    shape: Any,
+    inputs: Any,
+    fcompute: Function,
+    name: str = "extern",
+    dtype: object = None,
+    in_buffers: Any = None,
+    out_buffers: Any = None,
+    tag: str = "",
+) -> Any:
+    if in_buffers is not None and [each.dtype for each in as_tuple(in_buffers)] != [each.dtype for each in inputs]:
+        raise ScheduleError(f"the in_buffers of `{name}` do not have the types of its inputs")
+    dtypes = dtype if out_buffers is None else [buffer.dtype for buffer in as_tuple(out_buffers)]
+    return te.extern(whole(shape), inputs, fcompute, name, dtypes, tag)
+
+
+class IRBuilder(tir.ir_builder.IRBuilder):
+    def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
+        if attr_key.startswith("pragma_"):
+            self.pragma(attr_key.removeprefix("pragma_"), value)
+        elif attr_key not in ("thread_extent", "virtual_thread"):
+            raise missing(f"scope_attr {attr_key!r}", ("thread_extent", "virtual_thread", "pragma_*"))
+        elif not getattr(node, "thread_tag", ""):
+            raise ScheduleError(f"{attr_key} is an attribute of a te.thread_axis, not of {node!r}")
+        elif (position := self.thread(node.thread_tag, whole(value))) is not node.var:
+            self.emit(tir.Let(node.var, position))
+
+    def for_range(  # type: ignore[override]
+        self, begin: Any, end: Any, name: str = "i", dtype: str = "int32", kind: str = "serial", for_type: str = ""
+    ) -> Any:
+        return super().for_range(whole(begin), as_expr(whole(end)).astype(dtype), name, for_type or kind)
+
+    def allocate(self, dtype: object, shape: Any, name: str = "buf", scope: str | None = None) -> Any:
+        return super().allocate(dtype, whole(shape), name, scope or "local")
+
+    def likely(self, expr: Any) -> Any:
+        return expr
+
+
+_ONLY_IN_TE = ("compute", "create_schedule", "decl_tensor_intrin", "derivatives", "extern", "placeholder", "scan")
+_TAKE_EXTENTS = ("placeholder", "compute", "reduce_axis", "thread_axis")
+
+TE: dict[str, Any] = {
+    **{name: getattr(te, name) for name in te.__all__},
+    **{name: with_whole_extents(getattr(te, name)) for name in _TAKE_EXTENTS},
+    "decl_tensor_intrin": decl_tensor_intrin,
+    "extern": extern,
+    "div": div,
+    "nearbyint": te.round,
+}
+TIR: dict[str, Any] = {
+    **{name: each for name, each in TE.items() if name not in _ONLY_IN_TE},
+    **dict.fromkeys(("call_pure_extern", "call_extern", "call_intrin", "call_pure_intrin"), call),
+    **dict.fromkeys(("Var", "SizeVar"), _node("Var", te.var, lambda value: isinstance(value, tir.Var))),
+    "IntImm": _constant("IntImm", is_float=False),
+    "FloatImm": _constant("FloatImm", is_float=True),
+    "Cast": _node("Cast", lambda dtype, value: cast(value, dtype), lambda value: isinstance(value, tir.Cast)),
+    "Select": _node("Select", tir.select, lambda value: isinstance(value, tir.Select)),
+    "Call": _node("Call", lambda dtype, op, args: call(dtype, op, *args), lambda value: isinstance(value, tir.Call)),
+    "PrimExpr": tir.Expr,
+    "PrimFunc": tir.PrimFunc,
+    "decl_buffer": decl_buffer,
+    "likely": as_expr,
+}

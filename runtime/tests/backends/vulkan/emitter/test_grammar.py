@@ -1,0 +1,59 @@
+import json
+from enum import IntEnum
+from pathlib import Path
+
+import pytest
+
+from crosswarp.spirv import grammar
+from crosswarp.spirv.disassemble import COMPUTATION, OPERANDS
+from crosswarp.target.language import SPIRV
+
+HEADERS = Path("/usr/include/spirv/unified1")
+ENUMS = [each for each in vars(grammar).values() if isinstance(each, type) and each.__module__ == grammar.__name__]
+
+pytestmark = pytest.mark.skipif(not HEADERS.exists(), reason="needs Debian's spirv-headers")
+
+
+def khronos(name):
+    return json.loads((HEADERS / f"{name}.grammar.json").read_text())
+
+
+def numbers(name):
+    if name == "Glsl":
+        return {each["opname"]: each["opcode"] for each in khronos("extinst.glsl.std.450")["instructions"]}
+    core = khronos("spirv.core")
+    if name == "Op":
+        return {each["opname"].removeprefix("Op"): each["opcode"] for each in core["instructions"]}
+    (kind,) = (each for each in core["operand_kinds"] if each["kind"] == name)
+    return {each["enumerant"]: int(str(each["value"]), 0) for each in kind["enumerants"]}
+
+
+@pytest.mark.parametrize("enum", ENUMS, ids=lambda enum: enum.__name__)
+def test_numbers_are_those_of_the_khronos_grammar(enum: type[IntEnum]):
+    ours = {name.rstrip("_"): int(value) for name, value in enum.__members__.items()}
+    theirs = numbers(enum.__name__)
+    assert ours == {name: theirs[name] for name in ours}
+
+
+def test_the_disassembler_knows_each_instructions_operands():
+    core = khronos("spirv.core")
+    assert int(core["magic_number"], 16) == grammar.MAGIC
+    spelling = {
+        "IdResultType": "type",
+        "IdResult": "result",
+        "LiteralString": "string",
+        "LiteralInteger": "number",
+        "LiteralContextDependentNumber": "value",
+        "LiteralExtInstInteger": "Glsl",
+    }
+    signatures = {each["opcode"]: each.get("operands", []) for each in core["instructions"]}
+    for op in grammar.Op:
+        ours = [getattr(kind, "__name__", kind) for kind in OPERANDS.get(op, COMPUTATION)]
+        required = [operand["kind"] for operand in signatures[op] if "quantifier" not in operand]
+        theirs = [spelling.get(kind, "id" if kind.startswith("Id") else kind) for kind in required]
+        assert (ours + ours[-1:] * len(theirs))[: len(theirs)] == theirs, op.name
+
+
+def test_every_native_function_of_the_language_has_a_number():
+    natives = {*SPIRV.natives.values(), *SPIRV.partial_natives.values(), *SPIRV.fast_natives.values()}
+    assert natives - {*grammar.Glsl.__members__, *(f"Op{op.name}" for op in grammar.Op)} == set()

@@ -1,0 +1,106 @@
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import crosswarp as cw
+from crosswarp import te
+from crosswarp.backends.opencl.emitter import OpenCLEmitter
+from crosswarp.passes import pipeline, unroll
+from crosswarp.runtime.cache import DIRECTORY_VARIABLE
+
+
+@pytest.fixture
+def _verify_each_pass():
+    """It would keep the cache out."""
+
+
+@pytest.fixture(autouse=True)
+def lowered(tmp_path, monkeypatch):
+    """A list that grows whenever the passes run."""
+    monkeypatch.setenv(DIRECTORY_VARIABLE, str(tmp_path / "cache"))
+    module, runs = import_module("crosswarp.build"), []
+    run_passes = module._run_passes
+    monkeypatch.setattr(module, "_run_passes", lambda *args: runs.append(args) or run_passes(*args))
+    return runs
+
+
+def build(target="opencl", addend=1.0, factor=4, name="x", **options):
+    x = te.placeholder((te.var("n"),), name=name)
+    y = te.compute(x.shape, lambda i: x[i] + addend, name="y")
+    s = te.create_schedule(y.op)
+    block, thread = s[y].split(y.op.axis[0], factor)
+    s[y].bind(block, te.thread_axis("blockIdx.x"))
+    s[y].bind(thread, te.thread_axis("threadIdx.x"))
+    return cw.build(s, [x, y], target, options=cw.BuildOptions(**options))
+
+
+@pytest.mark.parametrize("kind", ["opencl", "vulkan", "cuda", "cpu"])
+def test_a_second_build_skips_the_passes_and_runs_alike(kind, lowered):
+    dev = cw.device(kind)
+    first, second = build(dev.target), build(dev.target)
+    assert len(lowered) == 1
+    assert (first.get_source(), first.get_source("tir")) == (second.get_source(), second.get_source("tir"))
+    assert all(a is b for a, b in zip(second._plan.params, second._func.params, strict=True))
+    x, y = (cw.nd.array(np.arange(7, dtype="float32"), dev) for _ in range(2))
+    second(x, y)
+    assert list(y.numpy()) == list(range(1, 8))
+
+
+def test_whatever_differs_is_translated_apart(lowered):
+    changes = [{}, {"addend": 0.0}, {"addend": -0.0}, {"factor": 8}, {"name": "z"}, {"fast_math": True}]
+    changes += [{"target": "opencl -denormals=0"}, {"target": "cuda"}]
+    for change in changes * 2:
+        build(**change)
+    assert len(lowered) == len(changes)
+
+
+def test_hooks_run_on_every_build(lowered):
+    for mark in "ab":
+        assert build(postprocess=lambda source, mark=mark: f"{source}// {mark}").get_source().endswith(f"}}\n// {mark}")
+    assert len(lowered) == 1
+
+
+@pytest.mark.parametrize(("owner", "name"), [(unroll, "unroll"), (OpenCLEmitter.__mro__[1], "__init__")])
+def test_a_patched_compiler_is_not_answered_from_the_cache(owner, name, lowered, monkeypatch):
+    build()
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: original(*args))
+    build()
+    assert len(lowered) == 2
+
+
+def test_verifying_each_pass_runs_each_pass(lowered):
+    build()
+    with pipeline.verifying_each_pass():
+        build()
+    assert len(lowered) == 2
+
+
+@pytest.mark.filterwarnings("ignore:cannot write the kernel cache")
+def test_building_needs_no_cache_that_can_be_written(tmp_path):
+    (tmp_path / "cache").write_text("a file is in the way")
+    assert "__kernel" in build().get_source()
+
+
+def test_another_process_finds_the_entry_until_the_compiler_is_edited(tmp_path):
+    shutil.copytree(Path(cw.__file__).parent, tmp_path / "crosswarp")
+    script = """
+import crosswarp as cw
+ib = cw.tir.ir_builder.create()
+ib.argument("x", (1,), "int32")[0] = 1
+cw.build(ib.function(), None, "opencl")
+"""
+
+    def entries():
+        subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+        return len(list(tmp_path.glob("cache/*/*/*.json")))
+
+    assert [entries(), entries()] == [1, 1]
+    with (tmp_path / "crosswarp/passes/unroll.py").open("a") as source:
+        source.write("# An edit.\n")
+    assert entries() == 2
