@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
+from crosswarp.backends.interface import backend_of
 from crosswarp.build import assemble
 from crosswarp.checker.across_widths import check_plan, lower_for_check
 from crosswarp.passes import pipeline
@@ -98,7 +99,8 @@ def _results(module: cw.Module, subject: Subject) -> list[bytes]:
 
 def judge(subject: Subject) -> Iterator[Verdict]:
     func, target, options = subject.module._func, subject.module.target, subject.module._options
-    last_passes = pipeline.PASSES[pipeline.PASSES.index(LEGALIZATION[0]) :]
+    passes = backend_of(target.kind).passes
+    last_passes = passes[passes.index(LEGALIZATION[0]) :]
 
     def has_findings(plan: PrimFunc) -> bool:
         return any(check_plan(plan, target, options, call) for call in subject.calls)

@@ -9,8 +9,10 @@ from typing import Any
 from unittest import mock
 
 from crosswarp import te
+from crosswarp.backends import Backend
 from crosswarp.passes import pipeline
-from crosswarp.passes.context import Context, Pass
+from crosswarp.passes.context import Context
+from crosswarp.target import registry
 from crosswarp.tir.bounds import Facts, walk_with_facts
 from crosswarp.tir.buffer import LOCAL
 from crosswarp.tir.construct import const, maximum
@@ -189,20 +191,19 @@ def _forget_builds() -> None:
 @contextmanager
 def _offering_kernels(choose: Choose) -> Iterator[None]:
     """Each once its barriers are placed, while its accesses still have their axes."""
-    lower = pipeline.lower
 
     def plant(plan: PrimFunc, context: Context) -> PrimFunc:
         return _in_kernels(choose, plan)
 
-    def lower_through(
-        func: PrimFunc, target: Any, options: Any, passes: tuple[Pass, ...] = pipeline.PASSES
-    ) -> PrimFunc:
-        if pipeline.LOOPS[0] in passes:
-            at = passes.index(pipeline.LOOPS[0])
-            passes = (*passes[:at], plant, *passes[at:])
-        return lower(func, target, options, passes)
+    def planting(backend: Backend) -> Backend:
+        if pipeline.LOOPS[0] not in backend.passes:
+            return backend
+        at = backend.passes.index(pipeline.LOOPS[0])
+        return replace(backend, passes=(*backend.passes[:at], plant, *backend.passes[at:]))
 
-    with mock.patch.object(pipeline, "lower", lower_through):
+    # With a pass from outside crosswarp, no build comes from the cache.
+    backends = tuple(map(planting, registry.registered()))
+    with mock.patch.object(registry, "registered", lambda: backends):
         yield
 
 

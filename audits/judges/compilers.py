@@ -9,7 +9,7 @@ from audits.judges.judge import KernelJudge, Unavailable
 from crosswarp import CompileError, DeviceError
 from crosswarp.backends.cuda import nvrtc
 from crosswarp.backends.vulkan.emitter.audit import check_barriers
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 
 
 class SpirvVal(KernelJudge):

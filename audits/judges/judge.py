@@ -10,8 +10,8 @@ from typing import ClassVar
 import pytest
 
 from crosswarp import Error
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.device import Device
-from crosswarp.runtime.driver import CompiledKernel
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.observe import Observer
 

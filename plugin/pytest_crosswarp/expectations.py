@@ -11,7 +11,7 @@ from typing import Any
 
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo, Result
-from crosswarp.target.kind import find_kind
+from crosswarp.target.registry import find_kind
 
 FORMAT = 1
 _TABLE = "expect"

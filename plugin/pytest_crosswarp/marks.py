@@ -9,7 +9,7 @@ import pytest
 import crosswarp
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo
-from crosswarp.target.kind import kinds
+from crosswarp.target.registry import kinds
 from pytest_crosswarp import options, plugin
 from pytest_crosswarp.selection import DEFAULT_KINDS, Selection, select
 

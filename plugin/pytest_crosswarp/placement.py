@@ -8,7 +8,7 @@ import pytest
 
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo
-from crosswarp.target.kind import find_kind
+from crosswarp.target.registry import find_kind
 from crosswarp.target.target import Target
 from pytest_crosswarp.marks import arguments_of, marks_of, suits
 from pytest_crosswarp.selection import DEFAULT_KINDS, Selection, is_foreign, is_known, kind_named

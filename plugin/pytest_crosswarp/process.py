@@ -14,7 +14,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from crosswarp.runtime.device import discovered
+from crosswarp.target.registry import discovered
 
 # Waits for the end of its input, which comes however its parent ends.
 _GUARD = "read line; kill -9 -$0 $0"

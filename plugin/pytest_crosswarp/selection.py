@@ -9,7 +9,7 @@ import pytest
 from crosswarp.conformance.survey import Survey, survey
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
-from crosswarp.target.kind import FOREIGN_KINDS, kinds
+from crosswarp.target.registry import FOREIGN_KINDS, kinds
 from crosswarp.target.target import Target
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")

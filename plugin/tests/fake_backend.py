@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from crosswarp.backends import cpu
 from crosswarp.backends.cpu.driver import CpuDriver
+from crosswarp.backends.interface import Backend
 from crosswarp.errors import DeviceError
-from crosswarp.runtime.driver import Backend
 
 KIND = replace(cpu.KIND, name="fake", aliases=())
 ABSENT = replace(cpu.KIND, name="absent", aliases=())

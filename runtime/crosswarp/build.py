@@ -4,16 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from crosswarp import build_cache
 from crosswarp.argument_types import checked
-from crosswarp.build_cache import Compiler, Translation
+from crosswarp.backends.interface import backend_of
+from crosswarp.build_cache import Compiled
 from crosswarp.errors import ArgumentError, CompileError
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.passes import pipeline
 from crosswarp.passes.infer_needs import infer_needs
-from crosswarp.runtime.device import backends, find_driver
-from crosswarp.runtime.driver import CompiledKernel
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.observe import observers
-from crosswarp.target.needs import require
+from crosswarp.target.needs import Need, require
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.te.lower import schedule_to_tir
@@ -21,9 +22,6 @@ from crosswarp.te.schedule import Schedule
 from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.stmt import Kernel, PrimFunc
 from crosswarp.tir.visit import kernels_of
-
-Target._device_capabilities = lambda kind, index: find_driver(kind, index).capabilities
-_compiler = Compiler()
 
 
 @checked
@@ -41,10 +39,10 @@ def build(
     options = _checked(options)
     with deep_recursion():
         func = _function(s_or_func, args, name)
-        translation = _compiler.once(
+        compiled = build_cache.once(
             func, chosen, options, lambda: _emit_all(_run_passes(func, chosen, options), chosen, options)
         )
-        return _module(func, translation, chosen, options)
+        return _module(func, compiled, chosen, options)
 
 
 @checked
@@ -70,7 +68,7 @@ def _checked(options: object) -> BuildOptions:
 
 
 def _run_passes(func: PrimFunc, target: Target, options: BuildOptions) -> PrimFunc:
-    return pipeline.lower(func, target, options, backends(target.kind)[0].passes)
+    return pipeline.lower(func, target, options, backend_of(target.kind).passes)
 
 
 def _function(source: Schedule | PrimFunc, args: Sequence[object] | None, name: str) -> PrimFunc:
@@ -90,12 +88,12 @@ def assemble(func: PrimFunc, plan: PrimFunc, target: Target, options: BuildOptio
     return _module(func, _emit_all(plan, target, options), target, options)
 
 
-def _emit_all(plan: PrimFunc, target: Target, options: BuildOptions) -> Translation:
+def _emit_all(plan: PrimFunc, target: Target, options: BuildOptions) -> Compiled:
     return plan, [_emit(kernel, target, options) for kernel in kernels_of(plan)]
 
 
-def _module(func: PrimFunc, translation: Translation, target: Target, options: BuildOptions) -> Module:
-    plan, kernels = translation
+def _module(func: PrimFunc, compiled: Compiled, target: Target, options: BuildOptions) -> Module:
+    plan, kernels = compiled
     module = Module(func, plan, [_after_hooks(kernel) for kernel in kernels], target, options)
     for observer in observers:
         observer.built(module)
@@ -110,8 +108,9 @@ def _hook(name: str, hook: Callable[[str], object], source: str, *wanted: type) 
 
 
 def _emit(kernel: Kernel, target: Target, options: BuildOptions) -> CompiledKernel:
-    backend = backends(target.kind)[0]
-    needs = (*infer_needs(kernel), *backend.needs(kernel))
+    backend = backend_of(target.kind)
+    relied_on = (Need(name) for name, meets in backend.faults.items() if target.capabilities[name] and meets(kernel))
+    needs = (*infer_needs(kernel), *backend.needs(kernel), *relied_on)
     require(needs, target.capabilities, f"kernel `{kernel.name}`", f"target `{target}`", {})
     return CompiledKernel(kernel, backend.emit(kernel, target, options), needs, target, options)
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import crosswarp as cw
 from crosswarp import testing
 from crosswarp.backends.cuda.nvrtc import DEFAULT_ARCH
-from crosswarp.target.kind import FOREIGN_KINDS
+from crosswarp.target.registry import FOREIGN_KINDS
 from crosswarp_tvm.arguments import whole
 
 refusals: list[str] = []

@@ -7,7 +7,7 @@ from typing import Any
 
 import crosswarp as cw
 from crosswarp import ops, te, testing
-from crosswarp.target.kind import FOREIGN_KINDS
+from crosswarp.target.registry import FOREIGN_KINDS
 from crosswarp_tvm import building, devices, expressions, layers, operators, spaces, tags, templates
 from crosswarp_tvm.arguments import missing
 

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import te
-from crosswarp.backends.opencl.emitter import OpenCLEmitter
-from crosswarp.passes import pipeline, unroll
+from crosswarp.backends import opencl
+from crosswarp.passes import pipeline
 from crosswarp.runtime.cache import DIRECTORY_VARIABLE
+from crosswarp.target import registry
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_a_second_build_skips_the_passes_and_runs_alike(kind, lowered):
     assert list(y.numpy()) == list(range(1, 8))
 
 
-def test_whatever_differs_is_translated_apart(lowered):
+def test_whatever_differs_is_compiled_apart(lowered):
     changes = [{}, {"addend": 0.0}, {"addend": -0.0}, {"factor": 8}, {"name": "z"}, {"fast_math": True}]
     changes += [{"target": "opencl -denormals=0"}, {"target": "cuda"}]
     for change in changes * 2:
@@ -65,13 +67,19 @@ def test_hooks_run_on_every_build(lowered):
     assert len(lowered) == 1
 
 
-@pytest.mark.parametrize(("owner", "name"), [(unroll, "unroll"), (OpenCLEmitter.__mro__[1], "__init__")])
-def test_a_patched_compiler_is_not_answered_from_the_cache(owner, name, lowered, monkeypatch):
-    build()
-    original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: original(*args))
-    build()
-    assert len(lowered) == 2
+def test_the_back_ends_steps_are_part_of_the_key(lowered, monkeypatch):
+    def own_pass(func, context):
+        return func
+
+    ours = opencl.backend
+    fewer = tuple(step for step in ours.passes if step.__name__ != "merge_branches")
+    counts = []
+    for passes in (ours.passes, fewer, (*ours.passes, own_pass)):
+        monkeypatch.setattr(registry, "registered", lambda passes=passes: [replace(ours, passes=passes)])
+        lowered.clear()
+        build(), build()
+        counts.append(len(lowered))
+    assert counts == [1, 1, 2]  # The source of a pass from outside is in no key.
 
 
 def test_verifying_each_pass_runs_each_pass(lowered):

@@ -1,13 +1,15 @@
 """What a back end outside crosswarp builds on, beside `crosswarp.tir` and `crosswarp.te`. See docs/backends.md."""
 
+from crosswarp.backends.interface import Backend
 from crosswarp.errors import ArgumentError
 from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.passes.context import Context, Pass, each_kernel
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.pipeline import PASSES
 from crosswarp.passes.simplify_kernel import simplify_kernel
-from crosswarp.runtime.driver import Backend, CompiledKernel, Dispatch, Driver
-from crosswarp.target import kind as _kind
+from crosswarp.runtime.driver import Dispatch, Driver
+from crosswarp.target import registry
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.kind import TargetKind
 from crosswarp.target.language import Language
@@ -40,7 +42,7 @@ def register(backend: Backend) -> None:
     """Adds a kind of target to this process alone. The pytest plugin and the commands need an entry point."""
     if not isinstance(backend, Backend):
         raise ArgumentError(f"only a Backend can be registered, not {backend!r}")
-    taken = {name for kind in _kind.kinds() for name in (kind.name, *kind.aliases)}
+    taken = {name for kind in registry.kinds() for name in (kind.name, *kind.aliases)}
     for name in taken.intersection((backend.kind.name, *backend.kind.aliases)):
         raise ArgumentError(f"there is already a target named {name}")
-    _kind.added.append(backend)
+    registry.added.append(backend)

@@ -12,13 +12,12 @@ from crosswarp.checker.findings import TRUNCATED, Finding
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of, with_portable_barriers
 from crosswarp.errors import ArgumentError, KernelFault
 from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.passes import pipeline
 from crosswarp.passes.pipeline import LEGALIZATION
 from crosswarp.runtime.array import NDArray, empty
 from crosswarp.runtime.device import Device
-from crosswarp.runtime.driver import CompiledKernel
 from crosswarp.runtime.module import Module
-from crosswarp.target import language
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.buffer import Buffer
@@ -66,7 +65,7 @@ def check(module: Module, *args: object, warp_size: int | None = None) -> CheckR
         raise ArgumentError(f"check takes a module from cw.build or Kernel.bind, not {type(module).__name__}")
     if warp_size is not None and (not isinstance(warp_size, int | np.integer) or warp_size not in WARP_SIZES):
         raise ArgumentError(f"warp_size must be one of {', '.join(map(str, WARP_SIZES))}, not {warp_size!r}")
-    if module._options.postprocess is not None and module.target.kind.language is not language.CUDA:
+    if module._options.postprocess is not None and module.target.kind.language.name != "cuda":
         raise ArgumentError(
             f"the checker runs CUDA, so it cannot see what postprocess did to the {module.target.kind} source of "
             f"`{module.entry_name}`; check a build without it"
@@ -94,11 +93,11 @@ def check(module: Module, *args: object, warp_size: int | None = None) -> CheckR
 
 def _check_handwritten(module: Module, args: Sequence[object], width: int) -> CheckResult:
     (kernel,) = module.kernels
-    if module.target.kind.language is language.CUDA:
+    if module.target.kind.language.name == "cuda":
         at_width = replace(kernel, target=kernel.target.with_attrs(thread_warp_size=width))
         watcher = _Watcher(Module(module._func, module._plan, [at_width], module.target, module._options))
         findings, truncated = watcher.findings(args), watcher.truncated
-    elif module.target.kind.language is language.OPENCL:
+    elif module.target.kind.language.name == "opencl":
         # Oclgrind's own word that it has stopped is a finding.
         width, findings, truncated = 1, oclgrind.check(module, _Watcher(module).copies(args)), False
     else:
@@ -157,7 +156,7 @@ class _StandIn(_Watcher):
     """For a plan of any target."""
 
     def __init__(self, plan: PrimFunc, target: Target, options: BuildOptions) -> None:
-        is_cuda, cuda = target.kind.language is language.CUDA, Target("cuda")
+        is_cuda, cuda = target.kind.language.name == "cuda", Target("cuda")
         self.programs: dict[CompiledKernel, Program] = {}
         with deep_recursion():
             plan = pipeline.lower(plan, target if is_cuda else cuda, options, pipeline.PASSES[_FIRST_LEGALIZATION:])

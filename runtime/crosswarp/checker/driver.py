@@ -13,7 +13,8 @@ from crosswarp.checker.launch import MAX_RESIDENT_THREADS, MAX_THREADS_PER_BLOCK
 from crosswarp.checker.memory import Allocation, Memory
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of
 from crosswarp.errors import DeviceError, KernelFault
-from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.recursion import deep_recursion
 

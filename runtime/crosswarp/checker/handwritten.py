@@ -5,7 +5,7 @@ import re
 from crosswarp.checker.listing import Listing
 from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program
 from crosswarp.kernel.code import Linkage
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 
 MAX_SHARED_BYTES = 48 * 1024
 DYNAMIC_SHARED = "__cw_dynamic_shared"

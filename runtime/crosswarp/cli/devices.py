@@ -7,7 +7,7 @@ import sys
 from crosswarp.cli import _screen
 from crosswarp.conformance.survey import survey
 from crosswarp.report.model import FORMAT, to_plain
-from crosswarp.target.kind import find_kind, kinds
+from crosswarp.target.registry import find_kind, kinds
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,12 +13,13 @@ from importlib.metadata import version
 import numpy as np
 
 from crosswarp import nd, ops, te
+from crosswarp.backends.interface import backend_of
 from crosswarp.build import build
 from crosswarp.conformance.survey import describe_exit, environment_with, survey
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime import cache
-from crosswarp.runtime.device import backends, device
-from crosswarp.target.kind import find_kind, kinds
+from crosswarp.runtime.device import device
+from crosswarp.target.registry import find_kind, kinds
 
 _TRIAL_SECONDS = 120
 
@@ -70,7 +71,7 @@ def _trial(target: str) -> None:
     source = te.placeholder(values.shape, "float32", name="source")
     result = ops.add(source, source)  # An operator, since a back end with its own schedule may take nothing else.
     schedule = te.create_schedule(result.op)
-    if (own_schedule := backends(dev.target.kind)[0].schedule) is not None:
+    if (own_schedule := backend_of(dev.target.kind).schedule) is not None:
         own_schedule(schedule, dev.target)
     elif "gpu" in dev.target.keys:
         schedule[result].bind(schedule[result].op.axis[0], te.thread_axis("threadIdx.x"))

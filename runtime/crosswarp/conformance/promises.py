@@ -17,7 +17,6 @@ from crosswarp.conformance.rounding import Rounding
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
 from crosswarp.spirv.grammar import ExecutionMode
-from crosswarp.target.language import OPENCL, SPIRV
 from crosswarp.te.tensor import ScanOp, Tensor
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Var
@@ -42,7 +41,7 @@ def rounding_for(
 def usual(module: Module, dev: Device) -> Rounding:
     """Results round to nearest, any divisor will do, and OpenCL's float16 keeps to IEEE 754."""
     rounding = Rounding.of(dev.target, module._options.fast_math)
-    if dev.target.kind.language is OPENCL and not rounding.fast_math:
+    if dev.target.kind.language.name == "opencl" and not rounding.fast_math:
         rounding = replace(rounding, flushing=rounding.flushing - {16}, careless=frozenset())
     return replace(rounding, either_way=frozenset(), any_divisor=True)
 
@@ -50,7 +49,7 @@ def usual(module: Module, dev: Device) -> Rounding:
 def allowed(module: Module, dev: Device) -> Rounding:
     """A shader is promised only the rounding and the denormals that it asks for."""
     rounding = Rounding.of(dev.target, module._options.fast_math)
-    if dev.target.kind.language is not SPIRV:
+    if dev.target.kind.language.name != "spirv":
         return replace(rounding, any_divisor=True)
     from crosswarp.backends.vulkan.driver.pipeline import binary_to_load  # It needs Vulkan's loader.
 

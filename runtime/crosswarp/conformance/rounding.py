@@ -12,11 +12,11 @@ import numpy as np
 from crosswarp.conformance.interval import Array, Interval, has_wider, require_wider, wider
 from crosswarp.errors import ArgumentError
 from crosswarp.target.accuracy import SPIRV_BUILT_INS, promised_divisors, ulp_limit
-from crosswarp.target.language import SPIRV
 from crosswarp.target.target import Target
 from crosswarp.tir.operations import FUNCTIONS
 
 Float = np.dtype[Any]
+_SPIRV = "spirv"
 _WIDTHS = frozenset({16, 32, 64})
 _DIVISIONS = frozenset({"div", "floordiv", "floormod", "truncmod"})
 
@@ -69,7 +69,7 @@ class Rounding:
         flushing = lacking("denormal_widths") | (set() if target.capabilities.denormals else {32})
         language, either_way = target.kind.language, lacking("round_to_even_widths")
         if fast_math:  # A shader then asks for no float controls.
-            either_way = _WIDTHS if language is SPIRV else either_way
+            either_way = _WIDTHS if language.name == _SPIRV else either_way
             return Rounding(language.name, _WIDTHS, _WIDTHS, fast_math=True, either_way=either_way)
         return Rounding(language.name, flushing, lacking("signed_zero_inf_nan_widths"), either_way=either_way)
 
@@ -83,7 +83,7 @@ class Rounding:
     def unpromised(self, operation: str, operands: Sequence[Interval], dtype: Float) -> Array:
         """Where the API says nothing of the result. Generated code avoids such divisors, but for a plain quotient."""
         native = operation in _DIVISIONS if self.unexpanded else operation == "div" and dtype.itemsize > 2
-        if self.language != SPIRV.name or self.any_divisor or not native:
+        if self.language != _SPIRV or self.any_divisor or not native:
             return np.asarray(False)
         least, most = promised_divisors(dtype)
         smallest, largest = operands[-1].least_magnitude, operands[-1].magnitude
@@ -113,7 +113,7 @@ class Rounding:
             require_wider(dtype, f"`{operation}`")
         # As in `ulp_limit`, float16 has one rounding of its own, after the error of float32.
         last_rounding = min(limit, 0.5) if dtype.itemsize == 2 or limit <= 0.5 else 0
-        is_series = self.language == SPIRV.name and operation not in SPIRV_BUILT_INS
+        is_series = self.language == _SPIRV and operation not in SPIRV_BUILT_INS
         rest = (limit - last_rounding) * (2 if is_series and max(8 * dtype.itemsize, 32) in self.either_way else 1)
         return rest + last_rounding * (2 if self.rounds_either_way(dtype) else 1)
 

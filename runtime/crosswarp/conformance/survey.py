@@ -15,8 +15,8 @@ from pathlib import Path
 from crosswarp.conformance.icds import LOADERS
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo, from_plain, to_plain
-from crosswarp.runtime.device import devices, discovered
-from crosswarp.target.kind import find_kind
+from crosswarp.runtime.device import devices
+from crosswarp.target.registry import discovered, find_kind
 
 TIMEOUT_VARIABLE = "CROSSWARP_DISCOVERY_TIMEOUT"
 _PROBE = (

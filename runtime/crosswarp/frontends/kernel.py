@@ -18,9 +18,10 @@ from crosswarp.frontends import cuda, glsl, opencl, spirv
 from crosswarp.frontends.entry import Entry
 from crosswarp.frontends.files import Files, read_bytes
 from crosswarp.frontends.limits import refuse_impossible
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.arguments import Arguments
 from crosswarp.runtime.array import NDArray
-from crosswarp.runtime.driver import CompiledKernel, Driver
+from crosswarp.runtime.driver import Driver
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.observe import observers
 from crosswarp.target.needs import Need

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from crosswarp.backends.interface import backend_of
 from crosswarp.errors import ArgumentError, UnsupportedError
 from crosswarp.ops.fusion import schedule
-from crosswarp.runtime.device import backends
 from crosswarp.target.target import Target
 from crosswarp.te.schedule import Schedule
 from crosswarp.te.tensor import Tensor
@@ -68,7 +68,7 @@ class Implementation:
     def compute(self, *args: Any, **kwargs: Any) -> Tensor:
         """The operator, for the current target."""
         target = _current_target(self.name)
-        if self.key not in target.keys and backends(target.kind)[0].schedule is not None:
+        if self.key not in target.keys and backend_of(target.kind).schedule is not None:
             raise UnsupportedError(f"ops.{self.name}", f"{self.name} needs threads, which `{target}` does not have")
         if not self.applies(*args, **kwargs):
             raise ArgumentError(f"{self.name} does not take {', '.join(map(repr, args))}")
@@ -96,7 +96,7 @@ def implementations(operator: str, target: str | Target | None = None) -> list[I
         return list(_registry[operator])
     chosen = Target(target)
     linked = [each for each in _registry[operator] if each.library in (None, *chosen.libs)]
-    if (own := backends(chosen.kind)[0].operators.get(operator)) is not None:
+    if (own := backend_of(chosen.kind).operators.get(operator)) is not None:
         name, described = f"{operator}.{chosen.kind}", _registry[operator][0].operator
         linked.append(Implementation(name, described, lambda problem, target, _: own(problem, target)))
     return [each for key in chosen.keys for each in linked if each.key == key]

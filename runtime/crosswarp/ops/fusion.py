@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crosswarp.backends.interface import backend_of
 from crosswarp.errors import ArgumentError
 from crosswarp.ops.schedules.elementwise import schedule_elementwise
 from crosswarp.ops.schedules.planner import Planner
 from crosswarp.ops.schedules.reduction import schedule_rows, split_long_reduction
-from crosswarp.runtime.device import backends
 from crosswarp.target.target import Target
 from crosswarp.te.schedule import Schedule, create_schedule
 from crosswarp.te.tensor import ComputeOp, Operation, Tensor
@@ -43,7 +43,7 @@ def schedule(outs: Tensor | Sequence[Tensor], target: str | Target | None = None
     if chosen is None:
         raise ArgumentError("ops.schedule needs a target, such as 'cuda' or dev.target")
     s = create_schedule(as_tuple(outs))
-    if (own := backends(chosen.kind)[0].schedule) is not None:
+    if (own := backend_of(chosen.kind).schedule) is not None:
         own(s, chosen)
         return s
     chains = _template_chains(s, chosen)

@@ -1,6 +1,6 @@
 """The passes, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -11,13 +11,11 @@ from crosswarp.passes.expand_vthreads import expand_vthreads
 from crosswarp.passes.fit_grid import fit_grid
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.hoist_guards import hoist_guards
-from crosswarp.passes.legalize.compare_unsigned import compare_unsigned
 from crosswarp.passes.legalize.expand_float_division import expand_float_division
 from crosswarp.passes.legalize.expand_functions import expand_functions
 from crosswarp.passes.legalize.expand_integers import expand_integers
 from crosswarp.passes.legalize.expand_small_types import expand_small_types
 from crosswarp.passes.legalize.plain_buffers import plain_buffers
-from crosswarp.passes.legalize.round_before_narrowing import round_before_narrowing
 from crosswarp.passes.legalize.share_expressions import share_expressions
 from crosswarp.passes.legalize.split_vectors import split_vectors
 from crosswarp.passes.legalize.vector_buffers import vector_buffers
@@ -89,16 +87,21 @@ LEGALIZATION: tuple[Pass, ...] = (
     each_kernel(split_vectors),
     each_kernel(vector_buffers),
     each_kernel(expand_small_types),
-    each_kernel(round_before_narrowing),
     each_kernel(expand_integers),
     each_kernel(expand_float_division),
     each_kernel(expand_functions),
     each_kernel(wrap_overflow),
-    each_kernel(compare_unsigned),
     each_kernel(share_expressions),
 )
 
 PASSES = (*STRUCTURE, *SYNCHRONIZATION, *LOOPS, *LEGALIZATION)
+
+
+def passes_with(**replacements: Sequence[Pass]) -> tuple[Pass, ...]:
+    """`PASSES`, with others in the place of those that are named."""
+    assert replacements.keys() <= {step.__name__ for step in PASSES}
+    return tuple(each for step in PASSES for each in replacements.get(step.__name__, [step]))
+
 
 _verifying = ContextVar("verifying", default=False)
 

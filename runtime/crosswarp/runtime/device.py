@@ -1,13 +1,12 @@
 """Find devices."""
 
 from dataclasses import dataclass, field
-from functools import cache
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import DeviceError
-from crosswarp.runtime.driver import Backend, Driver
+from crosswarp.runtime.driver import Driver
 from crosswarp.target.capabilities import Capabilities
-from crosswarp.target.kind import TargetKind, find_kind, kinds, registered
+from crosswarp.target.registry import discovered, find_driver, find_kind, kinds
 from crosswarp.target.target import Target
 
 
@@ -49,35 +48,6 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self}: {self.name}>"
-
-
-def backends(kind: TargetKind) -> list[Backend]:
-    return sorted((backend for backend in registered() if backend.kind is kind), key=lambda backend: backend.stand_in)
-
-
-@cache
-def discovered(kind: TargetKind) -> tuple[tuple[Driver, ...], tuple[str, ...]]:
-    """The kind's drivers, and the reason of each back end that found none."""
-    drivers: list[Driver] = []
-    reasons: list[str] = []
-    for backend in backends(kind):
-        if backend.stand_in and drivers:
-            break
-        try:
-            drivers.extend(backend.discover())
-        except DeviceError as error:
-            reasons.append(str(error))
-    return tuple(drivers), tuple(reasons)
-
-
-def find_driver(kind: TargetKind, index: int) -> Driver:
-    drivers, reasons = discovered(kind)
-    if not drivers:
-        raise DeviceError(f"there is no {kind.name} device: {'; '.join(reasons)}")
-    if not 0 <= index < len(drivers):
-        present = ", ".join(f"{kind.name}:{i} ({driver.name})" for i, driver in enumerate(drivers))
-        raise DeviceError(f"there is no device {kind.name}:{index}; this machine has {present}")
-    return drivers[index]
 
 
 @checked

@@ -12,15 +12,17 @@ from typing import Any
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import ArgumentError
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime import saved
 from crosswarp.runtime.arguments import Arguments, bind
 from crosswarp.runtime.array import NDArray, allocate
-from crosswarp.runtime.device import Device, backends
-from crosswarp.runtime.driver import CompiledKernel, Dispatch, Driver
+from crosswarp.runtime.device import Device
+from crosswarp.runtime.driver import Dispatch, Driver
 from crosswarp.runtime.observe import observers
 from crosswarp.runtime.plan import Step, steps
 from crosswarp.target.needs import require
 from crosswarp.target.options import BuildOptions
+from crosswarp.target.registry import backends
 from crosswarp.target.target import Target
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.stmt import Allocate, Kernel, LibraryCall, PrimFunc

@@ -19,7 +19,7 @@ from typing import Any
 
 from crosswarp.errors import ArgumentError, CompileError, Error, ScheduleError
 from crosswarp.kernel.code import Code, Linkage
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.saved_checks import check_parts
 from crosswarp.spirv import validator as spirv_val
 from crosswarp.target.needs import Need

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crosswarp.kernel.code import Linkage
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.spirv.instructions import decode
 from crosswarp.tir import stmt
 from crosswarp.tir.expr import Expr

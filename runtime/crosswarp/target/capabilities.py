@@ -58,15 +58,6 @@ class Capabilities(Mapping[str, Capability]):
         return len(_names(type(self)))
 
 
-@dataclass(frozen=True)
-class OpenCLCapabilities(Capabilities):
-    """Adds the widths of the floats that keep to IEEE 754 in each way. float16 and the embedded profile need not."""
-
-    signed_zero_inf_nan_widths: str = "16,32,64"
-    denormal_widths: str = "16,32,64"
-    round_to_even_widths: str = "16,32,64"
-
-
 @cache
 def _names(kind: type[Capabilities]) -> dict[str, None]:
     return dict.fromkeys(field.name for field in fields(kind))

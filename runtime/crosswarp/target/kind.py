@@ -1,16 +1,9 @@
-"""Kinds of target, and the entry point through which back ends register them."""
+"""Kinds of target."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-from crosswarp.errors import ArgumentError
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.language import Language
-
-ENTRY_POINT = "crosswarp.backends"
-FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
-"""Programs and tests written for TVM list these beside the kinds that we have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,38 +24,3 @@ class TargetKind:
 
     def __repr__(self) -> str:
         return self.name
-
-
-added: list[Any] = []
-"""The back ends that this process registered without an entry point."""
-
-
-def registered() -> tuple[Any, ...]:
-    """Every back end, the installed ones by the name of their entry point. Each has a `kind`."""
-    return *_installed()[0], *added
-
-
-@cache
-def _installed() -> tuple[tuple[Any, ...], tuple[str, ...]]:
-    """The back ends, and a complaint about each that cannot be loaded: that must not take the others with it."""
-    from importlib.metadata import entry_points
-
-    loaded, complaints = [], []
-    for name, point in sorted({point.name: point for point in entry_points(group=ENTRY_POINT)}.items()):
-        try:
-            loaded.append(point.load())
-        except Exception as error:
-            complaints.append(f"the back end `{name}` cannot be loaded: {error!r}")
-    return tuple(loaded), tuple(complaints)
-
-
-def kinds() -> list[TargetKind]:
-    return list(dict.fromkeys(backend.kind for backend in registered()))
-
-
-def find_kind(name: str) -> TargetKind:
-    for kind in kinds():
-        if name.lower() in (kind.name, *kind.aliases):
-            return kind
-    known = f"unknown target {name!r}; the known targets are {', '.join(kind.name for kind in kinds())}"
-    raise ArgumentError("; ".join([known, *_installed()[1]]))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import ClassVar
 
 from crosswarp.errors import ArgumentError
 from crosswarp.target.capabilities import Capabilities, Capability
-from crosswarp.target.kind import TargetKind, find_kind
+from crosswarp.target.kind import TargetKind
+from crosswarp.target.registry import find_driver, find_kind
 
 Attribute = Capability | tuple[str, ...]
 
@@ -26,9 +26,6 @@ _entered: ContextVar[tuple[Target, ...]] = ContextVar("entered_targets", default
 
 class Target:
     """What to compile for: a kind, and optionally a device and changes to its capabilities."""
-
-    _device_capabilities: ClassVar[Callable[[TargetKind, int], Capabilities]]
-    """Set by `crosswarp.build`, since devices belong to a higher layer."""
 
     def __init__(self, text: str | Target) -> None:
         if not isinstance(text, str | Target):
@@ -46,7 +43,7 @@ class Target:
     @cached_property
     def capabilities(self) -> Capabilities:
         index = self.device_index
-        base = self.kind.capabilities if index is None else Target._device_capabilities(self.kind, index)
+        base: Capabilities = self.kind.capabilities if index is None else find_driver(self.kind, index).capabilities
         return replace(base, **{name: value for name, value in self._given.items() if name in base})  # type: ignore[arg-type]
 
     @property

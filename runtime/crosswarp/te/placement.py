@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from crosswarp.errors import ScheduleError
-from crosswarp.target.kind import kinds
+from crosswarp.target.registry import kinds
 from crosswarp.te.axis import IterVar
 from crosswarp.te.inlining import Inliner
 from crosswarp.te.scan import cell_of

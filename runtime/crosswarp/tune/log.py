@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from crosswarp.errors import ArgumentError
-from crosswarp.runtime.device import find_driver
+from crosswarp.target.registry import find_driver
 from crosswarp.target.target import Target
 from crosswarp.tune import log_text
 from crosswarp.tune.space import Logged

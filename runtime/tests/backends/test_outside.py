@@ -7,7 +7,7 @@ import pytest
 import crosswarp as cw
 from crosswarp import backends as backend
 from crosswarp import te, tir
-from crosswarp.target import kind
+from crosswarp.target import registry
 from crosswarp.tir.serialize import Decoder, Encoder
 
 KIND = backend.TargetKind(
@@ -18,7 +18,7 @@ TOY = backend.Backend(KIND, lambda kernel, target, options: backend.Code(str(ker
 
 @pytest.fixture(autouse=True)
 def _toy(monkeypatch):
-    monkeypatch.setattr(kind, "added", [])
+    monkeypatch.setattr(registry, "added", [])
     backend.register(TOY)
 
 

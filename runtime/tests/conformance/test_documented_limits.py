@@ -1,6 +1,8 @@
 from pathlib import Path
 
-from crosswarp.target.accuracy import LIMITS
+from crosswarp.target.registry import find_kind
+
+LIMITS = {kind.language.name: kind.language.ulp_limits for kind in map(find_kind, ("cuda", "opencl", "vulkan", "cpu"))}
 
 
 def test_the_manual_s_table_has_every_limit():

@@ -1,14 +1,12 @@
 import subprocess
 import sys
 from dataclasses import replace
-from importlib import import_module
 
 import pytest
 
 import crosswarp as cw
 from crosswarp.backends import cpu
-
-discovery = import_module("crosswarp.runtime.device")
+from crosswarp.target import registry
 
 
 def test_a_device_is_the_same_however_it_is_named():
@@ -41,13 +39,13 @@ def finding(*drivers, stand_in=False):
 
 @pytest.mark.parametrize(("real", "found"), [(("gpu",), "gpu"), ((), "emulator")])
 def test_a_stand_in_serves_only_where_there_is_no_device(monkeypatch, real, found):
-    monkeypatch.setattr(discovery, "registered", lambda: (finding("emulator", stand_in=True), finding(*real)))
-    assert discovery.discovered.__wrapped__(cpu.KIND)[0] == (found,)
+    monkeypatch.setattr(registry, "registered", lambda: (finding("emulator", stand_in=True), finding(*real)))
+    assert registry.discovered.__wrapped__(cpu.KIND)[0] == (found,)
 
 
 def test_with_no_device_every_back_end_gives_its_reason(monkeypatch):
-    monkeypatch.setattr(discovery, "registered", lambda: (finding(), finding(stand_in=True)))
-    monkeypatch.setattr(discovery, "discovered", discovery.discovered.__wrapped__)
+    monkeypatch.setattr(registry, "registered", lambda: (finding(), finding(stand_in=True)))
+    monkeypatch.setattr(registry, "discovered", registry.discovered.__wrapped__)
     with pytest.raises(cw.DeviceError, match="no cpu device: install the driver; install the stand-in"):
         cw.device("cpu")
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from crosswarp.backends.cpu import language
 from crosswarp.backends.cpu.emitter import HostEmitter
-from crosswarp.runtime.driver import Backend, Driver
-from crosswarp.target import language
+from crosswarp.backends.interface import Backend
+from crosswarp.runtime.driver import Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.kind import TargetKind
 

@@ -15,8 +15,9 @@ from crosswarp.backends.cpu.compiler import CCompiler
 from crosswarp.backends.cpu.emitter import ALIGNMENT, heap_allocations
 from crosswarp.codegen.identifiers import entry_symbol
 from crosswarp.errors import CompileError, DeviceError
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.cache import cached_file
-from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.evaluate import evaluate_size
 

@@ -16,8 +16,9 @@ import numpy as np
 from crosswarp.backends.cuda import libraries as cuda_libraries
 from crosswarp.backends.cuda import nvrtc
 from crosswarp.errors import ArgumentError, CompileError, DeviceError, InternalError, UnsupportedError
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.cache import cached_file
-from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.stmt import LibraryCall
 

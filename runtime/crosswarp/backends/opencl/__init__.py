@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+from crosswarp.backends.interface import Backend
+from crosswarp.backends.opencl import faults, language
+from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.emitter import OpenCLEmitter
 from crosswarp.errors import DeviceError
-from crosswarp.runtime.driver import Backend, Driver
-from crosswarp.target import language
-from crosswarp.target.capabilities import OpenCLCapabilities
+from crosswarp.passes.context import each_kernel
+from crosswarp.passes.pipeline import passes_with
+from crosswarp.runtime.driver import Driver
 from crosswarp.target.kind import TargetKind
 
 KIND = TargetKind("opencl", ("gpu", "generic"), OpenCLCapabilities(), language.OPENCL)
@@ -20,4 +23,10 @@ def _discover() -> Sequence[Driver]:
     return opencl.discover()
 
 
-backend = Backend(KIND, OpenCLEmitter.emit, _discover)
+backend = Backend(
+    KIND,
+    OpenCLEmitter.emit,
+    _discover,
+    passes=passes_with(expand_functions=[each_kernel(faults.expand_functions_for_driver)]),
+    faults={"sound_vector_functions": faults.calls_vector_functions},
+)

@@ -17,10 +17,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.limits import TOO_LARGE, KernelLimits
 from crosswarp.errors import CompileError, DeviceError
-from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
-from crosswarp.target.capabilities import Capabilities, OpenCLCapabilities
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime.driver import Bytes, Dispatch, Driver
+from crosswarp.target.capabilities import Capabilities
 
 _HOW_TO_GET_ONE = (
     "install your GPU vendor's OpenCL driver, or for the CPU `apt install pocl-opencl-icd` "
@@ -119,6 +121,7 @@ def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
         signed_zero_inf_nan_widths=_float_widths(device, cl.device_fp_config.INF_NAN),
         denormal_widths=_float_widths(device, cl.device_fp_config.DENORM),
         round_to_even_widths=_float_widths(device, cl.device_fp_config.ROUND_TO_NEAREST),
+        sound_vector_functions=device.platform.name != "Portable Computing Language",
     )
 
 

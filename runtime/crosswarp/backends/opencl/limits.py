@@ -6,7 +6,7 @@ import operator
 import pyopencl as cl
 
 from crosswarp.errors import ArgumentError, UnsupportedError
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 
 TOO_LARGE = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES)
 """How a driver refuses a launch that is past them."""

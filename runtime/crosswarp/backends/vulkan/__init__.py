@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 
+from crosswarp.backends.interface import Backend
+from crosswarp.backends.vulkan import language
+from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
+from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
 from crosswarp.backends.vulkan.emitter import emit
-from crosswarp.backends.vulkan.emitter.float_controls import VulkanCapabilities
+from crosswarp.backends.vulkan.round_before_narrowing import round_before_narrowing, widens_float16_results
 from crosswarp.errors import DeviceError
-from crosswarp.runtime.driver import Backend, Driver
-from crosswarp.target import language
+from crosswarp.passes.context import each_kernel
+from crosswarp.passes.legalize.expand_small_types import expand_small_types
+from crosswarp.passes.legalize.wrap_overflow import wrap_overflow
+from crosswarp.passes.pipeline import passes_with
+from crosswarp.runtime.driver import Driver
 from crosswarp.target.kind import TargetKind
 
 KIND = TargetKind("vulkan", ("gpu", "generic"), VulkanCapabilities(), language.SPIRV)
@@ -34,4 +41,13 @@ def _discover() -> Sequence[Driver]:
         raise DeviceError(f"no Vulkan driver works here ({error}). {_HOW_TO_INSTALL}") from None
 
 
-backend = Backend(KIND, emit, _discover)
+backend = Backend(
+    KIND,
+    emit,
+    _discover,
+    passes=passes_with(
+        expand_small_types=[each_kernel(expand_small_types), each_kernel(round_before_narrowing)],
+        wrap_overflow=[each_kernel(wrap_overflow), each_kernel(compare_unsigned)],
+    ),
+    faults={"sound_float16_round_trips": widens_float16_results, "sound_widened_comparisons": orders_widened_integers},
+)

@@ -22,7 +22,6 @@ from crosswarp.passes.legalize.functions.floats import (
     scale,
 )
 from crosswarp.passes.legalize.share_expressions import name_values
-from crosswarp.target.language import SPIRV
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import binary, call, const, maximum, minimum, select
 from crosswarp.tir.expr import ONE, ZERO, Binary, Expr, Index, Load, Var
@@ -35,7 +34,7 @@ _BITS_AN_ITERATION = 4
 def expand_float_division(kernel: Kernel, context: Context) -> Kernel:
     if not any(_is_float(expr, "floordiv", "floormod", "truncmod") for expr in walk_exprs(kernel.body)):
         return kernel
-    over = divide if context.language is SPIRV else operator.truediv
+    over = divide if context.language.limits_divisors else operator.truediv
     kernel = replace(kernel, body=rewrite_exprs(kernel.body, partial(_through_remainder, over)))
 
     def needs_loop(expr: Expr) -> bool:

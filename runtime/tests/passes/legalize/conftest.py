@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from crosswarp import Target
+from crosswarp.backends.interface import backend_of
+from crosswarp.backends.vulkan.language import SPIRV
 from crosswarp.passes.context import each_kernel
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.pipeline import LEGALIZATION, lower
 from crosswarp.passes.split_host_device import split_host_device
-from crosswarp.target.language import SPIRV
 from crosswarp.target.options import BuildOptions
 from crosswarp.tir import (
     Binary,
@@ -197,7 +198,8 @@ class Legalized:
         func = lower(builder.function(), target, options, (split_host_device, each_kernel(flatten)))
         self.language = target.kind.language
         (self.before,) = kernels_of(func)
-        (self.kernel,) = kernels_of(lower(func, target, options, LEGALIZATION))
+        passes = backend_of(target.kind).passes
+        (self.kernel,) = kernels_of(lower(func, target, options, passes[passes.index(LEGALIZATION[0]) :]))
         check_contract(self.kernel, self.language)
 
     def run(self, original=False, disturb=None, towards_zero=False, **arrays):

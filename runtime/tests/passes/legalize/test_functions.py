@@ -6,9 +6,12 @@ import pytest
 from crosswarp import ArgumentError, tir
 from crosswarp.conformance.rounding import Rounding
 from crosswarp.passes.infer_needs import infer_needs
-from crosswarp.target.accuracy import LIMITS, ulp_limit
+from crosswarp.target.accuracy import ulp_limit
+from crosswarp.target.registry import find_kind
 from crosswarp.tir import Call
 from crosswarp.tir.operations import FUNCTIONS
+
+LIMITS = {kind.language.name: kind.language.ulp_limits for kind in map(find_kind, ("cuda", "opencl", "vulkan", "cpu"))}
 
 APPROXIMATE = [name for name, operation in FUNCTIONS.items() if not operation.exact and name not in ("dot4", "fma")]
 SAMPLES = 1500

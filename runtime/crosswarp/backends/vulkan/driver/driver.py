@@ -9,7 +9,8 @@ from crosswarp.backends.vulkan.driver.context import Context
 from crosswarp.backends.vulkan.driver.memory import ON_DEVICE, UNIFIED, Allocation, Region, Transfers
 from crosswarp.backends.vulkan.driver.physical import PhysicalDevice, physical_devices
 from crosswarp.backends.vulkan.driver.pipeline import Pipeline, binary_to_load
-from crosswarp.runtime.driver import Bytes, CompiledKernel, Dispatch, Driver
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 
 
 class VulkanDriver(Driver):

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import Any
 
+from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.driver.api import call, chain, create, ffi, lib, listed, strings, struct, text
-from crosswarp.backends.vulkan.emitter.float_controls import VulkanCapabilities
 from crosswarp.errors import DeviceError
 
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
@@ -237,6 +237,8 @@ class PhysicalDevice:
             signed_zero_inf_nan_widths=self._float_widths("shaderSignedZeroInfNanPreserve"),
             denormal_widths=denormal_widths,
             round_to_even_widths=self._float_widths("shaderRoundingModeRTE", self._floats.roundingModeIndependence),
+            sound_widened_comparisons=self._driver.driverID != lib.VK_DRIVER_ID_MESA_LLVMPIPE,
+            sound_float16_round_trips=self._driver.driverID != lib.VK_DRIVER_ID_NVIDIA_PROPRIETARY,
         )
 
 

@@ -9,7 +9,7 @@ from crosswarp.backends.vulkan.driver.context import Context
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
 from crosswarp.backends.vulkan.emitter.interface import ENTRY_POINT, ScalarBlock, scalar_block
 from crosswarp.errors import CompileError, DeviceError, InternalError
-from crosswarp.runtime.driver import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.spirv.grammar import ExecutionModel, Op
 from crosswarp.spirv.instructions import decode, read_string
 from crosswarp.target.capabilities import Capabilities

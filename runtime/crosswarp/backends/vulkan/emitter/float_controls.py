@@ -1,7 +1,5 @@
 """Ask for IEEE 754 behaviour. Unasked, a Vulkan driver may flush denormals, ignore NaN and round towards zero."""
 
-from dataclasses import dataclass
-
 from crosswarp.spirv.grammar import Capability, ExecutionMode, Op
 from crosswarp.spirv.instructions import decode, encode, id_bound, instruction, string_words
 from crosswarp.target.capabilities import Capabilities
@@ -16,16 +14,6 @@ _MODES = {
 }
 _EXTENSION = instruction(Op.Extension, *string_words("SPV_KHR_float_controls"))
 _CAPABILITIES = {mode: instruction(Op.Capability, Capability[mode.name]) for mode in _MODES.values()}
-
-
-@dataclass(frozen=True)
-class VulkanCapabilities(Capabilities):
-    """Adds the float controls. Each lists the widths, such as `16,32,64`, for which it can be asked."""
-
-    denormals: bool = False
-    signed_zero_inf_nan_widths: str = ""
-    denormal_widths: str = ""
-    round_to_even_widths: str = ""
 
 
 def offered_controls(capabilities: Capabilities) -> FloatControls:

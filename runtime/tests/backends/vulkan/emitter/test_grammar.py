@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from crosswarp.backends.vulkan.language import SPIRV
 from crosswarp.spirv import grammar
 from crosswarp.spirv.disassemble import COMPUTATION, OPERANDS
-from crosswarp.target.language import SPIRV
 
 HEADERS = Path("/usr/include/spirv/unified1")
 ENUMS = [each for each in vars(grammar).values() if isinstance(each, type) and each.__module__ == grammar.__name__]

@@ -3,7 +3,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import te
-from crosswarp.passes.legalize.round_before_narrowing import rounded
+from crosswarp.backends.vulkan.round_before_narrowing import rounded
 from crosswarp.tir.evaluate import evaluate
 from crosswarp.tir.expr import Cast, Var
 from crosswarp.tir.visit import kernels_of, walk_exprs

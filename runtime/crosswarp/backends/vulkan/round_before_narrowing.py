@@ -1,4 +1,4 @@
-"""Round to float16 by hand in SPIR-V, where a kernel may widen what it has narrowed.
+"""Round to float16 by hand for NVIDIA's driver, where a kernel may widen what it has narrowed.
 
 NVIDIA's compiler drops a conversion to float16 together with one that undoes it, though both are strict. A value that
 is already rounded is right with the pair or without:
@@ -9,7 +9,6 @@ is already rounded is right with the pair or without:
 from dataclasses import replace
 
 from crosswarp.passes.context import Context
-from crosswarp.target.language import SPIRV
 from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import reinterpret, select
@@ -25,10 +24,7 @@ _DROPPED = 13
 
 
 def round_before_narrowing(kernel: Kernel, context: Context) -> Kernel:
-    if context.language is not SPIRV:
-        return kernel
-    written = {buffer.storage for buffer in buffers_written(kernel.body)}
-    if not any(_widens_a_result(expr, written) for expr in walk_exprs(kernel.body)):
+    if context.capabilities["sound_float16_round_trips"] or not widens_float16_results(kernel):
         return kernel
 
     def rule(expr: Expr) -> Expr:
@@ -36,6 +32,11 @@ def round_before_narrowing(kernel: Kernel, context: Context) -> Kernel:
         return Cast(rounded(expr.children[0]), expr.dtype) if narrows else expr
 
     return replace(kernel, body=rewrite_exprs(kernel.body, rule))
+
+
+def widens_float16_results(kernel: Kernel) -> bool:
+    written = {buffer.storage for buffer in buffers_written(kernel.body)}
+    return any(_widens_a_result(expr, written) for expr in walk_exprs(kernel.body))
 
 
 def _widens_a_result(expr: Expr, written: set[Buffer]) -> bool:

@@ -1,0 +1,38 @@
+"""What SPIR-V for Vulkan can express, and how accurately."""
+
+from crosswarp.target.accuracy import limits_from
+from crosswarp.target.language import Language, natives_for
+
+# For float32 and float64. `div`, `sqrt` and `rsqrt` are Vulkan's, for float32. It promises float64 only as many right
+# digits, but a device that gave so few would be of no use, so the same count of ULP is asked. The other functions are
+# crosswarp's own, and their limits hold for a division and a root that are as far off as they may be.
+_STATED_ULPS = {
+    "div": (2.5, 2.5), "sqrt": (6.5, 6.5), "rsqrt": (2, 2), "hypot": (9, 9), "pow": (8, 40), "exp": (1.5, 1.5),
+    "exp2": (1.5, 1.5), "expm1": (3, 3), "log": (3, 3), "log2": (3, 3), "log10": (3, 3), "log1p": (4, 4),
+    "erf": (3, 3), "sin": (4, 4), "cos": (4, 4), "tan": (8, 8), "asin": (18, 18), "acos": (18, 18),
+    "atan": (6, 6), "atan2": (6, 6), "sinh": (4, 4), "cosh": (3, 3), "tanh": (5, 5), "asinh": (6, 6),
+    "acosh": (15, 15), "atanh": (7, 7),
+}  # fmt: skip
+
+# GLSL's transcendental functions are left to fast math. Its sine promises 11 bits, its logarithm none near 1 and its
+# exponential loses up to 7, and none of them takes float64.
+SPIRV = Language(
+    "spirv",
+    vector_lanes=(2, 4),
+    float16_arithmetic=True,
+    signed_overflow_wraps=True,
+    limits_divisors=True,
+    natives={
+        **natives_for("float32", "float64", abs="FAbs", floor="Floor", ceil="Ceil", trunc="Trunc", round="RoundEven"),
+        **natives_for("float32", "float64", fma="Fma", isnan="OpIsNan"),
+        **natives_for("uint32", popcount="OpBitCount"),
+    },
+    partial_natives=natives_for("float32", "float64", sqrt="Sqrt", rsqrt="InverseSqrt"),
+    fast_natives=natives_for(
+        "float32",
+        **{name: name.title() for name in ("exp", "exp2", "log", "log2", "sqrt", "sin", "cos", "tan")},
+        **{name: name.title() for name in ("asin", "acos", "atan", "atan2")},
+        rsqrt="InverseSqrt",
+    ),
+    ulp_limits=limits_from(_STATED_ULPS, from_rounded=False),
+)
