@@ -203,7 +203,7 @@ def _offering_kernels(choose: Choose) -> Iterator[None]:
 
     # With a pass from outside crosswarp, no build comes from the cache.
     backends = tuple(map(planting, registry.registered()))
-    with mock.patch.object(registry, "registered", lambda: backends):
+    with mock.patch.object(registry, "registered", return_value=backends):
         yield
 
 
