@@ -23,13 +23,18 @@ Only what this page lists is public, and only under the module that it is listed
 can change in any release, whether or not it starts with an underscore. The [plugin's options](plugin.md), the
 [report format](reports.md), the commands and [TVM's names](coming-from-tvm.md) have their own pages.
 
+Three modules have moved, and their former paths still work: `crosswarp.backend` is `crosswarp.backends`,
+`crosswarp.compat` is `crosswarp_tvm`, and `crosswarp.npu` is `crosswarp_npu`.
+
 A class that is shown without arguments is not one that you call.
 """
 
 MODULES = [
     "crosswarp",
     *(f"crosswarp.{name}" for name in ("nd", "target", "testing", "checker", "te", "tir", "tir.ir_builder", "ops")),
-    *(f"crosswarp.{name}" for name in ("tune", "compat", "backend", "npu")),
+    *(f"crosswarp.{name}" for name in ("tune", "backends")),
+    "crosswarp_tvm",
+    "crosswarp_npu",
 ]
 
 PRIVATE_MEMBERS = {

@@ -58,7 +58,8 @@ def test_what_users_rely_on_stays_public(owner):
 
 def test_the_manual_and_the_examples_use_only_public_names():
     aliases = {"cw": "crosswarp", "cw.nd": "crosswarp.nd", "tir.ir_builder": "crosswarp.tir.ir_builder"}
-    aliases |= {name: f"crosswarp.{name}" for name in ("te", "tir", "ops", "testing", "tune", "backend", "npu")}
+    aliases |= {name: f"crosswarp.{name}" for name in ("te", "tir", "ops", "testing", "tune", "backends")}
+    aliases["npu"] = "crosswarp_npu"
     use = re.compile(rf"(?<![\w./])({'|'.join(sorted(aliases, key=len, reverse=True))})\.(?!md\b|py\b)(\w+)")
     files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]
     texts = (file.read_text() for file in files if not re.search(r"import (tvm|topi)|from tvm", file.read_text()))

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-PACKAGES = [ROOT / "runtime/crosswarp", ROOT / "plugin/pytest_crosswarp", ROOT / "suites/crosswarp_suites"]
+PACKAGES = [*ROOT.glob("runtime/crosswarp*"), ROOT / "plugin/pytest_crosswarp", ROOT / "suites/crosswarp_suites"]
 METADATA = f"crosswarp-{PROJECT['version']}.dist-info/"
 
 

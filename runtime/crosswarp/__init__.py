@@ -3,7 +3,6 @@
 import sys
 
 from crosswarp import _former_paths, nd, target, te, tir
-from crosswarp.backends.cuda.nvcc import compile_cuda
 from crosswarp.build import build, lower
 from crosswarp.checker import check
 from crosswarp.errors import (
@@ -53,3 +52,8 @@ __all__ = [
     "te",
     "tir",
 ]
+
+try:
+    from crosswarp.backends.cuda.nvcc import compile_cuda
+except ModuleNotFoundError:  # Any back end may be deleted.
+    __all__.remove("compile_cuda")

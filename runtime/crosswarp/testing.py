@@ -1,5 +1,7 @@
 """Helpers for tests. Each is imported when first used, so that only those that need pytest load it."""
 
+# This is only a table of names, at the edge: neither crosswarp nor the plugin imports it.
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

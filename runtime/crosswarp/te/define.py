@@ -13,10 +13,9 @@ from crosswarp.tir.construct import as_expr
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Expr, Index, Scalar, Var
 from crosswarp.tir.ir_builder import BufferView, Indices, as_shape, as_tuple
-from crosswarp.tir.limits import check_depth
 from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.stmt import Stmt
-from crosswarp.tir.visit import in_order, loads, own_exprs, walk_exprs, walk_stmts
+from crosswarp.tir.visit import check_depth, in_order, loads, own_exprs, walk_exprs, walk_stmts
 
 
 @checked

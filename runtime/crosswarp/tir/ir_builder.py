@@ -24,7 +24,7 @@ from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import as_condition, as_expr, as_index, broadcast, const
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import THREAD_AXES, THREAD_IDX, Const, Expr, Index, Load, Ramp, Scalar, Var
-from crosswarp.tir.limits import check_depth, shape_excess
+from crosswarp.tir.limits import shape_excess
 from crosswarp.tir.operand import ExprLike, Operand
 from crosswarp.tir.polynomial import is_index
 from crosswarp.tir.stmt import (
@@ -45,7 +45,7 @@ from crosswarp.tir.stmt import (
     Window,
     seq,
 )
-from crosswarp.tir.visit import own_exprs
+from crosswarp.tir.visit import check_depth, own_exprs
 
 __all__ = ["BufferView", "IRBuilder", "create"]
 

@@ -1,15 +1,9 @@
 """Limits, set above real use. Past one, a program is refused before it can exhaust the stack or the memory."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from crosswarp.errors import ScheduleError
-
-if TYPE_CHECKING:
-    from crosswarp.tir.expr import Expr
 
 MOST_AXES = 64
 """As in NumPy."""
@@ -51,12 +45,3 @@ def product_too_long() -> ScheduleError:
         f"a product of positions and sizes has more than {MOST_FACTORS} factors, or multiplies out to more than "
         f"{MOST_TERMS} terms; such arithmetic never wraps, so for a hash or a power convert them with astype('uint32')"
     )
-
-
-def check_depth(exprs: Iterable[Expr], owner: str) -> None:
-    level = set(exprs)
-    for _ in range(MOST_LEVELS):
-        level = {child for expr in level for child in expr.children}
-        if not level:
-            return
-    raise ScheduleError(f"{owner} nests more than {MOST_LEVELS} operations; use a reduction, or compute it in parts")

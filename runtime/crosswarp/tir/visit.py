@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from crosswarp.errors import ScheduleError
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import offset_by, refold
 from crosswarp.tir.expr import Expr, Load, Var
+from crosswarp.tir.limits import MOST_LEVELS
 from crosswarp.tir.stmt import (
     Allocate,
     AllReduce,
@@ -146,6 +148,15 @@ def _roots(node: Expr | Stmt) -> list[Expr]:
 def loads(*nodes: Expr | Stmt) -> list[Load]:
     """Every distinct load in them."""
     return [expr for expr in walk_exprs(*nodes) if isinstance(expr, Load)]
+
+
+def check_depth(exprs: Iterable[Expr], owner: str) -> None:
+    level = set(exprs)
+    for _ in range(MOST_LEVELS):
+        level = {child for expr in level for child in expr.children}
+        if not level:
+            return
+    raise ScheduleError(f"{owner} nests more than {MOST_LEVELS} operations; use a reduction, or compute it in parts")
 
 
 def free_variables(stmt: Stmt) -> frozenset[Var]:
