@@ -4,7 +4,6 @@ The child is a fork made before the first test, which costs nothing and sees all
 process has loaded a driver or run a test itself, the child is a new Python that collects again.
 """
 
-import contextlib
 import dataclasses
 import math
 import sys
@@ -17,14 +16,13 @@ from typing import Any
 
 import pytest
 
-from crosswarp.conformance.survey import describe_exit
 from crosswarp.report.model import KernelSource
+from crosswarp.runtime.child import SessionChild, can_fork, describe_exit, flush_output
 from pytest_crosswarp import coverage_relay, options
+from pytest_crosswarp.isolation_child import Briefing, Invocation, Order, collect_and_serve, serve
 from pytest_crosswarp.judge import Judge, Loss, Phase, bare_report
 from pytest_crosswarp.placement import device_of
-from pytest_crosswarp.process import Process, can_fork, flush
 from pytest_crosswarp.witness import latest_kernels
-from pytest_crosswarp.worker import SPAWN, Briefing, Invocation, Order, Worker
 
 # syrupy and pytest-benchmark keep what these see in memory until the session ends.
 _FIXTURES_THAT_STAY = {"snapshot", "benchmark"}
@@ -87,7 +85,7 @@ class Isolation:
         self._session, self._config, self._judge, self._selection = session, session.config, judge, selection
         self._isolated = isolated(session.items)
         self._positions = {item: position for position, item in enumerate(session.items)}
-        self._process: Process | None = None
+        self._process: SessionChild | None = None
         self._untouched = True
         self._latest: pytest.Item | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="crosswarp-")
@@ -130,7 +128,7 @@ class Isolation:
         progress = _Progress(began, began + timeout + _TIME_TO_DUMP_STACK if timeout else math.inf)
         following = None if nextitem is None else self._positions.get(nextitem)
         try:
-            self._process.connection.send(Order(self._positions[item], following, timeout, self._session.testsfailed))
+            self._process.send(Order(self._positions[item], following, timeout, self._session.testsfailed))
             while self._handle(item, progress, *self._receive(progress.deadline)):
                 pass
         except TimeoutError:
@@ -138,7 +136,7 @@ class Isolation:
         except pytest.fail.Exception as error:
             # From pytest-timeout, whose alarm is set in this process too.
             self._lose(item, progress, str(error))
-        except (EOFError, ConnectionError):
+        except EOFError:
             self._lose(item, progress, None)
         return True
 
@@ -155,15 +153,12 @@ class Isolation:
         # Made here, so that every child uses the same.
         temporary = factory.getbasetemp() if factory else Path(self._folder.name)
         if self._untouched and can_fork():
-            items = self._session.items
-            self._process = Process(lambda parent: Worker(parent, self._session, briefing).serve([*items]))
+            self._process = SessionChild(serve, self._session, briefing, [*self._session.items], fork=True)
         else:
-            self._process = Process(SPAWN)
-            self._process.connection.send(sys.path)
-            self._process.connection.send(self._invocation(briefing, temporary))
+            self._process = SessionChild(collect_and_serve, self._invocation(briefing, temporary))
         try:
             self._receive(math.inf)
-        except (EOFError, ConnectionError):
+        except EOFError:
             process, self._process = self._process, None
             pytest.exit(
                 f"the process for device tests {describe_exit(process.end(1))} before its first test; "
@@ -199,14 +194,7 @@ class Isolation:
 
     def _receive(self, deadline: float) -> tuple[Any, ...]:
         assert self._process is not None
-        connection = self._process.connection
-        # What the child started may hold the connection open after its death.
-        while not connection.poll(max(0, min(deadline - time.monotonic(), 0.5))):
-            if self._process.status() is not None and not connection.poll():
-                raise EOFError
-            if time.monotonic() >= deadline:
-                raise TimeoutError
-        message: tuple[Any, ...] = connection.recv()
+        message: tuple[Any, ...] = self._process.receive(deadline - time.monotonic())
         return message
 
     def _handle(self, item: pytest.Item, progress: _Progress, event: str, *details: Any) -> bool:
@@ -250,8 +238,8 @@ class Isolation:
             case _:
                 raise RuntimeError(f"in the process for device tests:\n{details[0]}")
         if self._briefing.in_step and event in ("start", "report", "finish") and self._process is not None:
-            flush()
-            self._process.connection.send("go on")
+            flush_output()
+            self._process.send("go on")
         if event == "progress" and time.monotonic() >= progress.deadline:
             raise TimeoutError
         return True
@@ -289,8 +277,7 @@ class Isolation:
             return None
         deadline, ended, hung = time.monotonic() + patience, False, False
         try:
-            with contextlib.suppress(ConnectionError):
-                self._process.connection.send(None)
+            self._process.send(None)
             while not ended:
                 match self._receive(deadline):
                     case "coverage", data:
@@ -303,7 +290,7 @@ class Isolation:
                     raise TimeoutError
         except TimeoutError:
             hung = True
-        except (EOFError, ConnectionError):
+        except EOFError:
             pass
         finally:
             process, self._process = self._process, None

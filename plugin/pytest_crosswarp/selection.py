@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from crosswarp.conformance.survey import Survey, survey
+from crosswarp.discovery.survey import Survey, survey
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
 from crosswarp.target.registry import FOREIGN_KINDS, kinds

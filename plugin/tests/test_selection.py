@@ -98,7 +98,7 @@ def test_an_unused_plugin_imports_nothing_and_changes_nothing(project):
 
 
 def test_a_broken_opencl_driver_does_not_hide_the_others(project, monkeypatch):
-    from crosswarp.conformance.icds import LOADERS
+    from crosswarp.discovery.icds import LOADERS
 
     libraries = LOADERS["opencl"].installed()
     if not libraries:
@@ -134,7 +134,7 @@ def test_devices_shows_capabilities_side_by_side(project):
 
 @pytest.mark.parametrize("emulated", [False, True])
 def test_a_run_on_a_cuda_gpu_says_that_nothing_checked_its_launches(monkeypatch, emulated):
-    from crosswarp.conformance.survey import Survey
+    from crosswarp.discovery.survey import Survey
     from crosswarp.report.model import DeviceInfo
     from pytest_crosswarp import selection
 

@@ -5,7 +5,7 @@ import json
 import sys
 
 from crosswarp.cli import _screen
-from crosswarp.conformance.survey import survey
+from crosswarp.discovery.survey import survey
 from crosswarp.report.model import FORMAT, to_plain
 from crosswarp.target.registry import find_kind, kinds
 

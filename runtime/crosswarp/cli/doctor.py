@@ -6,8 +6,8 @@ you name has no device, or if there is no device at all.
 
 import argparse
 import platform
-import subprocess
 import sys
+import tempfile
 from importlib.metadata import version
 
 import numpy as np
@@ -15,9 +15,11 @@ import numpy as np
 from crosswarp import nd, ops, te
 from crosswarp.backends.interface import backend_of
 from crosswarp.build import build
-from crosswarp.conformance.survey import describe_exit, environment_with, survey
+from crosswarp.discovery.survey import environment_with, survey
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime import cache
+from crosswarp.runtime.channel import Channel
+from crosswarp.runtime.child import Child, describe_exit
 from crosswarp.runtime.device import device
 from crosswarp.target.registry import find_kind, kinds
 
@@ -50,22 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _problem(info: DeviceInfo, environment: dict[str, str]) -> str | None:
-    command = [sys.executable, "-c", f"import sys, {__name__} as doctor; doctor._trial(sys.argv[1])", info.target]
-    try:
-        done = subprocess.run(
-            command,
-            env=environment_with({**environment, "PYTHONIOENCODING": "utf-8"}),
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TRIAL_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return f"did not end in {_TRIAL_SECONDS} s"
-    return f"{describe_exit(done.returncode)}: {done.stderr.strip()[-2000:]}" if done.returncode else None
+    variables = environment_with({**environment, "PYTHONIOENCODING": "utf-8"})
+    with tempfile.TemporaryFile() as log, Child(_trial, info.target, env=variables, stderr=log) as child:
+        if (status := child.status(_TRIAL_SECONDS)) is None:
+            return f"did not end in {_TRIAL_SECONDS} s"
+        log.seek(0)
+        return f"{describe_exit(status)}: {log.read().decode(errors='replace').strip()[-2000:]}" if status else None
 
 
-def _trial(target: str) -> None:
+def _trial(parent: Channel, target: str) -> None:
     sys.tracebacklimit = 0
     dev, values = device(target), np.arange(64, dtype="float32")
     source = te.placeholder(values.shape, "float32", name="source")

@@ -1,28 +1,21 @@
 """Find devices from other processes, so that this one loads no driver and a broken driver hides no other."""
 
 import faulthandler
-import json
 import os
-import signal
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from crosswarp.conformance.icds import LOADERS
+from crosswarp.discovery.icds import LOADERS
 from crosswarp.errors import ArgumentError
-from crosswarp.report.model import DeviceInfo, from_plain, to_plain
+from crosswarp.report.model import DeviceInfo
+from crosswarp.runtime.channel import Channel
+from crosswarp.runtime.child import Child, describe_exit
 from crosswarp.runtime.device import devices
 from crosswarp.target.registry import discovered, find_kind
 
 TIMEOUT_VARIABLE = "CROSSWARP_DISCOVERY_TIMEOUT"
-_PROBE = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from crosswarp.conformance.survey import _answer; _answer(*sys.argv[2:])"
-)
 
 
 @dataclass
@@ -46,13 +39,6 @@ def survey(kinds: Sequence[str]) -> dict[str, Survey]:
 def environment_with(changes: Mapping[str, str]) -> dict[str, str]:
     # Set but empty, OCL_ICD_FILENAMES makes some loaders corrupt their heap.
     return {name: value for name, value in {**os.environ, **changes}.items() if changes.get(name) != ""}
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-    return f"was killed by {name} ({signal.strsignal(-code)})"
 
 
 def _survey_kind(kind: str) -> Survey:
@@ -87,25 +73,19 @@ def _timeout() -> float:
 def _probe(kind: str, environment: Mapping[str, str]) -> Survey | str:
     """The answer of a new process, or how it failed to give one."""
     timeout = _timeout()
-    # Files rather than pipes: drivers print, and what they start can keep a pipe open.
-    with tempfile.TemporaryDirectory(prefix="crosswarp-") as folder, Path(folder, "log").open("w+b") as log:
-        answer = Path(folder, "answer")
-        command = [sys.executable, "-c", _PROBE, json.dumps([*map(str, sys.path)]), kind, str(answer)]
+    with (
+        tempfile.TemporaryFile() as log,
+        Child(_answer, kind, timeout, env=environment_with(environment), stderr=log) as child,
+    ):
         try:
-            done = subprocess.run(
-                command,
-                env=environment_with(environment),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                timeout=timeout,
-            )
-        except subprocess.TimeoutExpired:
+            answer: Survey = child.receive(timeout)
+        except TimeoutError:
             return f"hung for {timeout:g} s"
-        if answer.exists():
-            return from_plain(Survey, json.loads(answer.read_text()))
-        log.seek(0)
-        return describe_exit(done.returncode) + _last_words(log)
+        except EOFError:
+            status = child.end(grace=timeout)
+            log.seek(0)
+            return describe_exit(status) + _last_words(log)
+        return answer
 
 
 def _last_words(log: Iterable[bytes]) -> str:
@@ -113,12 +93,12 @@ def _last_words(log: Iterable[bytes]) -> str:
     return f", saying {lines[-1]!r}," if lines else ""
 
 
-def _answer(kind: str, path: str) -> None:
-    # Ends a hung probe even if the process that waits for it is killed.
-    faulthandler.dump_traceback_later(_timeout() + 1, exit=True)
+def _answer(parent: Channel, kind: str, timeout: float) -> None:
+    # A driver that hangs as it loads holds the GIL, and then only this ends a probe whose parent was killed.
+    faulthandler.dump_traceback_later(timeout + 1, exit=True)
     found = [
         DeviceInfo(dev.id, dev.kind, dev.name, dev.driver, dev.emulated, dict(dev.capabilities), str(dev.target))
         for dev in devices(kind)
     ]
-    Path(path).write_text(json.dumps(to_plain(Survey(found, list(discovered(find_kind(kind))[1])))))
+    parent.send(Survey(found, list(discovered(find_kind(kind))[1])))
     os._exit(0)

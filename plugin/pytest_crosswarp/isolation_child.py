@@ -11,20 +11,15 @@ import traceback
 import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
 
 from crosswarp.report.model import KernelSource
+from crosswarp.runtime.channel import Channel
+from crosswarp.runtime.child import flush_output
 from pytest_crosswarp import coverage_relay, plugin
-from pytest_crosswarp.process import flush
-
-SPAWN = (
-    "import sys; from multiprocessing.connection import Connection; parent = Connection(int(sys.argv[1])); "
-    "sys.path[:] = parent.recv(); from pytest_crosswarp.worker import collect_and_serve; collect_and_serve(parent)"
-)
 
 _RELAYED = (
     "pytest_runtest_logstart",
@@ -52,8 +47,13 @@ class Briefing:
     """Whether both processes write to the terminal, so that the child must wait for each line of the parent's."""
 
 
-class Worker:
-    def __init__(self, parent: Connection, session: pytest.Session, briefing: Briefing) -> None:
+def serve(parent: Channel, session: pytest.Session, briefing: Briefing, items: list[pytest.Item | None]) -> NoReturn:
+    """None stands for a test of the parent's that this process did not collect."""
+    _Runner(parent, session, briefing).serve(items)
+
+
+class _Runner:
+    def __init__(self, parent: Channel, session: pytest.Session, briefing: Briefing) -> None:
         self._parent, self._session, self._briefing = parent, session, briefing
         self._config = session.config
         self._judge = plugin.entries[-1].run().judge
@@ -65,7 +65,7 @@ class Worker:
         faulthandler.enable(self._stack_file)
         try:
             self._send("ready")
-            while (order := self._parent.recv()) is not None:
+            while (order := self._parent.receive()) is not None:
                 self._run(order, items)
         except pytest.exit.Exception as stop:
             self._send("exit", stop.msg, stop.returncode)
@@ -90,7 +90,7 @@ class Worker:
                 if not any(other is each for each in kept):
                     hook._remove_plugin(other)
         self._config.hook.pytest_warning_recorded._call_history.clear()  # type: ignore[union-attr]
-        plugins.register(self, "crosswarp-worker")
+        plugins.register(self, "crosswarp-child")
         self._judge.announce = self._announce
 
     def _run(self, order: Order, items: list[pytest.Item | None]) -> None:
@@ -116,7 +116,7 @@ class Worker:
             self._send_coverage()
             self._send("ended")
         finally:
-            flush()
+            flush_output()
             os._exit(0)
 
     def _send_coverage(self) -> None:
@@ -124,13 +124,13 @@ class Worker:
             self._send("coverage", coverage_relay.take(self._coverage))
 
     def _send(self, *message: object) -> None:
-        flush()
+        flush_output()
         self._parent.send(message)
 
     def _relay(self, *message: object) -> None:
         self._send(*message)
         if self._briefing.in_step:
-            self._parent.recv()
+            self._parent.receive()
 
     def _announce(self, launches: int, kernels: list[KernelSource]) -> None:
         # A test may launch from several threads, or from a process that it forked.
@@ -183,7 +183,7 @@ class Invocation:
 
 
 class _Recollection:
-    def __init__(self, parent: Connection, invocation: Invocation) -> None:
+    def __init__(self, parent: Channel, invocation: Invocation) -> None:
         self._parent, self._invocation = parent, invocation
         self._items: dict[str, pytest.Item] = {}
 
@@ -211,10 +211,9 @@ class _Recollection:
         known = self._items | {item.nodeid: item for item in session.items}
         items = [known.get(nodeid) for nodeid in self._invocation.nodeids]
         session.items = [item for item in items if item is not None]
-        Worker(self._parent, session, self._invocation.briefing).serve(items)
+        serve(self._parent, session, self._invocation.briefing, items)
 
 
-def collect_and_serve(parent: Connection) -> NoReturn:
-    invocation: Invocation = parent.recv()
+def collect_and_serve(parent: Channel, invocation: Invocation) -> NoReturn:
     os.chdir(invocation.folder)
     sys.exit(pytest.main(invocation.args, [_Recollection(parent, invocation)]))
