@@ -21,6 +21,7 @@ from crosswarp.checker.across_widths import check_plan, lower_for_check
 from crosswarp.passes import pipeline
 from crosswarp.passes.pipeline import LEGALIZATION
 from crosswarp.runtime.array import NDArray
+from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.observe import Observer, observing
 from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.stmt import NOTHING, Barrier, Kernel, PrimFunc, Stmt
@@ -58,7 +59,7 @@ class Collector(Observer):
         self._test = nodeid
 
     def launching(self, module: cw.Module, args: Sequence[object], device: cw.Device, launches: int) -> None:
-        if any(map(_barriers, kernels_of(module._plan))):
+        if any(map(_barriers, kernels_of(module.plan.as_tir()))):
             key = device.id, module.get_source()
             subject = self.subjects.setdefault(key, Subject(self._test, module, device))
             subject.calls.append([arg.numpy() if isinstance(arg, NDArray) else arg for arg in args])
@@ -98,7 +99,9 @@ def _results(module: cw.Module, subject: Subject) -> list[bytes]:
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
-    func, target, options = subject.module._func, subject.module.target, subject.module._options
+    built = subject.module.plan
+    assert isinstance(built, HostPlan)
+    func, target, options = built.func, built.target, built.options
     passes = backend_of(target.kind).passes
     last_passes = passes[passes.index(LEGALIZATION[0]) :]
 

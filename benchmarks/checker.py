@@ -79,7 +79,7 @@ def launch_seconds(runner: str, style: str, *shape: str) -> float:
 
 
 def extra_mib(buffers_mib: str) -> float:
-    """How far one watched launch raises the peak, when it touches every float32 of two buffers."""
+    """How far one checked launch raises the peak, when it touches every float32 of two buffers."""
     count = int(buffers_mib) * MIB // 8
     ib = tir.ir_builder.create()
     a, b = ib.argument("a", (count,)), ib.argument("b", (count,))
@@ -112,11 +112,11 @@ def main() -> None:
         print(f"{style} dense {SMALL}: checker {ours:.3f} s, Oclgrind {theirs:.1f} s")
         print(f"  {theirs / ours:.0f} times as fast (goal {GOAL}: {verdict})")
     for style in ("plain", "tiled"):
-        plain, watched = (measure("time", runner, style, *FULL) for runner in ("emulator", "checker"))
-        print(f"{style} dense {FULL}: unwatched {plain:.2f} s, watched {watched:.2f} s")
+        plain, checked = (measure("time", runner, style, *FULL) for runner in ("emulator", "checker"))
+        print(f"{style} dense {FULL}: unchecked {plain:.2f} s, checked {checked:.2f} s")
     for size in (8, 80):
         extra = measure("memory", size)
-        print(f"buffers of {size} MiB: {extra:.0f} MiB more while watched, {extra / size:.1f} times the buffers")
+        print(f"buffers of {size} MiB: {extra:.0f} MiB more while checked, {extra / size:.1f} times the buffers")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from benchmarks.kernels import find_device
 from benchmarks.race import US, Contestant, Missing, race, repeated
 from benchmarks.results import Figure, Ratio, Result, Spread
 from crosswarp import tir
-from crosswarp.runtime.arguments import bind
 
 LONG_RUN = 100_000
 _QUEUED = 500
@@ -53,7 +52,7 @@ def _bare_vulkan(dev: cw.Device, count: cw.nd.NDArray) -> Launcher:
 
     driver: Any = dev._driver
     module, queue = _counter(dev), driver._context._queue
-    dispatches: Any = module._dispatches(bind(module._plan, [count]))
+    dispatches: Any = module.plan.prepare([count])[1]
     with mock.patch.object(Commands, "barrier"):
         commands = recording.record(driver._context, dispatches)
     return lambda: lib.vkQueueSubmit(queue, 1, commands.submission, ffi.NULL), lambda: lib.vkQueueWaitIdle(queue)

@@ -34,7 +34,7 @@ class SpirvBarriers(KernelJudge):
 
     def examine(self, kernel: CompiledKernel) -> int:
         # A kernel from a file has no TIR to be held to.
-        return check_barriers(kernel.tir, kernel.spirv) if kernel.code.linkage is None else 0
+        return 0 if kernel.lowered is None else check_barriers(kernel.lowered, kernel.spirv)
 
 
 class Nvrtc(KernelJudge):

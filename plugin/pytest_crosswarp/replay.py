@@ -105,7 +105,7 @@ class Trace:
         if self._has_room(0):
             known = [self._known(arg) if isinstance(arg, NDArray) else arg for arg in args]
             self._steps.append((module, known))
-            for param, arg in zip(module._plan.params, known, strict=False):
+            for param, arg in zip(module.plan.parameters, known, strict=False):
                 if isinstance(arg, _Array):
                     arg.passed_as = param.name
 

@@ -9,11 +9,12 @@ from crosswarp.argument_types import checked
 from crosswarp.backends.interface import backend_of
 from crosswarp.build_cache import Compiled
 from crosswarp.errors import ArgumentError, CompileError
-from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.compiled import CompiledKernel, from_tir
 from crosswarp.passes import pipeline
 from crosswarp.passes.infer_needs import infer_needs
+from crosswarp.runtime.events import observers
+from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
-from crosswarp.runtime.observe import observers
 from crosswarp.target.needs import Need, require
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
@@ -94,7 +95,7 @@ def _emit_all(plan: PrimFunc, target: Target, options: BuildOptions) -> Compiled
 
 def _module(func: PrimFunc, compiled: Compiled, target: Target, options: BuildOptions) -> Module:
     plan, kernels = compiled
-    module = Module(func, plan, [_after_hooks(kernel) for kernel in kernels], target, options)
+    module = Module(HostPlan(func, plan, [_after_hooks(kernel) for kernel in kernels], target, options))
     for observer in observers:
         observer.built(module)
     return module
@@ -112,7 +113,7 @@ def _emit(kernel: Kernel, target: Target, options: BuildOptions) -> CompiledKern
     relied_on = (Need(name) for name, meets in backend.faults.items() if target.capabilities[name] and meets(kernel))
     needs = (*infer_needs(kernel), *backend.needs(kernel), *relied_on)
     require(needs, target.capabilities, f"kernel `{kernel.name}`", f"target `{target}`", {})
-    return CompiledKernel(kernel, backend.emit(kernel, target, options), needs, target, options)
+    return from_tir(kernel, backend.emit(kernel, target, options), needs, target, options)
 
 
 def _after_hooks(kernel: CompiledKernel) -> CompiledKernel:

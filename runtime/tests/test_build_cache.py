@@ -47,7 +47,7 @@ def test_a_second_build_skips_the_passes_and_runs_alike(kind, lowered):
     first, second = build(dev.target), build(dev.target)
     assert len(lowered) == 1
     assert (first.get_source(), first.get_source("tir")) == (second.get_source(), second.get_source("tir"))
-    assert all(a is b for a, b in zip(second._plan.params, second._func.params, strict=True))
+    assert all(a is b for a, b in zip(second.plan.lowered.params, second.plan.func.params, strict=True))
     x, y = (cw.nd.array(np.arange(7, dtype="float32"), dev) for _ in range(2))
     second(x, y)
     assert list(y.numpy()) == list(range(1, 8))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from crosswarp.codegen.emitter import Emitter
 from crosswarp.kernel.code import Code
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.passes.context import Pass
@@ -44,6 +45,10 @@ class Backend:
 
     The passes work around it for a target that lacks the capability. For any other, such a kernel needs it.
     """
+    emitter: type[Emitter] | None = None
+    """The class behind `emit`, in the C family. The checker asks CUDA's what it has named each array."""
+    check_saved: Callable[[CompiledKernel, bool], None] = lambda kernel, has_digest: None
+    """Raises CompileError for a kernel from a saved module whose code is damaged. A digest has ruled out an edit."""
 
 
 def backend_of(kind: TargetKind) -> Backend:

@@ -1,4 +1,4 @@
-"""The emulated CUDA device, and the checker that watches kernels in it."""
+"""The emulated CUDA device, and the checker that finds races and other faults in the kernels that it runs."""
 
 from crosswarp.checker.across_widths import CheckResult, check
 from crosswarp.checker.driver import checking

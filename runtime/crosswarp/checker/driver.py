@@ -8,10 +8,9 @@ from functools import cache
 
 from crosswarp.checker import toolchain
 from crosswarp.checker.engine import load_engine
-from crosswarp.checker.handwritten import handwritten_program
 from crosswarp.checker.launch import MAX_RESIDENT_THREADS, MAX_THREADS_PER_BLOCK, Binary, Call, run
 from crosswarp.checker.memory import Allocation, Memory
-from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of
+from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of, program_of_file
 from crosswarp.errors import DeviceError, KernelFault
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
@@ -24,7 +23,7 @@ _checking = False
 
 @contextmanager
 def checking(enabled: bool = True) -> Iterator[None]:
-    """While it is enabled, every launch on the emulated device is watched, and a finding raises KernelFault."""
+    """While it is enabled, every launch on the emulated device is checked, and a finding raises KernelFault."""
     global _checking
     before, _checking = _checking, bool(enabled)
     try:
@@ -74,14 +73,14 @@ class EmulatedDriver(Driver):
         host[:] = memory.data
 
     @property
-    def _watching(self) -> bool:
+    def _is_checking(self) -> bool:
         return _checking
 
     def _program(self, kernel: CompiledKernel) -> Program:
-        if kernel.code.linkage is not None:
-            return handwritten_program(kernel, kernel.code.linkage)
+        if kernel.lowered is None:
+            return program_of_file(kernel)
         with deep_recursion():
-            return program_of(kernel.tir, kernel.source, kernel.target.capabilities.thread_warp_size)
+            return program_of(kernel.lowered, kernel.source, kernel.target.capabilities.thread_warp_size)
 
     def load(self, kernel: CompiledKernel) -> Callable[[bool], Binary]:
         if kernel.code.binary is not None:
@@ -91,21 +90,21 @@ class EmulatedDriver(Driver):
                 stacklevel=1,
             )
         program = self._program(kernel)
-        binary = cache(lambda watched: Binary(program, watched, load_engine(self._portable_fibers)))
-        binary(self._watches(kernel))
+        binary = cache(lambda instrumented: Binary(program, instrumented, load_engine(self._portable_fibers)))
+        binary(self._instruments(kernel))
         return binary
 
-    def _watches(self, kernel: CompiledKernel) -> bool:
-        """A kernel from a file is always watched, since it may wait on a volatile, or reach outside its arrays."""
-        return self._watching or kernel.code.linkage is not None
+    def _instruments(self, kernel: CompiledKernel) -> bool:
+        """A kernel from a file is always instrumented, since it may wait on a volatile, or reach outside its arrays."""
+        return self._is_checking or kernel.lowered is None
 
     def _call(self, dispatch: Dispatch) -> Call:
         kernel = dispatch.kernel
         return Call(
-            *(dispatch.loaded(self._watches(kernel)), dispatch.grid, kernel.tir.block),
-            kernel.in_order(dispatch.buffers, dispatch.scalars),
+            *(dispatch.loaded(self._instruments(kernel)), dispatch.grid, kernel.block),
+            kernel.signature.in_order(dispatch.buffers, dispatch.scalars),
             dynamic_shared_bytes=sum(kernel.shared_bytes),
-            lenient=not self._watching,
+            lenient=not self._is_checking,
         )
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:

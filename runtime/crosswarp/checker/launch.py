@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from crosswarp.checker import toolchain
+from crosswarp.checker.dynamic_shared import DYNAMIC_SHARED, MAX_SHARED_BYTES
 from crosswarp.checker.engine import Access, Argument, Buffer, Engine, Fault, Launch
 from crosswarp.checker.explain import Array, Scene, explain
 from crosswarp.checker.findings import FAULTS_KEPT, TRUNCATED, Finding
-from crosswarp.checker.handwritten import DYNAMIC_SHARED, MAX_SHARED_BYTES
 from crosswarp.checker.memory import Memory, join_overlapping
 from crosswarp.checker.program import WARP_SIZES, Program
 from crosswarp.errors import CompileError, KernelFault, UnsupportedError
@@ -32,13 +32,13 @@ _HANDWRITTEN_STACK_BYTES = 3 * toolchain.MAX_FRAME_BYTES + 320  # Only what a th
 
 
 class Binary:
-    """A program, compiled either to run fast or to be watched."""
+    """A program, compiled either to run fast or to be instrumented."""
 
-    def __init__(self, program: Program, watched: bool, engine: Engine) -> None:
-        self.program, self.watched = program, watched
-        source = program.watched_source if watched else program.source
+    def __init__(self, program: Program, instrumented: bool, engine: Engine) -> None:
+        self.program, self.instrumented = program, instrumented
+        source = program.instrumented_source if instrumented else program.source
         handwritten = program.listing is not None
-        self.path = toolchain.build_kernel(source, program.symbol, watched, engine.path, handwritten)
+        self.path = toolchain.build_kernel(source, program.symbol, instrumented, engine.path, handwritten)
         self.variables = toolchain.device_variables(self.path) if handwritten else []
         try:
             library = _load_privately(self.path) if self.variables else ctypes.CDLL(str(self.path))
@@ -47,7 +47,7 @@ class Binary:
         # Each library takes several of the mappings that a process may have, and a fuzzer loads thousands.
         weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
         self.image = ctypes.addressof(ctypes.c_char.in_dll(library, "__cw_image"))
-        needs_shared = watched or program.cooperative
+        needs_shared = instrumented or program.cooperative
         shared = toolchain.shared_variables(self.path) if needs_shared else []
         self.shared = [each for each in shared if each[0] != toolchain.GUARD]
         self.guards = [offset for name, offset, _ in shared if name == toolchain.GUARD]
@@ -66,10 +66,10 @@ class Call:
     block: Sequence[int]
     arguments: Sequence[Memory | np.generic]
     on_trace: Callable[[Any, tuple[list[Array], list[Array]]], None] | None = None
-    """Is given the first accesses of a watched launch, and its global and shared arrays."""
+    """Is given the first accesses of an instrumented launch, and its global and shared arrays."""
     dynamic_shared_bytes: int = 0
     lenient: bool = False
-    """Whether a watched launch reports only the faults that end it."""
+    """Whether an instrumented launch reports only the faults that end it."""
 
 
 def run(calls: Sequence[Call], engine: Engine) -> list[Finding]:
@@ -103,7 +103,7 @@ def _run_one(call: Call, launch: Callable[[Launch, str], None], faults: Any) -> 
     wanted = Launch(
         *(binary.image, tuple(call.grid), tuple(call.block), program.warp_size),
         _HANDWRITTEN_STACK_BYTES if program.listing else _STACK_BYTES + 4096 * math.ceil(program.local_bytes / 2048),
-        *(binary.watched, program.cooperative, program.fences_global is not None),
+        *(binary.instrumented, program.cooperative, program.fences_global is not None),
         *((Buffer * len(globals_))(*globals_), len(globals_), (Buffer * len(shareds))(*shareds), len(shareds)),
         *((Argument * len(arguments))(*arguments), len(arguments), faults, len(faults)),
     )
@@ -114,7 +114,7 @@ def _run_one(call: Call, launch: Callable[[Launch, str], None], faults: Any) -> 
         trace = np.zeros(_ACCESSES_TRACED, np.dtype(Access))
         wanted.trace, wanted.trace_capacity = trace.ctypes.data_as(ctypes.POINTER(Access)), len(trace)
     launch(wanted, program.name)
-    if not binary.watched:
+    if not binary.instrumented:
         for memory in memories:
             memory.mark_written()  # Nobody saw which bytes were, and a later finding must not be a false one.
     if not wanted.fault_count and not call.on_trace:

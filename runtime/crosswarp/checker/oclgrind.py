@@ -16,11 +16,11 @@ from crosswarp.checker.findings import Finding
 from crosswarp.checker.listing import Listing
 from crosswarp.checker.oclgrind_log import read_log
 from crosswarp.errors import DeviceError, Error
-from crosswarp.runtime.arguments import bind
-from crosswarp.runtime.array import array
+from crosswarp.runtime.arguments import checked_arguments, common_device
+from crosswarp.runtime.array import NDArray, array
 from crosswarp.runtime.device import device
 from crosswarp.runtime.module import Module, load_module
-from crosswarp.tir.buffer import Buffer
+from crosswarp.runtime.single_launch import SingleLaunch
 
 _MESSAGES_KEPT = 100_000
 
@@ -49,28 +49,24 @@ def environment(log: Path) -> dict[str, str]:
     }
 
 
-def check(module: Module, args: Sequence[object]) -> tuple[Finding, ...]:
-    """`module` holds one kernel from a file. The arrays can be on any device."""
-    (kernel,) = module.kernels
-    assert kernel.code.linkage is not None
-    bound = bind(module._plan, args, as_pointers=True)
-    values = [
-        bound.arrays[param].numpy() if isinstance(param, Buffer) else bound.scalars[param]
-        for param in module._plan.params
-    ]
+def check(launch: SingleLaunch, args: Sequence[object]) -> tuple[Finding, ...]:
+    """The arrays can be on any device."""
+    kernel, given = launch.kernel, checked_arguments(launch.name, launch.parameters, args)
+    common_device(launch.name, launch.parameters, given)
+    values = [value.numpy() if isinstance(value, NDArray) else value for value in given]
     # Oclgrind would give a file's name without its folder.
-    listing = Listing(kernel.source, kernel.code.linkage.files)
+    listing = Listing(kernel.source, kernel.files)
     plain = replace(kernel, code=replace(kernel.code, source=listing.text))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         variables = os.environ | environment(folder / "log") | {"OCLGRIND_MAX_ERRORS": str(_MESSAGES_KEPT)}
         variables.pop("OCL_ICD_FILENAMES", None)
-        Module(module._func, module._plan, [plain], module.target, module._options).save(folder / "module")
+        Module(SingleLaunch(plain)).save(folder / "module")
         np.savez(folder / "arguments", *values)
         command = [sys.executable, "-P", "-c", f"import {__name__} as child; child._run()", name]
         done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", errors="replace")
         log = (folder / "log").read_text("utf-8", "replace") if (folder / "log").exists() else ""
-    arrays = [(buffer.name, buffer.dtype.nbytes) for buffer in kernel.tir.buffers]
+    arrays = [(each.name, each.dtype.nbytes) for each in kernel.signature.with_role("array")]
     findings = tuple(map(listing.place, read_log(log, arrays)))
     if done.returncode and not findings:
         raise DeviceError(f"Oclgrind could not run kernel `{kernel.name}`:\n{done.stderr or done.returncode}")
@@ -83,8 +79,8 @@ def _run() -> None:
         dev, module = device("opencl"), load_module(folder / "module")
         if "Oclgrind" not in dev.name:
             raise DeviceError(f"the OpenCL loader gave `{dev.name}` in its place")
-        pairs = zip(module._plan.params, np.load(folder / "arguments.npz").values(), strict=True)
-        args = [array(value, dev) if isinstance(param, Buffer) else value[()] for param, value in pairs]
+        pairs = zip(module.plan.parameters, np.load(folder / "arguments.npz").values(), strict=True)
+        args = [array(value, dev) if param.role == "array" else value[()] for param, value in pairs]
         module(*args)
         dev.sync()
     except Error as error:

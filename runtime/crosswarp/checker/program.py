@@ -4,9 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from crosswarp.backends.cuda.emitter import CudaEmitter
 from crosswarp.checker.definite_writes import is_filled_before_use
+from crosswarp.checker.dynamic_shared import with_dynamic_shared
 from crosswarp.checker.listing import Listing
+from crosswarp.codegen.emitter import Emitter
+from crosswarp.errors import ArgumentError, DeviceError
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.target.registry import backends, find_kind
+from crosswarp.target.target import Target
 from crosswarp.tir.buffer import LOCAL
 from crosswarp.tir.stmt import Barrier, Kernel
 from crosswarp.tir.visit import walk_stmts
@@ -28,9 +33,9 @@ class Program:
     element_bytes: Mapping[str, int] = field(default_factory=dict)
     """By the name of an array. Where one is missing, findings count in the size of the access."""
     local_arrays: tuple[str, ...] = ()
-    """Those to watch for uninitialized reads. Each is declared on a line of its own."""
+    """Those to check for uninitialized reads. Each is declared on a line of its own."""
     shared_arrays: tuple[str, ...] = ()
-    """Those that are declared likewise, which makes them quicker to watch."""
+    """Those that are declared likewise, which makes them quicker to check."""
     local_bytes: int = 0
     fences_global: tuple[bool, ...] | None = None
     """Set where it stands for a kernel of another language: for each block or warp barrier in the text's order."""
@@ -40,7 +45,7 @@ class Program:
     """The name of the shared array whose size each launch gives."""
 
     @property
-    def watched_source(self) -> str:
+    def instrumented_source(self) -> str:
         """The text with what the checker must be told, on the same lines."""
         source = self.source
         for names, qualifier, macro in (
@@ -57,9 +62,42 @@ class Program:
         return source
 
 
+def cuda_target() -> Target:
+    try:
+        return Target("cuda")
+    except ArgumentError as error:
+        raise DeviceError(f"the checker runs kernels as CUDA, so it needs that back end: {error}") from None
+
+
+def cuda_emitter(kernel: Kernel) -> Emitter:
+    """The checker lies below the back ends, so it asks the registry."""
+    emitter: type[Emitter] = backends(find_kind("cuda"))[0].emitter
+    return emitter(kernel)
+
+
+def program_of_file(kernel: CompiledKernel) -> Program:
+    listing, arrays = Listing(kernel.source, kernel.files), kernel.signature.with_role("array")
+    source, dynamic = with_dynamic_shared(listing.text)
+    return Program(
+        kernel.name,
+        kernel.name,
+        source,
+        tuple(each.name for each in arrays),
+        emulated_width(kernel.target.capabilities.thread_warp_size),
+        cooperative=any(need.capability == "grid_barrier" for need in kernel.needs),
+        element_bytes={each.name: each.dtype.nbytes for each in arrays},
+        listing=listing,
+        dynamic_shared=dynamic,
+    )
+
+
+def emulated_width(warp_size: int) -> int:
+    return warp_size if warp_size in WARP_SIZES else HARDWARE_WARP_SIZE
+
+
 def program_of(kernel: Kernel, source: str, warp_size: int) -> Program:
     """`source` is what the CUDA emitter printed for `kernel`, perhaps postprocessed."""
-    emitter = CudaEmitter(kernel)
+    emitter = cuda_emitter(kernel)
     as_printed = source == emitter.source
     local = [buffer for buffer in kernel.allocations if buffer.scope == LOCAL]
     arrays = (*kernel.buffers, *kernel.allocations)
@@ -68,7 +106,7 @@ def program_of(kernel: Kernel, source: str, warp_size: int) -> Program:
         emitter.symbol,
         source,
         tuple(map(emitter.name, kernel.buffers)),
-        kernel.warp_size or (warp_size if warp_size in WARP_SIZES else HARDWARE_WARP_SIZE),
+        kernel.warp_size or emulated_width(warp_size),
         any(barrier.scope == "global" for barrier in _barriers(kernel)),
         {emitter.name(buffer): buffer.dtype.nbytes for buffer in arrays},
         tuple(

@@ -31,7 +31,7 @@ _KERNEL = (
 )
 _PLAIN = ("-O1",)
 # -Og keeps variables in registers, but neither hoists, sinks nor merges accesses, so each is reported at its own line.
-_WATCHED = (
+_INSTRUMENTED = (
     *("-Og", "-fno-tree-fre", "-fno-tree-dce", "-fno-thread-jumps", "-fno-ipa-pure-const", "-fno-ipa-reference"),
     *("-fsanitize=thread,bounds-strict,alignment", "--param=tsan-distinguish-volatile=1"),
 )
@@ -110,8 +110,8 @@ def build_engine(portable_fibers: bool = False) -> Path:
     return cached_file([compiler()[1], platform.machine(), *flags, *_contents(_ENGINE)], ".so", produce)
 
 
-def build_kernel(source: str, symbol: str, watched: bool, engine: Path, handwritten: bool = False) -> Path:
-    flags = [*_COMMON, *_KERNEL, *(_WATCHED if watched else _PLAIN), f"-D__CW_KERNEL={symbol}"]
+def build_kernel(source: str, symbol: str, instrumented: bool, engine: Path, handwritten: bool = False) -> Path:
+    flags = [*_COMMON, *_KERNEL, *(_INSTRUMENTED if instrumented else _PLAIN), f"-D__CW_KERNEL={symbol}"]
     flags += () if handwritten else _GENERATED
     headers = _HANDWRITTEN_HEADERS if handwritten else _HEADERS
 

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosswarp.checker.across_widths import _StandIn, lower_for_check
+from crosswarp.checker.across_widths import AsCuda, lower_for_check
 from crosswarp.checker.engine import Action, Space, load_engine
 from crosswarp.checker.explain import Array
 from crosswarp.checker.launch import Call, run
 from crosswarp.checker.program import HARDWARE_WARP_SIZE
 from crosswarp.errors import ArgumentError, KernelFault
 from crosswarp.runtime.driver import Dispatch
+from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
 
 _BANKS, _BANK_BYTES, _SECTOR_BYTES = 32, 4, 32
@@ -46,15 +47,17 @@ def count_traffic(module: Module, *args: object) -> list[Traffic]:
     """Runs the module in the checker, with warps of 32, and counts the first million accesses of each launch."""
     if not isinstance(module, Module):
         raise ArgumentError(f"count_traffic takes a module from cw.build, not {type(module).__name__}")
+    if not isinstance(plan := module.plan, HostPlan):
+        raise ArgumentError(f"count_traffic takes a module from cw.build, but `{plan.name}` is a kernel from a file")
     target = module.target.with_attrs(thread_warp_size=HARDWARE_WARP_SIZE)
-    counter = _Counter(lower_for_check(module._func, target, module._options), target, module._options)
+    counter = _Counter(lower_for_check(plan.func, target, plan.options), target, plan.options)
     counter.counts = []
     if findings := counter.findings(args):
         raise KernelFault(findings)
     return counter.counts
 
 
-class _Counter(_StandIn):
+class _Counter(AsCuda):
     counts: list[Traffic]
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
@@ -63,7 +66,7 @@ class _Counter(_StandIn):
 
         def start() -> None:
             for each in dispatches:
-                block, arguments = each.kernel.tir.block, (*each.buffers, *each.scalars)
+                block, arguments = each.kernel.block, (*each.buffers, *each.scalars)
                 call = Call(each.loaded(True), each.grid, block, arguments, partial(note, each.kernel.name))
                 if findings := run([call], load_engine(self._portable_fibers)):
                     raise KernelFault(findings)

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import ClassVar
 
 from crosswarp.codegen.expressions import NATIVE, ExpressionEmitter
-from crosswarp.codegen.identifiers import entry_symbol
 from crosswarp.codegen.text import Binding, Text
 from crosswarp.errors import ScheduleError
 from crosswarp.kernel.code import Code
+from crosswarp.kernel.identifiers import entry_symbol
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.accesses import buffers_written

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from crosswarp.codegen.identifiers import identifier
 from crosswarp.codegen.text import Binding, Text, call, cast, choice, infix, number, prefix
 from crosswarp.errors import InternalError
+from crosswarp.kernel.identifiers import identifier
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import BOOL, FLOAT32, INT32, DType
 from crosswarp.tir.expr import (

@@ -18,11 +18,12 @@ from crosswarp.conformance.rounding import Rounding, ulp
 from crosswarp.conformance.trial import Inputs, Outputs, Parameter, Trial, expected_of
 from crosswarp.conformance.verdict import hold, refuse_vacuous, rounded_to
 from crosswarp.errors import ArgumentError
-from crosswarp.runtime.arguments import _checked_scalar
+from crosswarp.runtime.arguments import checked_scalar
 from crosswarp.runtime.device import Device
+from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
+from crosswarp.runtime.plan import Plan
 from crosswarp.te.tensor import PlaceholderOp, Tensor
-from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
@@ -72,8 +73,8 @@ def assert_conforms(
         raise ArgumentError(
             f"assert_conforms takes a module from cw.build or Kernel.bind, then a device, not {module!r}, {dev!r}"
         )
-    params = module._func.params
-    written = {buffer.storage for buffer in buffers_written(module._func.body)}
+    params = _variables(module.plan)
+    written = {param for param, each in zip(params, module.plan.parameters, strict=True) if each.written}
     outputs = [param for param in params if isinstance(param, Buffer) and (param in written or _is_computed(param))]
     given = _checked_inputs(module, [param for param in params if param not in set(outputs)], inputs)
     twins = dict(zip(params, params if definition is None else _checked_definition(params, definition), strict=True))
@@ -81,7 +82,7 @@ def assert_conforms(
 
     expected = expected_of(outputs, reference, given)
     shapes = {param: array.shape for param, array in expected.items()}
-    actual = launch_guarded(module, dev, given, shapes)
+    actual = launch_guarded(module, dev, params, given, shapes)
     sizes = _sizes({twins[param]: value for param, value in (*given.items(), *actual.items())}) if bounded else {}
     tensors = {param: twin for param in bounded if isinstance(twin := twins[param], Tensor)}
     trial = Trial(module, dev, reference, shapes, twins, tensors, sizes, usual(module, dev)).for_outputs(given, actual)
@@ -93,7 +94,7 @@ def assert_conforms(
     if not endless:
         _refuse_vacuous(rounded, intervals)
     for name, fill in stale.fills(module, outputs).items():
-        again = launch_guarded(module, dev, given, shapes, fill)
+        again = launch_guarded(module, dev, params, given, shapes, fill)
         if any(again[param].tobytes() != actual[param].tobytes() for param in outputs):
             try:
                 _hold(trial.for_outputs(given, again), given, expected, again)
@@ -172,6 +173,11 @@ def measure_ulp(
     return worst, limit
 
 
+def _variables(plan: Plan) -> Sequence[Parameter]:
+    """One for each parameter. Those of a function from te are its tensors, which carry their definitions."""
+    return plan.func.params if isinstance(plan, HostPlan) else [each.variable() for each in plan.parameters]
+
+
 def _is_computed(param: Parameter) -> bool:
     return isinstance(param, Tensor) and not isinstance(param.op, PlaceholderOp)
 
@@ -187,7 +193,7 @@ def _checked_inputs(module: Module, params: Sequence[Parameter], inputs: Sequenc
     for param, value in zip(params, inputs, strict=True):
         what = f"input `{param.name}` of `{module.entry_name}`"
         if isinstance(param, Var):
-            given[param] = _checked_scalar(what, param, value)
+            given[param] = checked_scalar(what, param.dtype, value)
         elif isinstance(value, np.ndarray | np.generic) and value.dtype == param.dtype.numpy:
             given[param] = np.asarray(value, order="C")
         else:

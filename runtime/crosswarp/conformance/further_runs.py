@@ -180,7 +180,7 @@ class FurtherRuns:
         __tracebackhide__ = True
         trial = self._trial
         try:
-            actual = launch_guarded(trial.module, trial.dev, inputs, trial.shapes)
+            actual = launch_guarded(trial.module, trial.dev, list(trial.twins), inputs, trial.shapes)
         except (AssertionError, KernelFault) as error:
             error.add_note(note)
             raise

@@ -1,6 +1,6 @@
 """Launch a module on arrays that show what it did to memory: sentinels in the outputs, and guard zones around all."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from crosswarp.conformance.stale import Fill
 from crosswarp.runtime.array import NDArray, allocate
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import VIEW_ALIGNMENT, Bytes
+from crosswarp.runtime.events import observers
 from crosswarp.runtime.module import Module
-from crosswarp.runtime.observe import observers
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import Var
@@ -60,6 +60,7 @@ class _Guarded:
 def launch_guarded(
     module: Module,
     dev: Device,
+    params: Sequence[Buffer | Var],
     inputs: Mapping[Buffer | Var, Any],
     shapes: Mapping[Buffer, tuple[int, ...]],
     fill: Fill | None = None,
@@ -69,10 +70,10 @@ def launch_guarded(
     They start as sentinels. With `fill` they start as that, and an element that is not written keeps it.
     """
     __tracebackhide__ = True
-    outputs = _launch(module, dev, inputs, shapes, again=False, fill=fill)
+    outputs = _launch(module, dev, params, inputs, shapes, again=False, fill=fill)
     if fill is None and any(untouched.any() for _, untouched in outputs):
         # The sentinel may be the right value. Only an element that also keeps a different one was never written.
-        repeated = _launch(module, dev, inputs, shapes, again=True)
+        repeated = _launch(module, dev, params, inputs, shapes, again=True)
         for param, (_, first), (_, second) in zip(shapes, outputs, repeated, strict=True):
             _refuse(first & second, param.name, "were never written")
     for param, (values, _) in zip(shapes, outputs, strict=True):
@@ -84,6 +85,7 @@ def launch_guarded(
 def _launch(
     module: Module,
     dev: Device,
+    params: Sequence[Buffer | Var],
     inputs: Mapping[Buffer | Var, Any],
     shapes: Mapping[Buffer, tuple[int, ...]],
     again: bool,
@@ -91,7 +93,7 @@ def _launch(
 ) -> list[tuple[Array, Array]]:
     __tracebackhide__ = True
     arrays: dict[Buffer | Var, _Guarded] = {}
-    for position, param in enumerate(module._func.params):
+    for position, param in enumerate(params):
         if not isinstance(param, Buffer):
             continue
         if param in shapes:
@@ -105,7 +107,7 @@ def _launch(
         else:
             host, guard = inputs[param], np.full(_GUARD, _NAN_BYTE, np.uint8)
         arrays[param] = _Guarded(param.name, host, param.dtype.lanes, dev, guard)
-    module(*(arrays[param].array if param in arrays else inputs[param] for param in module._func.params))
+    module(*(arrays[param].array if param in arrays else inputs[param] for param in params))
     for param in inputs:
         if param in arrays:
             _refuse(~arrays[param].read()[1], param.name, "were changed, though it is an input")

@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from crosswarp.backends.vulkan.emitter.float_controls import widths_without
 from crosswarp.conformance.interpreter import Interpreter
 from crosswarp.conformance.interval import Array
 from crosswarp.conformance.rounding import Rounding
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
-from crosswarp.spirv.grammar import ExecutionMode
 from crosswarp.te.tensor import ScanOp, Tensor
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Var
@@ -40,7 +38,7 @@ def rounding_for(
 
 def usual(module: Module, dev: Device) -> Rounding:
     """Results round to nearest, any divisor will do, and OpenCL's float16 keeps to IEEE 754."""
-    rounding = Rounding.of(dev.target, module._options.fast_math)
+    rounding = Rounding.of(dev.target, module.plan.options.fast_math)
     if dev.target.kind.language.name == "opencl" and not rounding.fast_math:
         rounding = replace(rounding, flushing=rounding.flushing - {16}, careless=frozenset())
     return replace(rounding, either_way=frozenset(), any_divisor=True)
@@ -48,19 +46,13 @@ def usual(module: Module, dev: Device) -> Rounding:
 
 def allowed(module: Module, dev: Device) -> Rounding:
     """A shader is promised only the rounding and the denormals that it asks for."""
-    rounding = Rounding.of(dev.target, module._options.fast_math)
+    rounding = Rounding.of(dev.target, module.plan.options.fast_math)
     if dev.target.kind.language.name != "spirv":
         return replace(rounding, any_divisor=True)
-    from crosswarp.backends.vulkan.driver.pipeline import binary_to_load  # It needs Vulkan's loader.
-
-    binaries = [binary_to_load(kernel, dev._driver.capabilities) for kernel in module.kernels]
-    either_way, flushing = (
-        frozenset(width for binary in binaries for width in widths_without(binary, mode))
-        for mode in (ExecutionMode.RoundingModeRTE, ExecutionMode.DenormPreserve)
-    )
+    unpromised = [dev._driver.unpromised(kernel) for kernel in module.kernels]
     return replace(
         rounding,
-        flushing=rounding.flushing | flushing,
-        either_way=rounding.either_way | either_way,
-        unexpanded=module._is_handwritten,
+        flushing=rounding.flushing.union(*(flushing for _, flushing in unpromised)),
+        either_way=rounding.either_way.union(*(either_way for either_way, _ in unpromised)),
+        unexpanded=any(kernel.lowered is None for kernel in module.kernels),
     )

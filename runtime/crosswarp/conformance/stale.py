@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.conformance.interval import Array
+from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
 from crosswarp.te.tensor import ExternOp, PlaceholderOp, Tensor
 from crosswarp.tir.accesses import buffers_read
@@ -33,15 +34,16 @@ _MIXED: dict[str, Fill] = {"the largest number of its type, the least and zero i
 
 def is_as_compiled(module: Module) -> bool:
     """Whether its TIR says all that it does."""
-    return not (module._is_handwritten or module._options.postprocess or module._options.compile)
+    plan = module.plan
+    return isinstance(plan, HostPlan) and not (plan.options.postprocess or plan.options.compile)
 
 
 def fills(module: Module, outputs: Iterable[Buffer]) -> Mapping[str, Fill]:
     """One for each further launch. The sentinel is not enough: `fmaxf` drops a NaN, and so does any comparison."""
-    if not is_as_compiled(module):
+    if not (isinstance(plan := module.plan, HostPlan) and is_as_compiled(module)):
         return _EACH
-    read = {buffer.storage for buffer in buffers_read(module._plan.body)}
-    places = dict(zip(module._func.params, module._plan.params, strict=True))
+    read = {buffer.storage for buffer in buffers_read(plan.lowered.body)}
+    places = dict(zip(plan.func.params, plan.lowered.params, strict=True))
     suspects = [output for output in outputs if places[output] in read]
     if not suspects:
         return {}

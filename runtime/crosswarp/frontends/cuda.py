@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crosswarp.checker import toolchain
-from crosswarp.checker.handwritten import with_dynamic_shared
+from crosswarp.checker.dynamic_shared import with_dynamic_shared
 from crosswarp.checker.listing import Listing, with_markers
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.cuda_probe import bounds_as_calls, probe
 from crosswarp.frontends.declarations import Declaration, Edit, declarations, keep_only, reachable, split_list
-from crosswarp.frontends.entry import Entry, Parameter
-from crosswarp.frontends.files import Files
+from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.signature import choose, parameter, parameter_name
-from crosswarp.kernel.code import Code, Linkage
+from crosswarp.kernel.code import Code
+from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.target.needs import Need
 
 _BUILTIN_HEADER = re.compile(
@@ -41,7 +41,8 @@ _FROM_STD = re.compile(
 )
 
 
-def read(files: Files, wanted: str | None, constants: Mapping[str, ArrayLike]) -> Entry:
+def read(request: Request) -> Entry:
+    files, wanted, constants = request.files(), request.entry, request.constants
     standard = Path(__file__).with_name("standard.h")
     whole = files.joined(lambda name, angled: angled or bool(_BUILTIN_HEADER.fullmatch(name)))
     expanded = toolchain.preprocessed(f"{standard.read_text()}\n{whole}", str(files.path))
@@ -80,10 +81,10 @@ def read(files: Files, wanted: str | None, constants: Mapping[str, ArrayLike]) -
     needs = (Need("grid_barrier"),) if re.search(r"\bthis_grid\b", text) and re.search(r"\bsync\b", text) else ()
     return Entry(
         "cuda",
-        tuple(parameters),
-        Linkage(answers.symbol, entry, files=files.texts),
+        Signature(entry, answers.symbol, tuple(parameters)),
         lambda block: Code(source),
         needs,
+        files.texts,
         has_dynamic_shared=dynamic is not None,
         static_shared_bytes=lambda block: answers.static_shared_bytes,
         max_threads=answers.max_threads,

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from crosswarp.checker import toolchain
-from crosswarp.checker.handwritten import DYNAMIC_SHARED
+from crosswarp.checker.dynamic_shared import DYNAMIC_SHARED
 from crosswarp.checker.listing import marker
 from crosswarp.errors import InternalError
 from crosswarp.frontends.declarations import Declaration, Edit, Token, split_list, walk

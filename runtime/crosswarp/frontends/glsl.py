@@ -1,4 +1,4 @@
-"""Compile a `.comp` file to SPIR-V, with glslang."""
+"""Read a `.comp` file, which glslang compiles to SPIR-V."""
 
 import re
 import shutil
@@ -8,12 +8,19 @@ from pathlib import Path
 from crosswarp.checker.listing import Listing
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.frontends.files import Files
+from crosswarp.frontends.interface import Entry, Request
+from crosswarp.frontends.spirv import read_binary
 from crosswarp.runtime.cache import cached_file
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 
 
-def compiled(files: Files) -> tuple[str, bytes]:
+def read(request: Request) -> Entry:
+    source, binary = _compiled(request.files())
+    return read_binary(request.path, binary, request.entry, source)
+
+
+def _compiled(files: Files) -> tuple[str, bytes]:
     """The source and the binary."""
     program = shutil.which("glslangValidator") or shutil.which("glslang")
     if program is None:

@@ -8,16 +8,17 @@ from crosswarp.checker import toolchain
 from crosswarp.checker.listing import Listing
 from crosswarp.errors import CompileError
 from crosswarp.frontends.declarations import Declaration, Token, declarations, reachable, split_list, walk
-from crosswarp.frontends.entry import Entry
-from crosswarp.frontends.files import Files
+from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.signature import choose, parameter, parameter_name
-from crosswarp.kernel.code import Code, Linkage
+from crosswarp.kernel.code import Code
+from crosswarp.kernel.signature import Signature
 from crosswarp.target.needs import Need
 
 _PREDEFINED = {"__OPENCL_VERSION__": 120, "__OPENCL_C_VERSION__": 120, "CL_VERSION_1_2": 120, "cl_khr_fp64": 1}
 
 
-def read(files: Files, wanted: str | None) -> Entry:
+def read(request: Request) -> Entry:
+    files, wanted = request.files(), request.entry
     source = files.joined()
     predefined = "".join(f"#define {name} {value}\n" for name, value in _PREDEFINED.items())
     text = Listing(toolchain.preprocessed(predefined + source, str(files.path)), files.texts).text
@@ -34,11 +35,9 @@ def read(files: Files, wanted: str | None) -> Entry:
     # A device without half arithmetic can still load and store it.
     needs = [Need("float64")] * any(each.dtype.bits == 64 and each.dtype.is_float for each in parameters)
     needs += [Need("float16")] * bool(re.search(r"cl_khr_fp16\s*:\s*enable", text))
-    linkage = Linkage(entry, entry, files=files.texts)
+    signature = Signature(entry, entry, tuple(parameters))
     required = _required_block(entry, everything, text)
-    return Entry(
-        "opencl", tuple(parameters), linkage, lambda block: Code(source), tuple(needs), required_block=required
-    )
+    return Entry("opencl", signature, lambda block: Code(source), tuple(needs), files.texts, required_block=required)
 
 
 def _required_block(entry: str, everything: Sequence[Declaration], text: str) -> tuple[int, ...] | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from crosswarp.errors import CompileError
-from crosswarp.frontends.entry import Parameter
 from crosswarp.frontends.spirv_constants import CONSTANTS
+from crosswarp.kernel.signature import Parameter
 from crosswarp.spirv.instructions import Instruction, decode, read_string
 from crosswarp.tir.dtype import DType
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.declarations import Declaration, Token
-from crosswarp.frontends.entry import Parameter
+from crosswarp.kernel.signature import Parameter
 from crosswarp.tir.dtype import DType
 
 _QUALIFIERS = r"(__)?(const|volatile|restrict|global|constant|local|private)(__)?"

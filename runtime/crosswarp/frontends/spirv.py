@@ -6,9 +6,9 @@ Its arguments are the storage buffers in the order of their bindings, then the m
 from functools import lru_cache
 from pathlib import Path
 
-from crosswarp.backends.vulkan.emitter.interface import PUSH_CONSTANT_BYTES
 from crosswarp.errors import CompileError
-from crosswarp.frontends.entry import Entry, Parameter
+from crosswarp.frontends.files import read_bytes
+from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.shader import (
     BINDING,
     BUFFER_BLOCK,
@@ -27,15 +27,20 @@ from crosswarp.frontends.shader import (
 )
 from crosswarp.frontends.signature import choose_name
 from crosswarp.frontends.specialization import Specialized
-from crosswarp.kernel.code import Code, Linkage
+from crosswarp.kernel.code import Code
+from crosswarp.kernel.signature import Layout, Parameter, Signature
 from crosswarp.spirv import validator as spirv_val
-from crosswarp.spirv.instructions import VERSION, read_string
+from crosswarp.spirv.instructions import PUSH_CONSTANT_BYTES, VERSION, read_string
 from crosswarp.target.needs import Need
 
 _NEEDS = {9: "float16", 10: "float64", 11: "int64", 22: "int16", 39: "int8", 65: "subgroup_shuffle", 4448: "int8"}
 
 
-def read(path: Path, binary: bytes, wanted: str | None, source: str | None = None) -> Entry:
+def read(request: Request) -> Entry:
+    return read_binary(request.path, read_bytes(request.path), request.entry)
+
+
+def read_binary(path: Path, binary: bytes, wanted: str | None, source: str | None = None) -> Entry:
     """`source` is the GLSL that it was compiled from, if we did that."""
     try:
         shader = Shader(path, binary)
@@ -81,10 +86,11 @@ def _entry(shader: Shader, wanted: str | None, source: str) -> Entry:
         raise shader.refusal(f"more than {PUSH_CONSTANT_BYTES} bytes of push constants")
     needs = [Need(_NEEDS[each[0]]) for each in shader.all(CAPABILITY) if each[0] in _NEEDS]
     for_block = lru_cache(1)(lambda block: Specialized(shader, functions[entry], block))
+    parameters = (*(arrays[binding] for binding in sorted(arrays)), *(each for each, _ in scalars))
+    layout = Layout([*sorted(arrays), *uniform], [offset for _, offset in scalars])
     return Entry(
         "vulkan",
-        (*(arrays[binding] for binding in sorted(arrays)), *(each for each, _ in scalars)),
-        Linkage(entry, entry, bindings=[*sorted(arrays), *uniform], offsets=[offset for _, offset in scalars]),
+        Signature(entry, entry, parameters, layout),
         lambda block: Code(source, for_block(block).binary),
         tuple(needs),
         static_shared_bytes=lambda block: for_block(block).shared_bytes,

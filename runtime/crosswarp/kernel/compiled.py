@@ -1,31 +1,42 @@
-"""A kernel that is ready for a driver."""
+"""A kernel that is ready for a driver, whether it was compiled from TIR or read from a file."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from crosswarp.codegen.identifiers import entry_symbol
 from crosswarp.errors import ArgumentError
 from crosswarp.kernel.code import Code
+from crosswarp.kernel.identifiers import entry_symbol
+from crosswarp.kernel.signature import Signature, parameters_of, written_by
 from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
-from crosswarp.tir.stmt import Kernel
+from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.expr import Expr, Var
+from crosswarp.tir.stmt import NOTHING, Kernel
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledKernel:
-    """One of `Module.kernels`: its lowered TIR, and the code that was emitted for it."""
+    """One of `Module.kernels`: its code, and what a driver must know to launch it."""
 
-    tir: Kernel
+    signature: Signature
+    grid: tuple[Expr, ...]
+    block: tuple[int, ...]
     code: Code
     needs: tuple[Need, ...]
     target: Target
     options: BuildOptions
+    lowered: Kernel | None = None
+    """What the code was emitted from. A kernel from a file has none."""
+    shared_bytes: tuple[int, ...] = ()
+    """What the launch gives: CUDA's dynamic shared memory, or a size for each `shared` parameter."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file that the source's `#line` directives name."""
 
     @property
     def name(self) -> str:
-        return self.tir.name
+        return self.signature.name
 
     @property
     def source(self) -> str:
@@ -34,20 +45,28 @@ class CompiledKernel:
     @property
     def symbol(self) -> str:
         """What a driver that compiles text looks it up by."""
-        return entry_symbol(self.name) if self.code.linkage is None else self.code.linkage.symbol
-
-    @property
-    def shared_bytes(self) -> Sequence[int]:
-        """Shared memory that the launch gives, which only a kernel from a file takes."""
-        return () if self.code.linkage is None else self.code.linkage.shared_bytes
-
-    def in_order(self, *groups: Iterable[Any]) -> tuple[Any, ...]:
-        """The buffers, the scalars and any shared memory of a launch, as the kernel's parameters have them."""
-        values = tuple(value for group in groups for value in group)
-        return values if self.code.linkage is None else tuple(values[place] for place in self.code.linkage.order)
+        return self.signature.symbol
 
     @property
     def spirv(self) -> bytes:
         if self.target.kind.language.name != "spirv" or self.code.binary is None:
             raise ArgumentError(f"kernel `{self.name}` was built for {self.target.kind.name}, which is not SPIR-V")
         return self.code.binary
+
+    @property
+    def tir(self) -> Kernel:
+        """Its lowered TIR. For a kernel from a file, only the parameters and the launch's sizes, with no body."""
+        return self.lowered or self._outline
+
+    @cached_property
+    def _outline(self) -> Kernel:
+        variables = [each.variable() for each in self.signature.parameters if each.role != "shared"]
+        buffers = tuple(each for each in variables if isinstance(each, Buffer))
+        scalars = tuple(each for each in variables if isinstance(each, Var))
+        return Kernel(self.name, buffers, scalars, self.grid, self.block, (), NOTHING)
+
+
+def from_tir(tir: Kernel, code: Code, needs: tuple[Need, ...], target: Target, options: BuildOptions) -> CompiledKernel:
+    parameters = parameters_of((*tir.buffers, *tir.scalars), written_by(tir.body))
+    signature = Signature(tir.name, entry_symbol(tir.name), parameters)
+    return CompiledKernel(signature, tir.grid, tir.block, code, needs, target, options, tir)

@@ -1,58 +1,48 @@
-"""Check a call's arguments against a function's parameters, and bind its symbolic sizes."""
+"""Check a call's arguments against its parameters, and bind a function's symbolic sizes."""
 
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from crosswarp.errors import ArgumentError
+from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.dtype import DType
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
-from crosswarp.tir.stmt import PrimFunc
+
+Value = NDArray | np.generic
 
 
-@dataclass(frozen=True)
-class Arguments:
-    device: Device
-    arrays: dict[Buffer, NDArray]
-    scalars: dict[Var, np.generic]
+def checked_arguments(name: str, parameters: Sequence[Parameter], args: Sequence[object]) -> list[Value]:
+    """The arrays as they are, and each number in its parameter's type."""
+    if len(args) != len(parameters):
+        names = ", ".join(param.name for param in parameters)
+        raise ArgumentError(f"`{name}` takes {len(parameters)} arguments ({names}), but got {len(args)}")
+    values: list[Value] = []
+    for param, arg in zip(parameters, args, strict=True):
+        what = f"argument `{param.name}` of `{name}`"
+        is_array = param.role == "array"
+        values.append(_checked_array(what, param, arg) if is_array else checked_scalar(what, param.dtype, arg))
+    return values
 
 
-def bind(func: PrimFunc, args: Sequence[object], as_pointers: bool = False) -> Arguments:
-    """With `as_pointers`, an array can have any shape and any number of lanes."""
-    if len(args) != len(func.params):
-        names = ", ".join(param.name for param in func.params)
-        raise ArgumentError(f"`{func.name}` takes {len(func.params)} arguments ({names}), but got {len(args)}")
-    arrays: dict[Buffer, NDArray] = {}
-    scalars: dict[Var, np.generic] = {}
-    for param, arg in zip(func.params, args, strict=True):
-        if isinstance(param, Buffer):
-            arrays[param] = _checked_array(f"argument `{param.name}` of `{func.name}`", param, arg, as_pointers)
-        else:
-            scalars[param] = _checked_scalar(f"argument `{param.name}` of `{func.name}`", param, arg)
-    if not as_pointers:
-        _bind_sizes(func.name, arrays, scalars)
-    return Arguments(_common_device(func.name, arrays), arrays, scalars)
-
-
-def _checked_array(what: str, param: Buffer, arg: object, as_pointer: bool) -> NDArray:
+def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:
     if not isinstance(arg, NDArray):
         raise ArgumentError(f"{what} must be an array from cw.nd.array or cw.nd.empty, not {type(arg).__name__}")
-    if (arg.dtype.element if as_pointer else arg.dtype) is not param.dtype:
+    if (arg.dtype.element if param.shape is None else arg.dtype) is not param.dtype:
         raise ArgumentError(f"{what} must be {param.dtype}, but is {arg.dtype}")
-    if not as_pointer and len(arg.shape) != len(param.shape):
+    if param.shape is not None and len(arg.shape) != len(param.shape):
         raise ArgumentError(f"{what} must have shape {param.shape}, but has {arg.shape}")
     return arg
 
 
-def _checked_scalar(what: str, param: Var, arg: Any) -> np.generic:
-    dtype = param.dtype
+def checked_scalar(what: str, dtype: DType, arg: Any) -> np.generic:
     if not isinstance(arg, int | np.integer | np.bool_) and not (
         dtype.is_float and isinstance(arg, float | np.floating)
     ):
@@ -65,12 +55,13 @@ def _checked_scalar(what: str, param: Var, arg: Any) -> np.generic:
     return value
 
 
-def _bind_sizes(name: str, arrays: dict[Buffer, NDArray], scalars: dict[Var, np.generic]) -> None:
+def bind_sizes(name: str, arrays: dict[Buffer, NDArray], scalars: dict[Var, np.generic]) -> None:
+    """Adds to `scalars` the sizes that the shapes tell, and holds every shape to them."""
     origins = {var: f"argument `{var.name}`" for var in scalars}
     for param, array in arrays.items():
         for extent, actual in zip(param.shape, array.shape, strict=True):
             if isinstance(extent, Var) and extent not in scalars:
-                scalars[extent] = _checked_scalar(f"size `{extent.name}` of `{name}`", extent, actual)
+                scalars[extent] = checked_scalar(f"size `{extent.name}` of `{name}`", extent.dtype, actual)
                 origins[extent] = f"the shape of `{param.name}`"
     for param, array in arrays.items():
         wanted = tuple(evaluate_size(extent, scalars) for extent in param.shape)
@@ -87,10 +78,11 @@ def _bind_sizes(name: str, arrays: dict[Buffer, NDArray], scalars: dict[Var, np.
             )
 
 
-def _common_device(name: str, arrays: dict[Buffer, NDArray]) -> Device:
+def common_device(name: str, parameters: Sequence[Parameter], values: Sequence[Value]) -> Device:
+    arrays = [(param, value) for param, value in zip(parameters, values, strict=True) if isinstance(value, NDArray)]
     if not arrays:
         raise ArgumentError(f"`{name}` takes no array, so there is no device to run it on")
-    (first, first_array), *others = arrays.items()
+    (first, first_array), *others = arrays
     for param, array in others:
         if array.device != first_array.device:
             raise ArgumentError(

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.device import Device, device
 from crosswarp.runtime.driver import Bytes
+from crosswarp.runtime.events import observers
 from crosswarp.runtime.exchange import HOST, on_host
-from crosswarp.runtime.observe import observers
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
 from crosswarp.tir.dtype import INT64, DType

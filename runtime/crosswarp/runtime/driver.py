@@ -72,6 +72,13 @@ class Driver(ABC):
     def load(self, kernel: CompiledKernel) -> Any:
         """Compiles a kernel whose needs the device is known to meet, or raises CompileError."""
 
+    def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
+        """The widths of float that this kernel may round either way, and those whose denormals it may flush.
+
+        It is for an API that promises a kernel only what the kernel asks for.
+        """
+        return frozenset(), frozenset()
+
     @abstractmethod
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         """A function that starts these launches, each after the one before, however often it is called."""

@@ -1,17 +1,15 @@
 """Let a test harness see what is built and launched."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
-    from crosswarp.runtime.array import NDArray
-    from crosswarp.runtime.device import Device
-    from crosswarp.runtime.module import Module
+from crosswarp.runtime.array import NDArray
+from crosswarp.runtime.device import Device
+from crosswarp.runtime.events import observers
+from crosswarp.runtime.module import Module
 
 
 class Observer:
@@ -25,9 +23,6 @@ class Observer:
 
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
         """A call has passed every check, and is about to launch this many kernels."""
-
-
-observers: list[Observer] = []
 
 
 @contextmanager

@@ -1,45 +1,75 @@
-"""Run a host plan for given sizes, to learn which launches and temporary buffers a call needs."""
+"""What a call of a module does. `HostPlan` runs a compiled function, and `SingleLaunch` a kernel from a file."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crosswarp.errors import ArgumentError, InternalError
-from crosswarp.tir.evaluate import evaluate_size
+from crosswarp.errors import ArgumentError
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.signature import Parameter
+from crosswarp.runtime.device import Device
+from crosswarp.runtime.driver import Dispatch, Driver
+from crosswarp.target.needs import require
+from crosswarp.target.options import BuildOptions
+from crosswarp.target.target import Target
 from crosswarp.tir.expr import Var
-from crosswarp.tir.stmt import Allocate, For, If, Kernel, Launch, LibraryCall, Require, Seq, Stmt
-from crosswarp.tir.visit import in_order
+from crosswarp.tir.stmt import PrimFunc
+
+Work = Dispatch | Callable[[], None]
+"""A launch, or a call of a library."""
 
 
 @dataclass(frozen=True)
-class Step:
-    kernel: Kernel
-    grid: tuple[int, ...]
-    scalars: Mapping[Var, Any]
+class Recording:
+    device: Device
+    launches: int
+    run: Callable[[], None]
 
 
-def steps(plan: Stmt, scalars: Mapping[Var, Any]) -> Iterator[Step | LibraryCall]:
-    """The launches and library calls in order, without launches that have no block."""
-    match plan:
-        case Seq(stmts):
-            for stmt in stmts:
-                yield from steps(stmt, scalars)
-        case Allocate(_, body):
-            yield from steps(body, scalars)
-        case For(var, extent, body):
-            for value in range(evaluate_size(extent, scalars)):
-                yield from steps(body, {**scalars, var: var.dtype.numpy.type(value)})
-        case If(condition, then, otherwise):
-            yield from steps(then if evaluate_size(condition, scalars) else otherwise, scalars)
-        case Require(condition, message):
-            if not evaluate_size(condition, scalars):
-                values = ", ".join(f"{var.name} = {scalars[var]}" for var in in_order(condition.variables))
-                raise ArgumentError(f"{message} ({values})")
-        case Launch(kernel):
-            grid = tuple(evaluate_size(extent, scalars) for extent in kernel.grid)
-            if min(grid) > 0:
-                yield Step(kernel, grid, scalars)
-        case LibraryCall():
-            yield plan
-        case _:
-            raise InternalError(f"a host plan cannot hold `{plan}`")
+@dataclass(eq=False)
+class Plan(ABC):
+    name: str
+    parameters: tuple[Parameter, ...]
+    """One for each argument of a call."""
+    kernels: tuple[CompiledKernel, ...]
+    target: Target
+    options: BuildOptions
+
+    @abstractmethod
+    def prepare(self, args: Sequence[object]) -> tuple[Device, list[Work]]:
+        """Checks the arguments and the device, and gives the work of a call without starting it."""
+
+    @abstractmethod
+    def as_tir(self) -> PrimFunc:
+        """For printing and saving."""
+
+    def record(self, args: Sequence[object]) -> Recording:
+        dev, work = self.prepare(args)
+        return Recording(dev, len(work), _in_turn(dev._driver, work))
+
+    def _require_kind(self, dev: Device) -> None:
+        if dev.target.kind is not self.target.kind:
+            raise ArgumentError(f"`{self.name}` was built for {self.target.kind}, but its arrays are on {dev}")
+
+
+def require_needs(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any]) -> None:
+    # A target string can claim more than the device has, and can hold it to less.
+    for offered in (dev._driver.offers(dev.capabilities), dev.capabilities):
+        require(kernel.needs, offered, f"kernel `{kernel.name}`", str(dev), scalars)
+
+
+def _in_turn(driver: Driver, work: Sequence[Work]) -> Callable[[], None]:
+    """Each run of launches is one recording."""
+    parts: list[Callable[[], None]] = []
+    for _, group in itertools.groupby(work, lambda item: isinstance(item, Dispatch)):
+        items = list(group)
+        launches = [item for item in items if isinstance(item, Dispatch)]
+        parts += [driver.record(launches)] if launches else [item for item in items if not isinstance(item, Dispatch)]
+
+    def run() -> None:
+        for part in parts:
+            part()
+
+    return parts[0] if len(parts) == 1 else run

@@ -13,21 +13,24 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from crosswarp.errors import ArgumentError, CompileError, Error, ScheduleError
-from crosswarp.kernel.code import Code, Linkage
-from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import CompiledKernel, from_tir
+from crosswarp.runtime.host_plan import HostPlan
+from crosswarp.runtime.plan import Plan
 from crosswarp.runtime.saved_checks import check_parts
-from crosswarp.spirv import validator as spirv_val
+from crosswarp.runtime.saved_launch import function_of, launch_from, linkage_of
+from crosswarp.runtime.single_launch import SingleLaunch
 from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
+from crosswarp.target.registry import backends
 from crosswarp.target.target import Target
 from crosswarp.tir.recursion import deep_recursion
 from crosswarp.tir.serialize import Decoder, Encoder
-from crosswarp.tir.stmt import PrimFunc
+from crosswarp.tir.stmt import Kernel
 from crosswarp.tir.verify import Malformed
 
 FORMAT = 1
@@ -37,28 +40,20 @@ _OPTIONS = {"allreduce", "fast_math", "insert_barriers", "auto_unroll_max_step",
 """Those that every file has. With a default in the place of one, the checker would lower another program."""
 
 
-@dataclass(frozen=True)
-class Parts:
-    func: PrimFunc
-    plan: PrimFunc
-    kernels: tuple[CompiledKernel, ...]
-    target: Target
-    options: BuildOptions
-
-
-def write(parts: Parts, path: str | os.PathLike[str]) -> None:
+def write(plan: Plan, path: str | os.PathLike[str]) -> None:
+    assert isinstance(plan, HostPlan | SingleLaunch)
     encoder = Encoder()
     # The hooks have done their work: it is in the source and the binary.
-    options = {field.name: getattr(parts.options, field.name) for field in dataclasses.fields(parts.options)}
+    options = {field.name: getattr(plan.options, field.name) for field in dataclasses.fields(plan.options)}
     with deep_recursion():
         document = {
             "content": _CONTENT,
             "format": FORMAT,
-            "target": str(parts.target.detached()),
+            "target": str(plan.target.detached()),
             "options": {name: value for name, value in options.items() if not callable(value)},
-            "function": encoder.encode(parts.func),
-            "plan": encoder.encode(parts.plan),
-            "kernels": [kernel_data(kernel, encoder) for kernel in parts.kernels],
+            "function": encoder.encode(plan.func if isinstance(plan, HostPlan) else function_of(plan)),
+            "plan": encoder.encode(plan.as_tir()),
+            "kernels": [kernel_data(kernel, encoder) for kernel in plan.kernels],
             "nodes": encoder.table,
         }
     document["sha256"] = _digest(document)
@@ -87,9 +82,9 @@ def _digest(document: dict[str, Any]) -> str:
 
 
 def kernel_data(kernel: CompiledKernel, encoder: Encoder) -> dict[str, Any]:
-    binary, linkage = kernel.code.binary, kernel.code.linkage
+    binary = kernel.code.binary
     return {
-        "linkage": linkage and dataclasses.asdict(linkage),
+        "linkage": linkage_of(kernel) if kernel.lowered is None else None,
         "tir": encoder.encode(kernel.tir),
         "source": kernel.source,
         "binary": None if binary is None else base64.b64encode(binary).decode(),
@@ -100,20 +95,14 @@ def kernel_data(kernel: CompiledKernel, encoder: Encoder) -> dict[str, Any]:
 def kernel_from(
     data: dict[str, Any], decode: Callable[[Any], Any], target: Target, options: BuildOptions
 ) -> CompiledKernel:
-    return CompiledKernel(
-        decode(data["tir"]),
-        Code(
-            data["source"],
-            None if data["binary"] is None else base64.b64decode(data["binary"], validate=True),
-            Linkage(**data["linkage"]) if data.get("linkage") is not None else None,
-        ),
-        tuple(Need(capability, decode(amount)) for capability, amount in data["needs"]),
-        target,
-        options,
-    )
+    if not isinstance(tir := decode(data["tir"]), Kernel):
+        raise Malformed("one of its kernels is no kernel")
+    binary = None if data["binary"] is None else base64.b64decode(data["binary"], validate=True)
+    needs = tuple(Need(capability, decode(amount)) for capability, amount in data["needs"])
+    return from_tir(tir, Code(data["source"], binary), needs, target, options)
 
 
-def read(path: str | os.PathLike[str]) -> Parts:
+def read(path: str | os.PathLike[str]) -> Plan:
     try:
         document = json.loads(gzip.decompress(_path(path).read_bytes()))
     except (EOFError, zlib.error):
@@ -131,7 +120,7 @@ def read(path: str | os.PathLike[str]) -> Parts:
         raise ArgumentError(f"{path} has format {version}, and this crosswarp reads up to {FORMAT}; upgrade crosswarp")
     try:
         with deep_recursion():
-            return _parts(document)
+            return _plan(document)
     except (Malformed, CompileError, ScheduleError) as error:
         raise ArgumentError(f"{path} is damaged: {error}") from None
     except (
@@ -148,7 +137,7 @@ def read(path: str | os.PathLike[str]) -> Parts:
         raise ArgumentError(f"cannot load {path}: {error}") from None
 
 
-def _parts(document: dict[str, Any]) -> Parts:
+def _plan(document: dict[str, Any]) -> Plan:
     for name, kind in _SECTIONS.items():
         if not isinstance(document.get(name), kind):
             raise Malformed(f"its `{name}` is missing, or of the wrong type")
@@ -159,11 +148,16 @@ def _parts(document: dict[str, Any]) -> Parts:
     decode = Decoder(document["nodes"], typed=True).decode
     target, options = Target(document["target"]), BuildOptions(**document["options"])
     kernels = tuple(kernel_from(data, decode, target, options) for data in document["kernels"])
-    func, plan = decode(document["function"]), decode(document["plan"])
-    check_parts(func, plan, kernels)
-    if "sha256" not in document and target.kind.language.name == "spirv":
-        for kernel in kernels:
-            # A shader from a file was never held to spirv-val.
-            if kernel.code.linkage is None and (complaint := spirv_val.complaint(kernel.spirv)) is not None:
-                raise Malformed(f"kernel `{kernel.name}` is not valid SPIR-V: {complaint}")
-    return Parts(func, plan, kernels, target, options)
+    func, lowered = decode(document["function"]), decode(document["plan"])
+    check_parts(func, lowered, kernels)
+    linkages = [data.get("linkage") for data in document["kernels"]]
+    plan: Plan
+    if all(linkage is None for linkage in linkages):
+        plan = HostPlan(func, lowered, kernels, target, options)
+    elif len(kernels) == 1:
+        plan = launch_from(func, lowered, kernels[0], linkages[0])
+    else:
+        raise Malformed("it has a kernel from a file among others")
+    for kernel in plan.kernels:
+        backends(target.kind)[0].check_saved(kernel, "sha256" in document)
+    return plan

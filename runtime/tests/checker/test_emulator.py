@@ -9,7 +9,7 @@ import crosswarp as cw
 from crosswarp.checker import toolchain
 from crosswarp.checker.driver import EmulatedDriver
 
-both_builds = pytest.mark.parametrize("watched", [False, True])
+both_builds = pytest.mark.parametrize("instrumented", [False, True])
 
 
 def test_it_says_that_it_is_emulated():
@@ -51,7 +51,7 @@ def test_each_thread_knows_its_position(launch):
 
 @both_builds
 @pytest.mark.parametrize("portable_fibers", [False, True])
-def test_shared_and_private_values_survive_every_barrier(launch, watched, portable_fibers):
+def test_shared_and_private_values_survive_every_barrier(launch, instrumented, portable_fibers):
     body = """
     __shared__ int tile[70];
     int t = threadIdx.x, own = blockIdx.x * 1000 + t;
@@ -66,7 +66,7 @@ def test_shared_and_private_values_survive_every_barrier(launch, watched, portab
     }
     out[blockIdx.x * 70 + t] = own;"""
     ring, out = np.zeros((2, 3, 70), np.int32)
-    options = {"grid": 3, "block": 70, "watched": watched, "portable_fibers": portable_fibers}
+    options = {"grid": 3, "block": 70, "instrumented": instrumented, "portable_fibers": portable_fibers}
     assert not launch(body, "int* ring, int* out", ring, out, **options)
     expected = np.arange(3)[:, None] * 1000 + np.arange(70)
     for _ in range(3):
@@ -104,13 +104,13 @@ def test_half_conversions_round_as_numpy_does(launch):
         expected = inputs.astype(np.float16)
     narrowed, widened = np.zeros_like(expected), np.zeros_like(inputs)
     body = "int i = blockIdx.x * 256 + threadIdx.x; h[i] = __float2half(x[i]); y[i] = __half2float(h[i]);"
-    launch(body, "float* x, __half* h, float* y", inputs, narrowed, widened, grid=1024, block=256, watched=False)
+    launch(body, "float* x, __half* h, float* y", inputs, narrowed, widened, grid=1024, block=256, instrumented=False)
     np.testing.assert_array_equal(narrowed, expected)
     np.testing.assert_array_equal(widened, expected.astype(np.float32))
 
 
 @both_builds
-def test_scalars_vectors_and_math_have_cuda_meanings(launch, watched):
+def test_scalars_vectors_and_math_have_cuda_meanings(launch, instrumented):
     body = """
     out[0] = __dp4a(v[0], v[1], 7);
     out[1] = double(small + big) + __half2float(h) + flag;
@@ -118,20 +118,20 @@ def test_scalars_vectors_and_math_have_cuda_meanings(launch, watched):
     v, out = np.array([[1, -2, 3, -128], [5, 6, -7, -128]], np.int8), np.zeros(3)
     scalars = np.int8(-3), np.int64(2**40), np.float16(0.5), np.True_, np.float32(0.25)
     params = "char4* v, double* out, signed char small, long long big, __half h, bool flag, float x"
-    assert not launch(body, params, v, out, *scalars, block=1, watched=watched)
+    assert not launch(body, params, v, out, *scalars, block=1, instrumented=instrumented)
     assert out[:2].tolist() == [5 - 12 - 21 + 128 * 128 + 7, 2**40 - 3 + 1.5]
     assert out[2] == pytest.approx(2 * np.exp(0.25) + 2 - 3 + 8, rel=1e-7)
 
 
 @both_builds
 @pytest.mark.parametrize("portable_fibers", [False, True])
-def test_a_signal_ends_an_endless_kernel_and_the_device_lives_on(launch, watched, portable_fibers):
+def test_a_signal_ends_an_endless_kernel_and_the_device_lives_on(launch, instrumented, portable_fibers):
     def time_out(*_):
         raise TimeoutError
 
     def spin(turns):
         body = "for (volatile long long i = 0; i < turns; i = i + 1) {}\nout[threadIdx.x] = 1;"
-        options = {"watched": watched, "portable_fibers": portable_fibers}
+        options = {"instrumented": instrumented, "portable_fibers": portable_fibers}
         return launch(body, "int* out, long long turns", out, np.int64(turns), **options)
 
     out = np.zeros(32, np.int32)

@@ -117,6 +117,6 @@ def test_atomics_add_up(launch):
     assert total.tolist() == [250, 250]
 
 
-def test_a_deadlock_is_found_even_unwatched(launch):
-    (finding,) = run(launch, "if (t < 16) __syncwarp();\n__syncthreads();", watched=False)
+def test_a_deadlock_is_found_even_without_instrumentation(launch):
+    (finding,) = run(launch, "if (t < 16) __syncwarp();\n__syncthreads();", instrumented=False)
     assert (finding.kind, [step.line for step in finding.steps]) == ("deadlock", [7, 8])

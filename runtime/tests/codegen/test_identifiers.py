@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosswarp import tir
-from crosswarp.codegen.identifiers import entry_symbol, identifier
+from crosswarp.kernel.identifiers import entry_symbol, identifier
 
 AWKWARD = [
     "kernel", "half", "local", "int", "float4", "float32x4", "int32_t", "class", "this", "a.b", "a_b", "größe", "重み",

@@ -1,4 +1,4 @@
-"""The kernels of examples/kernels. The plugin watches every launch, so a finding fails the test."""
+"""The kernels of examples/kernels. The plugin checks every launch, so a finding fails the test."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ def load(examples):
     def load_and_compile(file, entry=None, **options):
         kernel = cw.load_kernel(examples / file, entry, **options)
         cubin = nvrtc.compile_cubin(kernel._entry.code((1, 1, 1)).source).read_bytes()
-        assert f".text.{kernel._entry.linkage.symbol}\0".encode() in cubin
+        assert f".text.{kernel._entry.signature.symbol}\0".encode() in cubin
         return kernel
 
     return load_and_compile

@@ -13,7 +13,6 @@ import numpy as np
 
 from crosswarp.backends.cpu.compiler import CCompiler
 from crosswarp.backends.cpu.emitter import ALIGNMENT, heap_allocations
-from crosswarp.codegen.identifiers import entry_symbol
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.cache import cached_file
@@ -65,7 +64,7 @@ class CpuDriver(Driver):
             processor = str(kernel.target.attrs.get("mcpu", ""))
             library = self._compiler.compile(kernel.source, kernel.name, kernel.options.fast_math, processor)
         try:
-            return ctypes.CDLL(str(library))[entry_symbol(kernel.name)]
+            return ctypes.CDLL(str(library))[kernel.symbol]
         except (OSError, AttributeError) as error:
             raise CompileError(f"kernel `{kernel.name}` was compiled, but cannot be loaded: {error}") from None
 
@@ -84,7 +83,7 @@ class CpuDriver(Driver):
 
 
 class _Call:
-    """One launch, as the entry that `codegen.c_family.host` describes takes it."""
+    """One launch, as the entry that `emitter` describes takes it."""
 
     def __init__(self, dispatch: Dispatch) -> None:
         self._kernel = kernel = dispatch.kernel.tir

@@ -23,4 +23,4 @@ def _discover() -> Sequence[Driver]:
     return cuda.discover()
 
 
-backend = Backend(KIND, CudaEmitter.emit, _discover)
+backend = Backend(KIND, CudaEmitter.emit, _discover, emitter=CudaEmitter)

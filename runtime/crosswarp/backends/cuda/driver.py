@@ -153,7 +153,7 @@ class CudaDriver(Driver):
             occupancy = self._cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
             with self._trying_to(f"inspect kernel `{name}`"):
                 each = occupancy(
-                    dispatch.loaded.kernel.ptr, math.prod(dispatch.kernel.tir.block), sum(dispatch.kernel.shared_bytes)
+                    dispatch.loaded.kernel.ptr, math.prod(dispatch.kernel.block), sum(dispatch.kernel.shared_bytes)
                 )
             if blocks > each * self._multiprocessors:
                 raise UnsupportedError(
@@ -167,7 +167,7 @@ class CudaDriver(Driver):
             self._check_grid(dispatch)
         # CuPy copies a NumPy scalar's bytes, but would widen a Python number. Each dispatch keeps its memory alive.
         launches = [
-            (each, each.kernel.in_order((np.uint64(memory.ptr) for memory in each.buffers), each.scalars))
+            (each, each.kernel.signature.in_order((np.uint64(memory.ptr) for memory in each.buffers), each.scalars))
             for each in dispatches
         ]
 
@@ -175,7 +175,7 @@ class CudaDriver(Driver):
             with self._trying_to("launch a kernel"):
                 for dispatch, arguments in launches:
                     shared = {"shared_mem": sum(sizes)} if (sizes := dispatch.kernel.shared_bytes) else {}
-                    dispatch.loaded(dispatch.grid, dispatch.kernel.tir.block, arguments, **shared)
+                    dispatch.loaded(dispatch.grid, dispatch.kernel.block, arguments, **shared)
 
         return run
 

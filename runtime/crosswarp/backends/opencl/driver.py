@@ -160,11 +160,11 @@ class _Launch:
         kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
         self.kernel = kernel
         self.loaded: _Loaded = dispatch.loaded
-        self.token, self.local_size = object(), kernel.tir.block
+        self.token, self.local_size = object(), kernel.block
         self.global_size = tuple(map(operator.mul, dispatch.grid, self.local_size))
         self._kept_alive = dispatch.buffers
         self._arguments: list[Any] = list(
-            kernel.in_order(
+            kernel.signature.in_order(
                 buffers, map(np.generic.tobytes, dispatch.scalars), map(cl.LocalMemory, kernel.shared_bytes)
             )
         )

@@ -26,7 +26,7 @@ class KernelLimits:
 
     def check(self, kernel: CompiledKernel) -> None:
         """Comes before a launch."""
-        block, axes = tuple(kernel.tir.block), tuple(self._device.max_work_item_sizes[:3])
+        block, axes = tuple(kernel.block), tuple(self._device.max_work_item_sizes[:3])
         # First, since a driver may give the required size as the kernel's limit, and this is no fault of the device.
         if any(self._required_block) and block != self._required_block:
             raise ArgumentError(
@@ -42,7 +42,7 @@ class KernelLimits:
             self.require(kernel)
 
     def require(self, kernel: CompiledKernel) -> None:
-        threads, shared_bytes = math.prod(kernel.tir.block), self._shared_bytes + sum(kernel.shared_bytes)
+        threads, shared_bytes = math.prod(kernel.block), self._shared_bytes + sum(kernel.shared_bytes)
         if threads > self._most_threads:
             raise UnsupportedError(
                 "max_threads_per_block",

@@ -8,6 +8,7 @@ from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
 from crosswarp.backends.vulkan.emitter import emit
 from crosswarp.backends.vulkan.round_before_narrowing import round_before_narrowing, widens_float16_results
+from crosswarp.backends.vulkan.saved import check_saved
 from crosswarp.errors import DeviceError
 from crosswarp.passes.context import each_kernel
 from crosswarp.passes.legalize.expand_small_types import expand_small_types
@@ -50,4 +51,5 @@ backend = Backend(
         wrap_overflow=[each_kernel(wrap_overflow), each_kernel(compare_unsigned)],
     ),
     faults={"sound_float16_round_trips": widens_float16_results, "sound_widened_comparisons": orders_widened_integers},
+    check_saved=check_saved,
 )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from crosswarp.backends.vulkan.driver import recording
 from crosswarp.backends.vulkan.driver.api import lib
@@ -9,8 +10,10 @@ from crosswarp.backends.vulkan.driver.context import Context
 from crosswarp.backends.vulkan.driver.memory import ON_DEVICE, UNIFIED, Allocation, Region, Transfers
 from crosswarp.backends.vulkan.driver.physical import PhysicalDevice, physical_devices
 from crosswarp.backends.vulkan.driver.pipeline import Pipeline, binary_to_load
+from crosswarp.backends.vulkan.emitter.float_controls import widths_without
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
+from crosswarp.spirv.grammar import ExecutionMode
 
 
 class VulkanDriver(Driver):
@@ -48,6 +51,10 @@ class VulkanDriver(Driver):
 
     def load(self, kernel: CompiledKernel) -> Pipeline:
         return Pipeline(self._context, kernel, binary_to_load(kernel, self.capabilities))
+
+    def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
+        lacking = partial(widths_without, binary_to_load(kernel, self.capabilities))
+        return lacking(ExecutionMode.RoundingModeRTE), lacking(ExecutionMode.DenormPreserve)
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         return recording.record(self._context, dispatches).submit

@@ -20,7 +20,7 @@ COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
 def binary_to_load(kernel: CompiledKernel, device: Capabilities) -> bytes:
     """The kernel's SPIR-V, with the float controls of the device that it is about to run on."""
     binary, options = kernel.spirv, kernel.options
-    if kernel.code.linkage is not None:
+    if kernel.lowered is None:
         return binary
     if options.compile is not None:
         entries = [each.operands for each in decode(binary) if each.opcode == Op.EntryPoint]
@@ -34,20 +34,20 @@ def binary_to_load(kernel: CompiledKernel, device: Capabilities) -> bytes:
 
 def _interface(kernel: CompiledKernel) -> tuple[ScalarBlock, Sequence[int]]:
     """Where the scalars go, and the binding of each descriptor."""
-    linkage, buffers = kernel.code.linkage, len(kernel.tir.buffers)
-    if linkage is None:
+    arrays, scalars = len(kernel.signature.with_role("array")), kernel.signature.with_role("scalar")
+    if (layout := kernel.signature.layout) is None:
         block = scalar_block(kernel.tir)
-        return block, range(buffers + (block.binding is not None))
-    ends = (offset + var.dtype.nbytes for offset, var in zip(linkage.offsets, kernel.tir.scalars, strict=True))
-    end, binding = max(ends, default=0), next(iter(linkage.bindings[buffers:]), None)
-    return ScalarBlock(tuple(linkage.offsets), end + -end % 4, binding), linkage.bindings
+        return block, range(arrays + (block.binding is not None))
+    ends = (offset + each.dtype.nbytes for offset, each in zip(layout.offsets, scalars, strict=True))
+    end, binding = max(ends, default=0), next(iter(layout.bindings[arrays:]), None)
+    return ScalarBlock(tuple(layout.offsets), end + -end % 4, binding), layout.bindings
 
 
 class Pipeline:
     def __init__(self, context: Context, kernel: CompiledKernel, binary: bytes) -> None:
         context.reclaim()
         self.scalars, self.bindings = _interface(kernel)
-        self.descriptor_types = [lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * len(kernel.tir.buffers)
+        self.descriptor_types = [lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * len(kernel.signature.with_role("array"))
         if self.scalars.binding is not None:
             self.descriptor_types.append(lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
         self.pushes = self.scalars.binding is None and self.scalars.nbytes > 0
@@ -81,13 +81,13 @@ class Pipeline:
     def _stage(self, context: Context, kernel: CompiledKernel, binary: bytes) -> Any:
         module = context.create(self, "ShaderModule", codeSize=len(binary), pCode=ffi.from_buffer("uint32_t[]", binary))
         subgroups = {}
-        if (width := kernel.tir.warp_size) is not None:
-            if kernel.tir.block[0] % width:
-                raise InternalError(f"`{kernel.name}` needs full warps of {width}, but its block is {kernel.tir.block}")
+        if kernel.lowered is not None and (width := kernel.lowered.warp_size) is not None:
+            if kernel.block[0] % width:
+                raise InternalError(f"`{kernel.name}` needs full warps of {width}, but its block is {kernel.block}")
             subgroups["flags"] = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
             # Where the size cannot be required, it is the reported one, since we do not allow it to vary.
-            if math.prod(kernel.tir.block) <= width * context.physical.subgroups_with_required_size:
+            if math.prod(kernel.block) <= width * context.physical.subgroups_with_required_size:
                 size = struct("PipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=width)
                 subgroups["pNext"] = size
-        name = ffi.new("char[]", (ENTRY_POINT if kernel.code.linkage is None else kernel.symbol).encode())
+        name = ffi.new("char[]", (kernel.symbol if kernel.lowered is None else ENTRY_POINT).encode())
         return struct("PipelineShaderStageCreateInfo", stage=COMPUTE, module=module, pName=name, **subgroups)

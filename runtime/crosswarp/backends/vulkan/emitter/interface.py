@@ -9,12 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crosswarp.spirv.instructions import PUSH_CONSTANT_BYTES
 from crosswarp.tir.stmt import Kernel
 
 ENTRY_POINT = "main"
-
-PUSH_CONSTANT_BYTES = 128
-"""What every device has."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,6 @@
-"""A CUDA kernel from a user's file, as a program for the emulator."""
+"""Give CUDA's `extern __shared__` arrays memory that a host compiler understands."""
 
 import re
-
-from crosswarp.checker.listing import Listing
-from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program
-from crosswarp.kernel.code import Linkage
-from crosswarp.kernel.compiled import CompiledKernel
 
 MAX_SHARED_BYTES = 48 * 1024
 DYNAMIC_SHARED = "__cw_dynamic_shared"
@@ -16,23 +11,6 @@ _EXTERN_SHARED = re.compile(
     rf"\s*(?:{_ALIGNMENT}\s*)?;"
 )
 _BRACE = re.compile(r'(?P<open>(?:\bnamespace\b[\w\s:]*|"C"\s*)\{)|\{|\}|"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\'')
-
-
-def handwritten_program(kernel: CompiledKernel, linkage: Linkage) -> Program:
-    listing = Listing(kernel.source, linkage.files)
-    source, dynamic = with_dynamic_shared(listing.text)
-    width = kernel.target.capabilities.thread_warp_size
-    return Program(
-        kernel.name,
-        linkage.entry,
-        source,
-        tuple(buffer.name for buffer in kernel.tir.buffers),
-        width if width in WARP_SIZES else HARDWARE_WARP_SIZE,
-        cooperative=any(need.capability == "grid_barrier" for need in kernel.needs),
-        element_bytes={buffer.name: buffer.dtype.nbytes for buffer in kernel.tir.buffers},
-        listing=listing,
-        dynamic_shared=dynamic,
-    )
 
 
 def with_dynamic_shared(text: str) -> tuple[str, str | None]:

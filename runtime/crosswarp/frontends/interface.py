@@ -1,0 +1,66 @@
+"""What a front end is given, and what it gives: code for a driver, and the signature that calls are held to."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from crosswarp.errors import ArgumentError
+from crosswarp.frontends.files import Files
+from crosswarp.kernel.code import Code
+from crosswarp.kernel.signature import Signature
+from crosswarp.target.needs import Need
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `load_kernel`."""
+
+    path: Path
+    entry: str | None
+    defines: Mapping[str, object]
+    include_dirs: Sequence[StrPath]
+    constants: Mapping[str, ArrayLike]
+
+    def files(self) -> Files:
+        """For a language that has C's preprocessor."""
+        given = self.include_dirs
+        folders = [given] if isinstance(given, str | os.PathLike | None) else list(given)
+        if not all(isinstance(folder, str | os.PathLike) for folder in folders):
+            raise ArgumentError(f"include_dirs is a list of paths, not {given!r}")
+        macros = {name: int(value) if isinstance(value, bool) else value for name, value in self.defines.items()}
+        return Files(self.path, [Path(folder) for folder in folders], macros)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kernel of a file, before the sizes of its launch are known."""
+
+    kind: str
+    """Of the devices that can run it."""
+    signature: Signature
+    code: Callable[[tuple[int, ...]], Code]
+    """For blocks of this size."""
+    needs: tuple[Need, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file that the code's `#line` directives name."""
+    has_dynamic_shared: bool = False
+    static_shared_bytes: Callable[[tuple[int, ...]], int] = lambda block: 0
+    """What the kernel itself declares, for blocks of this size. OpenCL's is not read."""
+    max_threads: int | None = None
+    """From CUDA's `__launch_bounds__`."""
+    required_block: tuple[int, ...] | None = None
+    """From OpenCL's `reqd_work_group_size`."""
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Reads one kind of file."""
+
+    read: Callable[[Request], Entry]
+    takes: tuple[str, ...] = ()
+    """Which of `defines` and `constants` mean something in its language."""

@@ -1,0 +1,70 @@
+"""How a kernel is called."""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from crosswarp.tir.accesses import buffers_written
+from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.dtype import DType
+from crosswarp.tir.expr import ONE, Expr, Var
+from crosswarp.tir.stmt import Stmt
+
+Role = Literal["array", "scalar", "shared"]
+"""A `shared` parameter, such as a `__local` pointer in OpenCL, is given a size by the launch and takes no argument."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str
+    role: Role
+    dtype: DType
+    written: bool = False
+    shape: tuple[Expr, ...] | None = None
+    """None for a bare pointer, which takes any shape and any number of lanes. An array of structures is bytes."""
+
+    def variable(self) -> Buffer | Var:
+        """A new TIR object with its name and type, for code that keeps its data by those."""
+        return Var(self.name, self.dtype) if self.role == "scalar" else Buffer(self.name, self.dtype, (ONE,))
+
+
+def written_by(body: Stmt) -> set[Buffer]:
+    return {buffer.storage for buffer in buffers_written(body)}
+
+
+def parameters_of(variables: Iterable[Buffer | Var], written: Container[Buffer]) -> tuple[Parameter, ...]:
+    """Those of a function or a kernel in TIR."""
+    return tuple(
+        Parameter(each.name, "array", each.dtype, each.storage in written, each.shape)
+        if isinstance(each, Buffer)
+        else Parameter(each.name, "scalar", each.dtype)
+        for each in variables
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a shader declares its parameters."""
+
+    bindings: Sequence[int]
+    """Of each array, and last of the scalars if they are a uniform block."""
+    offsets: Sequence[int]
+    """Of each scalar in its block."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    """As the source spells it, such as `reduce<float, 256>`."""
+    symbol: str
+    parameters: tuple[Parameter, ...]
+    layout: Layout | None = None
+    """None where arguments go by position, or where the back end's own emitter placed them."""
+
+    def with_role(self, role: Role) -> list[Parameter]:
+        return [each for each in self.parameters if each.role == role]
+
+    def in_order(self, arrays: Iterable[Any], scalars: Iterable[Any], shared: Iterable[Any] = ()) -> tuple[Any, ...]:
+        """A value for each parameter, from those of each role."""
+        values = {"array": iter(arrays), "scalar": iter(scalars), "shared": iter(shared)}
+        return tuple([next(values[each.role]) for each in self.parameters])

@@ -1,0 +1,5 @@
+"""Who is told of builds, copies and launches. Each is an `observe.Observer`, a class that lies above the senders."""
+
+from typing import Any
+
+observers: list[Any] = []
