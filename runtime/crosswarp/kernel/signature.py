@@ -28,11 +28,11 @@ class Parameter:
         return Var(self.name, self.dtype) if self.role == "scalar" else Buffer(self.name, self.dtype, (ONE,))
 
 
-def written_by(body: Stmt) -> set[Buffer]:
+def written_by(body: Stmt) -> set[Buffer | Var]:
     return {buffer.storage for buffer in buffers_written(body)}
 
 
-def parameters_of(variables: Iterable[Buffer | Var], written: Container[Buffer]) -> tuple[Parameter, ...]:
+def parameters_of(variables: Iterable[Buffer | Var], written: Container[Buffer | Var]) -> tuple[Parameter, ...]:
     """Those of a function or a kernel in TIR."""
     return tuple(
         Parameter(each.name, "array", each.dtype, each.storage in written, each.shape)

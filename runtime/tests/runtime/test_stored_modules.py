@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp import te
+from crosswarp import te, testing
 from crosswarp.tir import serialize
 
 FORMAT_1 = Path(__file__).with_name("format_1.module")
 """A saved `doubled_sums("vulkan")`, which every release must run. Never write it again."""
+FROM_A_FILE = FORMAT_1.with_name("format_1_from_a_file.module")
+"""`shift(int by, __local int* tile, __global const int* x, __global int* y)` in OpenCL, bound to four threads."""
 
 
 def doubled_sums(target):
@@ -39,6 +41,15 @@ def test_a_saved_module_runs(tmp_path, kind):
 
 def test_format_1_still_runs():
     assert_runs(FORMAT_1, "vulkan")
+
+
+def test_a_kernel_from_a_file_in_format_1_keeps_its_parameters_and_is_saved_alike(tmp_path):
+    module, inputs = cw.load_module(FROM_A_FILE), [1, np.arange(4, dtype="int32")]
+    testing.assert_conforms(module, cw.device("opencl"), inputs, lambda by, x: np.roll(x, -by))
+    module.save(tmp_path / "module")
+    again, stored = document_of(tmp_path / "module"), document_of(FROM_A_FILE)
+    for section in ("format", "function", "plan", "kernels", "nodes"):
+        assert again[section] == stored[section]
 
 
 def test_other_files_are_refused(tmp_path):
@@ -122,6 +133,16 @@ def test_damage_is_named_in_a_file_without_a_digest(damage, tmp_path):
     with pytest.raises(cw.ArgumentError, match="mine") as raised:
         load_document(document, tmp_path)
     assert "upgrade" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"order": [2, 3, 1, 0]}, {"order": [2, 3, 0, 7]}, {"shared_bytes": []}, {"shared_bytes": [-1]}]
+)
+def test_a_damaged_linkage_is_named(damage, tmp_path):
+    document = document_of(FROM_A_FILE)
+    document["kernels"][0]["linkage"].update(damage)
+    with pytest.raises(cw.ArgumentError, match="mine is damaged: the linkage of kernel `shift`"):
+        load_document(document, tmp_path)
 
 
 def test_a_path_with_a_nul_is_named():
