@@ -10,7 +10,9 @@ import crosswarp
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import DeviceInfo
 from crosswarp.target.registry import kinds
-from pytest_crosswarp import options, plugin
+from pytest_crosswarp import options
+from pytest_crosswarp.active import entries
+from pytest_crosswarp.hooks import Conventions, conventions
 from pytest_crosswarp.selection import DEFAULT_KINDS, Selection, select
 
 
@@ -83,13 +85,14 @@ def device_enabled(target: str | crosswarp.Target) -> bool:
 
 
 def _selection() -> Selection:
-    if plugin.entries:
-        return plugin.entries[-1].run().selection_or_nothing()
-    return _outside_pytest(options.targets_in_environment(), options.stands_in_for_tvm())
+    if entries:
+        selection: Selection = entries[-1].run().selection_or_nothing()
+        return selection
+    return _outside_pytest(options.targets_in_environment(), conventions())
 
 
 @cache
-def _outside_pytest(text: str | None, for_tvm: bool) -> Selection:
-    selection = select(text, allow_missing=text is None, for_tvm=for_tvm)
+def _outside_pytest(text: str | None, given: Conventions | None) -> Selection:
+    selection = select(text, allow_missing=text is None, conventions=given)
     selection.hide_broken_drivers(pytest.MonkeyPatch())
     return selection

@@ -3,10 +3,11 @@
 import argparse
 import math
 import os
-import sys
 from pathlib import Path
 
 import pytest
+
+from pytest_crosswarp.hooks import Conventions, conventions
 
 TARGETS_VARIABLE = "CROSSWARP_TARGETS"
 DEFAULT_TIMEOUT = 300.0
@@ -61,7 +62,6 @@ def add(parser: pytest.Parser) -> None:
     option("--full", "add the tests and parameters marked `full`", action="store_true")
     option("--conformance-json", "write the report as JSON", metavar="PATH")
     option("--conformance-html", "write the report as one HTML page", metavar="PATH")
-    group.addoption("--tvm-compat", action="store_true", help="make `import tvm` resolve to crosswarp")
     parser.addini("crosswarp_targets", "the default for --targets")
 
 
@@ -106,11 +106,8 @@ def named_targets(config: pytest.Config) -> str | None:
 
 
 def targets_in_environment() -> str | None:
-    # TVM's variable is for a real TVM's plugin to read, unless we stand in for it.
-    names = [TARGETS_VARIABLE, *["TVM_TEST_TARGETS"] * stands_in_for_tvm()]
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+    other = (conventions() or Conventions()).targets_variable
+    return next(filter(None, (os.environ.get(name, "").strip() for name in (TARGETS_VARIABLE, other))), None)
 
 
-def stands_in_for_tvm() -> bool:
-    """Whether the compatibility layer is installed, by --tvm-compat or by a conftest.py."""
-    return type(sys.modules.get("tvm")).__module__.startswith("crosswarp.")
+stands_in_for_tvm = conventions

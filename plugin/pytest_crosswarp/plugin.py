@@ -8,34 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_crosswarp import options
+from pytest_crosswarp import hooks, options
+from pytest_crosswarp.active import entries as entries
 
 if TYPE_CHECKING:
     from crosswarp import Device
     from pytest_crosswarp.run import Run
 
-entries: list[Entry] = []
-"""One for each pytest run in progress in this process, the innermost last."""
+# So that `-p pytest_crosswarp.plugin` gives every option, even where pytest loads no plugin by itself.
+pytest_plugins = hooks.companions()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks.Specifications)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     options.add(parser)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before any conftest.py, which may import `tvm`."""
-    if getattr(early_config.known_args_namespace, "tvm_compat", False):
-        import crosswarp_tvm as compat
-
-        compat.install()
-
-
 def pytest_configure(config: pytest.Config) -> None:
     for line in options.MARKERS:
         config.addinivalue_line("markers", line)
     entries.append(Entry(config))
-    config.add_cleanup(entries.pop)  # type: ignore[arg-type]
+    config.add_cleanup(entries.pop)
     config.pluginmanager.register(entries[-1], "crosswarp-entry")
 
 
@@ -73,12 +69,7 @@ class Entry:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if options.stands_in_for_tvm():
-            import crosswarp_tvm as compat
-            from pytest_crosswarp.tvm_tests import IdleTests
-
-            self.config.pluginmanager.register(IdleTests(compat.refusals), "crosswarp-tvm")
-        if options.any_given(self.config) or options.stands_in_for_tvm():
+        if options.any_given(self.config) or hooks.conventions():
             self.run().start()
 
     @pytest.hookimpl(wrapper=True)

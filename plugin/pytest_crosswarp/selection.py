@@ -11,6 +11,7 @@ from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
 from crosswarp.target.registry import FOREIGN_KINDS, kinds
 from crosswarp.target.target import Target
+from pytest_crosswarp.hooks import Conventions
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
 _RARE_FOREIGN_KINDS = ("aocl", "aocl_sw_emu", "c", "ext_dev", "opengl", "sdaccel", "stackvm")
@@ -80,11 +81,11 @@ def select(
     without: Sequence[str] = (),
     require_hardware: bool = False,
     allow_missing: bool = False,
-    for_tvm: bool = False,
+    conventions: Conventions | None = None,
 ) -> Selection:
-    """Tests written for TVM count on the host being a target, and on kinds that we lack being left out."""
-    names = [*DEFAULT_KINDS, *["cpu"] * for_tvm] if text is None else split_targets(text)
-    foreign = [name for name in names if for_tvm and is_foreign(name)]
+    conventions = conventions or Conventions()
+    names = [*DEFAULT_KINDS, *conventions.more_default_targets] if text is None else split_targets(text)
+    foreign = [name for name in names if conventions.allow_foreign_kinds and is_foreign(name)]
     targets = [Target(name) for name in names if name not in foreign]
     selection = Selection(named=text is not None, without=_capability_names(without, targets))
     surveys = survey(list(dict.fromkeys(target.kind.name for target in targets)))

@@ -2,12 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from crosswarp.errors import ArgumentError
+from crosswarp import ArgumentError
 
 Function = Callable[..., Any]
+
+
+def as_tuple(items: Any) -> tuple[Any, ...]:
+    """One thing stands for a list of it."""
+    return tuple(items) if isinstance(items, Sequence) else (items,)
 
 
 def whole(value: Any) -> Any:
@@ -38,7 +43,7 @@ def renamed(function: Function, names: str) -> Function:
 
 def missing(what: str, known: Any = ()) -> ArgumentError:
     others = f"; it has {', '.join(map(repr, known))}" if known else ""
-    return ArgumentError(f"crosswarp's compatibility layer has no {what}{others}")
+    return ArgumentError(f"crosswarp_tvm has no {what}{others}")
 
 
 def pick(what: str, value: Any, choices: dict[Any, Any]) -> Any:

@@ -6,9 +6,11 @@ from typing import Any, NoReturn
 
 import crosswarp as cw
 from crosswarp import testing
-from crosswarp.backends.cuda.nvrtc import DEFAULT_ARCH
-from crosswarp.target.registry import FOREIGN_KINDS
 from crosswarp_tvm.arguments import whole
+
+FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
+"""TVM has these, and crosswarp does not."""
+EMULATED_ARCH = "sm_75"
 
 refusals: list[str] = []
 """The targets that a program asked for and was told are not there. A test may then pass without having run."""
@@ -61,7 +63,7 @@ def compute_version(dev: cw.Device) -> str:
     """The emulated device gives that of the architecture which kernels are compiled for."""
     if dev.kind != "cuda":
         raise cw.ArgumentError(f"only a CUDA device has a compute_version, and this is {dev}")
-    digits = getattr(dev._driver, "arch", DEFAULT_ARCH).removeprefix("sm_")
+    digits = (dev.arch or EMULATED_ARCH).removeprefix("sm_")
     return f"{digits[:-1]}.{digits[-1]}"
 
 

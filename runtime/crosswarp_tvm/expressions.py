@@ -2,18 +2,31 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from crosswarp import te, tir
-from crosswarp.errors import ScheduleError
-from crosswarp.tir.construct import as_expr, cast, unify
-from crosswarp.tir.ir_builder import as_shape, as_tuple
-from crosswarp.tir.operations import FUNCTIONS
-from crosswarp_tvm.arguments import Function, missing, whole, with_whole_extents
+from crosswarp import ScheduleError, te, tir
+from crosswarp_tvm.arguments import Function, as_tuple, missing, whole, with_whole_extents
 
+
+def as_expr(value: Any) -> tir.Expr:
+    if isinstance(value, te.IterVar):
+        return value.var
+    return value if isinstance(value, tir.Expr) else tir.const(value)
+
+
+def cast(value: Any, dtype: object) -> tir.Expr:
+    """A Python float is rounded once, straight to `dtype`."""
+    return (tir.const(value, "float64") if isinstance(value, float) else as_expr(value)).astype(dtype)
+
+
+_FUNCTIONS = (
+    "abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh dot4 erf exp exp2 expm1 floor fma hypot isinf "
+    "isnan log log10 log1p log2 neg not popcount pow round rsqrt sigmoid sin sinh sqrt tan tanh trunc"
+)
 _C_NAMES = {"dp4a": "dot4", "fabs": "abs", "rint": "round", "nearbyint": "round", "popc": "popcount"}
 _CALLABLE: dict[str, Function] = {
-    **{name: lambda *args, name=name: tir.call(name, *args) for name in FUNCTIONS},
+    **{name: partial(tir.call, name) for name in _FUNCTIONS.split()},
     "fmod": te.fmod,
     "if_then_else": te.if_then_else,
     "likely": as_expr,
@@ -43,8 +56,10 @@ def _constant(name: str, is_float: bool) -> type:
 
 def div(a: Any, b: Any) -> tir.Expr:
     """As in C."""
-    a, b = unify(a, b)
-    quotient: tir.Expr = a / b if a.dtype.is_float else te.truncdiv(a, b)
+    if not (as_expr(a).dtype.is_float or as_expr(b).dtype.is_float):
+        return te.truncdiv(a, b)
+    # A Python number stays one if it can, and so takes the type of the other operand.
+    quotient: tir.Expr = as_expr(a) / b if type(b) in (bool, int, float) else a / as_expr(b)
     return quotient
 
 
@@ -76,7 +91,8 @@ def decl_buffer(
     offset_factor: int = 0,
 ) -> tir.Buffer:
     """A program gets windows on the real buffers, which know their own strides and offsets."""
-    return tir.Buffer(name, tir.DType(dtype or "float32"), as_shape(whole(shape), name), scope)
+    like = te.placeholder(whole(shape), dtype or "float32", name)
+    return tir.Buffer(name, like.dtype, like.shape, scope)
 
 
 def decl_tensor_intrin(op: Any, fcompute: Function, name: str = "tensor_intrin", binds: Any = None) -> te.TensorIntrin:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from crosswarp import ops, te
-from crosswarp.ops.contraction.problem import dense_problem
+from crosswarp import Target, ops, te, tir
 from crosswarp_tvm import tags
 from crosswarp_tvm.arguments import Function, missing, pick, renamed
 from crosswarp_tvm.operators import get_const_int, get_const_tuple, matmul, under
@@ -13,8 +12,22 @@ from crosswarp_tvm.operators import get_const_int, get_const_tuple, matmul, unde
 
 def dense(data: te.Tensor, weight: te.Tensor, bias: te.Tensor | None = None, out_dtype: object = None) -> te.Tensor:
     """The bare definition, for any target, since a program may bring its own schedule."""
-    problem = dense_problem(data, weight, bias, out_dtype)
-    return problem.product() if bias is None else problem.result(problem.product())
+    with Target("cpu -keys=generic"):
+        like = ops.dense(data, weight, bias, out_dtype)  # It checks the arguments, and gives the shape and the type.
+    k = te.reduce_axis((0, data.shape[-1]), name="k")
+
+    def total(*position: tir.Expr) -> tir.Expr:
+        *batch, i, j = position
+        x, w = (each(*batch[: each.ndim - 2], row, k).astype(like.dtype) for each, row in ((data, i), (weight, j)))
+        return te.sum(x * w, axis=k)
+
+    result: te.Tensor = te.compute(like.shape, total, name="product")
+    if bias is not None:
+        product = result
+        result = te.compute(
+            like.shape, lambda *position: product(*position) + bias(position[-1]).astype(like.dtype), name="dense"
+        )
+    return result
 
 
 def batch_matmul(

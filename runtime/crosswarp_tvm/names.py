@@ -7,9 +7,10 @@ from typing import Any
 
 import crosswarp as cw
 from crosswarp import ops, te, testing
-from crosswarp.target.registry import FOREIGN_KINDS
 from crosswarp_tvm import building, devices, expressions, layers, operators, spaces, tags, templates
 from crosswarp_tvm.arguments import missing
+from crosswarp_tvm.devices import FOREIGN_KINDS
+from crosswarp_tvm.targets import Target
 
 _OLDER_PATHS = {
     "topi": "tvm.topi",
@@ -70,15 +71,15 @@ def _contents() -> dict[str, dict[str, Any]]:
         "tvm.runtime": arrays | values | _exported(cw, "Device Module") | _exported(devices, "enabled"),
         "tvm.runtime.ndarray": arrays,
         "tvm.target": {
-            "Target": cw.Target,
-            "create": cw.Target,
+            "Target": Target,
+            "create": Target,
             "current_target": cw.Target.current,
             "cuda": partial(_target, "cuda"),
             "mali": partial(_target, "opencl -device=mali"),
             "bifrost": partial(_target, "opencl -device=bifrost"),
         },
         "tvm.testing": _exported(devices, "device_enabled enabled_targets"),
-        # A conftest.py lists it in `pytest_plugins`. Our plugin does its work.
+        # A conftest.py lists it in `pytest_plugins`. Our plugins do its work.
         "tvm.testing.plugin": {},
         "tvm.transform": {"PassContext": building.pass_context},
         "tvm.contrib": {},

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosswarp import ops, te, tir
-from crosswarp.ops.elementwise import combine
 from crosswarp_tvm import tags
 from crosswarp_tvm.arguments import Function, pick
 from crosswarp_tvm.expressions import div
@@ -20,6 +19,19 @@ def get_const_int(expr: Any) -> int:
 def get_const_tuple(in_tuple: Sequence[Any]) -> tuple[Any, ...]:
     """Symbolic extents stay as they are."""
     return tuple(int(extent) if isinstance(extent, tir.Const) else extent for extent in in_tuple)
+
+
+def _combine(name: str, like: Function, formula: Function, *operands: Any) -> Any:
+    """`formula` of the operands' elements. `like` is an operator of ours that checks and broadcasts two of them."""
+    shape = getattr(functools.reduce(like, operands), "shape", ())
+
+    def element(x: Any, at: Sequence[tir.Expr]) -> Any:
+        if not isinstance(x, te.Tensor):
+            return x
+        pairs = zip(x.shape, at[len(at) - x.ndim :], strict=True)
+        return x(*(0 if isinstance(extent, tir.Const) and extent.value == 1 else index for extent, index in pairs))
+
+    return te.compute(shape, lambda *at: formula(*(element(x, at) for x in operands)), name=name)
 
 
 def full(shape: Any, dtype: object, fill_value: Any) -> Any:
@@ -114,17 +126,17 @@ TOP: dict[str, Function] = {
     **under(
         tags.ELEMWISE,
         cast=ops.astype,
-        identity=lambda x: combine("identity", lambda value: value, x),
+        identity=lambda x: _combine("identity", ops.add, lambda value: value, x),
         fast_exp=ops.exp,
         fast_tanh=ops.tanh,
         fast_erf=ops.erf,
         full=full,
         full_like=lambda x, fill_value: full(x.shape, x.dtype, fill_value),
-        elemwise_sum=lambda xs: combine("sum", lambda first, *rest: sum(rest, first), *xs),
+        elemwise_sum=lambda xs: _combine("sum", ops.add, lambda first, *rest: sum(rest, first), *xs),
     ),
     **under(
         tags.BROADCAST,
-        divide=lambda lhs, rhs: combine("divide", div, lhs, rhs),
+        divide=lambda lhs, rhs: _combine("divide", ops.floor_divide, div, lhs, rhs),
         mod=lambda lhs, rhs: ops.fmod(lhs, rhs),
         floor_mod=lambda lhs, rhs: ops.mod(lhs, rhs),
         expand_dims=expand_dims,

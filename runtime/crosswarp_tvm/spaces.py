@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crosswarp import te
-from crosswarp.errors import ArgumentError
+from crosswarp import ArgumentError, te
 from crosswarp_tvm.arguments import missing, pick
 
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crosswarp import Target, te
-from crosswarp.te.tensor import producers_first
-from crosswarp.tir.ir_builder import as_tuple
-from crosswarp_tvm.arguments import Function, renamed
+from crosswarp_tvm.arguments import Function, as_tuple, renamed
 
 ELEMWISE, BROADCAST, INJECTIVE, COMM_REDUCE = "elemwise", "broadcast", "injective", "comm_reduce"
 
@@ -21,9 +19,16 @@ def is_injective(tag: str) -> bool:
 
 
 def operations(values: Any) -> list[te.Operation]:
-    """Those behind the tensors among these values, or in lists among them."""
+    """Those behind the tensors among these values, or in lists among them, each after those that it reads."""
     flat = (each for value in as_tuple(values) for each in as_tuple(value))
-    return producers_first(each.op for each in flat if isinstance(each, te.Tensor))
+    pending = [each.op for each in flat if isinstance(each, te.Tensor)][::-1]
+    done: dict[te.Operation, None] = {}
+    while pending:
+        if inputs := [tensor.op for tensor in pending[-1].input_tensors if tensor.op not in done]:
+            pending += reversed(inputs)
+        else:
+            done[pending.pop()] = None
+    return list(done)
 
 
 def tagged(function: Function, tag: str, names: str = "") -> Function:

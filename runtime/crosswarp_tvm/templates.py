@@ -5,10 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any, ClassVar, Self
 
-from crosswarp import Target, te, tir
-from crosswarp.errors import ArgumentError
-from crosswarp.tir.ir_builder import as_tuple
-from crosswarp_tvm.arguments import Function
+from crosswarp import ArgumentError, Target, te, tir
+from crosswarp_tvm.arguments import Function, as_tuple
 from crosswarp_tvm.spaces import FallbackConfigEntity
 from crosswarp_tvm.tags import operations
 

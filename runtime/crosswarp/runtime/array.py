@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crosswarp.errors import ArgumentError
+from crosswarp.members import extensible
 from crosswarp.runtime.device import Device, device
 from crosswarp.runtime.driver import Bytes
 from crosswarp.runtime.events import observers
@@ -21,6 +22,7 @@ from crosswarp.tir.dtype import INT64, DType
 from crosswarp.tir.limits import shape_excess
 
 
+@extensible()
 class NDArray:
     """Contiguous and row-major. Make one with `array` or `empty`."""
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import DeviceError
+from crosswarp.members import extensible
 from crosswarp.runtime.driver import Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.registry import discovered, find_driver, find_kind, kinds
 from crosswarp.target.target import Target
 
 
+@extensible()
 @dataclass(frozen=True)
 class Device:
     """From `cw.device`. Two are equal if they are the same device, whatever their targets say of its capabilities."""
@@ -30,6 +32,11 @@ class Device:
     def driver(self) -> str:
         """The driver's name and version."""
         return self._driver.version
+
+    @property
+    def arch(self) -> str | None:
+        """The architecture of a CUDA GPU, such as `sm_90`. None for the emulator, and for other kinds."""
+        return getattr(self._driver, "arch", None)
 
     @property
     def emulated(self) -> bool:

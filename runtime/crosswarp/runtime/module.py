@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import ArgumentError
+from crosswarp.members import extensible
 from crosswarp.runtime import saved
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
@@ -35,6 +36,7 @@ class Timing:
         return statistics.median(self.results)
 
 
+@extensible("__getitem__", "time_evaluator")
 class Module:
     """Made by `cw.build`. Call it with an array or a number for each of its arguments."""
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from types import MappingProxyType
 
 from crosswarp.errors import ArgumentError
+from crosswarp.members import extensible
 from crosswarp.target.capabilities import Capabilities, Capability
 from crosswarp.target.kind import TargetKind
 from crosswarp.target.registry import find_driver, find_kind
@@ -24,6 +25,7 @@ _TRUTH = {"1": True, "true": True, "0": False, "false": False}
 _entered: ContextVar[tuple[Target, ...]] = ContextVar("entered_targets", default=())
 
 
+@extensible("__init__", "attrs")
 class Target:
     """What to compile for: a kind, and optionally a device and changes to its capabilities."""
 
@@ -51,7 +53,7 @@ class Target:
         index = self._given.get("from_device")
         return index if isinstance(index, int) else None
 
-    @cached_property
+    @property
     def attrs(self) -> Mapping[str, Attribute]:
         """Every setting and capability. A yes-or-no capability is also there as `supports_<name>`."""
         capabilities = self.capabilities

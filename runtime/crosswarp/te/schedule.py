@@ -5,6 +5,7 @@ from typing import Any
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
+from crosswarp.members import extensible
 from crosswarp.te.axis import IterVar, new_axis
 from crosswarp.te.define import outputs_of
 from crosswarp.te.reduction import Reduce
@@ -22,6 +23,7 @@ from crosswarp.tir.visit import rewrite_accesses, substitute
 Key = Tensor | Operation | Stage
 
 
+@extensible()
 class Schedule:
     """Make one with `te.create_schedule`. `schedule[tensor]` is the tensor's stage."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
+from crosswarp.members import extensible
 from crosswarp.te.axis import VTHREAD, IterVar
 from crosswarp.te.intrinsic import TensorIntrin
 from crosswarp.te.relations import Fuse, Relation, Split
@@ -20,6 +21,7 @@ from crosswarp.tir.operand import ExprLike
 from crosswarp.tir.stmt import LoopKind
 
 
+@extensible("split")
 class Stage:
     """Get one with `schedule[tensor]`."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crosswarp.errors import ScheduleError
+from crosswarp.members import extensible
 from crosswarp.te.axis import IterVar
 from crosswarp.te.reduction import Reduce
 from crosswarp.tir.buffer import Buffer
@@ -19,6 +20,7 @@ from crosswarp.tir.stmt import Stmt
 from crosswarp.tir.visit import loads, substitute
 
 
+@extensible("__neg__", *(f"__{side}{sign}__" for sign in ("add", "sub", "mul", "truediv") for side in ("", "r")))
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor(Buffer):
     """Output `value_index` of `op`. No schedule changes what it means."""
@@ -45,6 +47,7 @@ class Tensor(Buffer):
         return _Row(self, indices) if len(indices) < self.ndim else self(*indices)
 
     __iter__ = None  # Indexing never runs out, so Python must not iterate by it.
+    __array_ufunc__ = None  # Makes `np.float32(2) * tensor` come to an extension's operator.
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from typing import Any, Protocol
 
 from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
+from crosswarp.members import extensible
 from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import as_condition, as_expr, as_index, broadcast, const
 from crosswarp.tir.dtype import DType
@@ -76,6 +77,7 @@ def as_shape(extents: Indices, owner: str) -> tuple[Expr, ...]:
     return shape
 
 
+@extensible()
 @dataclass(frozen=True, eq=False)
 class BufferView:
     """A buffer, or a window on its last axes, to index. One that a builder made can be assigned to."""

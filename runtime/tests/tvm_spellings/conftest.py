@@ -2,19 +2,16 @@ import sys
 
 import pytest
 
-import crosswarp_tvm as compat
-from crosswarp_tvm.members import MEMBERS
+import crosswarp_tvm
 from crosswarp_tvm.names import modules
 
 
 @pytest.fixture
 def tvm(monkeypatch):
-    """The layer, for one test: the other tests of this process must see crosswarp's classes as they are."""
-    for owner, members in MEMBERS.items():
-        for name in members:
-            monkeypatch.setattr(owner, name, None, raising=False)
+    """The layer, for one test: the other tests of this process must see crosswarp's objects as they are."""
+    monkeypatch.setattr("crosswarp.members._added", {})
     monkeypatch.setattr("crosswarp_tvm.building._hooks", {})
-    compat.install()
+    crosswarp_tvm.install()
     yield sys.modules["tvm"]
     for name in modules():
         del sys.modules[name]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import crosswarp as cw
+from pytest_crosswarp.hooks import Conventions
 from pytest_crosswarp.options import targets_in_environment
 from pytest_crosswarp.selection import select
 
@@ -118,7 +119,7 @@ def test_a_run_with_no_device_does_not_start(project):
 @pytest.mark.parametrize(("kind", "for_tvm"), [("cudda", True), ("metal", False)])
 def test_any_other_unknown_kind_is_an_error(kind, for_tvm):
     with pytest.raises(cw.Error, match=kind):
-        select(f"llvm;{kind}", for_tvm=for_tvm)
+        select(f"llvm;{kind}", conventions=Conventions(allow_foreign_kinds=for_tvm))
 
 
 def test_tvm_s_variable_counts_only_under_the_layer(monkeypatch, request):
@@ -129,3 +130,28 @@ def test_tvm_s_variable_counts_only_under_the_layer(monkeypatch, request):
     assert targets_in_environment() == "llvm"
     monkeypatch.setenv("CROSSWARP_TARGETS", "vulkan")
     assert targets_in_environment() == "vulkan"
+
+
+def test_workers_follow_tvm_s_conventions_too(project):
+    arguments = "-p", "xdist.plugin", "-n1", "--device-isolation=on", "--tvm-compat", "-k", "right or idle_return"
+    status, output = run_pytest(project, *arguments, TVM_TEST_TARGETS="llvm;metal")
+    assert (status, "1 passed, 1 skipped" in output) == (0, True), output
+
+
+def test_an_idle_test_is_skipped_without_crosswarp_s_plugin(project):
+    arguments = "-m", "pytest", "-p", "crosswarp_tvm.plugin", "-p", "no:crosswarp", "--tvm-compat", "-k", "idle_return"
+    status, output = python(project, *arguments, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert (status, "1 skipped" in output) == (pytest.ExitCode.NO_TESTS_COLLECTED, True), output
+
+
+def test_a_script_s_enabled_targets_come_from_tvm_s_variable(tmp_path):
+    (tmp_path / "ask.py").write_text("import tvm.testing\nprint([dev.id for _, dev in tvm.testing.enabled_targets()])")
+    assert python(tmp_path, "-m", "crosswarp_tvm", "ask.py", TVM_TEST_TARGETS="llvm -model=x;metal") == (
+        0,
+        "['cpu:0']\n",
+    )
+
+
+def test_the_plugin_is_light_to_import(tmp_path):
+    code = "import sys, crosswarp_tvm.plugin; print({'crosswarp', 'numpy'} & sys.modules.keys())"
+    assert python(tmp_path, "-c", code) == (0, "set()\n")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-import crosswarp_tvm as compat
+import crosswarp_tvm
 
 
 def test_what_is_missing_is_named(tvm):
@@ -19,8 +19,8 @@ def test_what_is_missing_is_named(tvm):
 def test_an_imported_tvm_is_not_shadowed(monkeypatch):
     monkeypatch.setitem(sys.modules, "tvm", np)
     with pytest.raises(cw.Error, match="already imported"):
-        compat.install()
-    assert not hasattr(cw.nd.NDArray, "asnumpy")
+        crosswarp_tvm.install()
+    assert not hasattr(cw.nd.empty((1,)), "asnumpy")
 
 
 @pytest.mark.parametrize(

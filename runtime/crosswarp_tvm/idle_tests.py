@@ -1,34 +1,27 @@
 """Keep tests written for TVM from passing without having run. Where a device is missing, they return early."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from crosswarp import Device, Module
-from crosswarp.runtime.observe import Observer, observing
-
-
-class _Launches(Observer):
-    seen = False
-
-    def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
-        self.seen = True
+from crosswarp.extension import on_launch
+from crosswarp_tvm.devices import refusals
 
 
 class IdleTests:
-    def __init__(self, refusals: list[str]) -> None:
-        self._refusals = refusals
+    def __init__(self) -> None:
         self._passed = self._proved_nothing = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None]:
         __tracebackhide__ = True
-        self._refusals.clear()
-        with observing(launches := _Launches()):
+        refusals.clear()
+        launched: set[str] = set()
+        with on_launch(lambda module: launched.add(module.entry_name)):
             yield
-        if self._refusals and not launches.seen:
-            reason = f"launched no kernel, having found no {' or '.join(dict.fromkeys(self._refusals))}"
+        if refusals and not launched:
+            reason = f"launched no kernel, having found no {' or '.join(dict.fromkeys(refusals))}"
             raise pytest.skip.Exception(reason, _use_item_location=True)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
