@@ -38,7 +38,7 @@ class Oclgrind(LaunchJudge):
 
         patch.setattr(OpenCLDriver, "allocate", allocate_and_keep)
 
-    def watches(self, device: Device) -> bool:
+    def covers(self, device: Device) -> bool:
         return "Oclgrind" in device.name
 
     def complaints(self, logged: str) -> list[str]:
@@ -67,6 +67,6 @@ class ValidationLayers(LaunchJudge):
         patch.setenv("VK_LAYER_SETTINGS_PATH", str(path))
         patch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
 
-    def watches(self, device: Device) -> bool:
+    def covers(self, device: Device) -> bool:
         # The loader passes over a layer that it cannot find. One that has read our settings has opened its log.
         return self.log.exists() and "libVkLayer_khronos_validation" in Path("/proc/self/maps").read_text()

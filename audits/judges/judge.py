@@ -81,7 +81,7 @@ class LaunchJudge(Judge):
         self._devices: set[Device] = set()
 
     @abstractmethod
-    def watches(self, device: Device) -> bool:
+    def covers(self, device: Device) -> bool:
         """Whether the tool really is loaded, and sees this device's work."""
 
     def complaints(self, logged: str) -> list[str]:
@@ -95,7 +95,7 @@ class LaunchJudge(Judge):
     def verdict(self) -> tuple[int, list[str]]:
         launches, self._launches = self._launches, 0
         devices, self._devices = self._devices, set()
-        complaints = [f"it did not see the work of {each} ({each.name})" for each in devices if not self.watches(each)]
+        complaints = [f"it did not see the work of {each} ({each.name})" for each in devices if not self.covers(each)]
         for device in devices:
             device.sync()
         if self.log.exists() and (logged := self.log.read_bytes()):
