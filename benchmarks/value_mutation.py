@@ -54,6 +54,9 @@ class Mutator:
         self.refused = 0
         """Faults that could not be built, since an intrinsic takes all of its terms or none."""
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        item.add_marker(pytest.mark.allow_weak("a faulty kernel may pass the weak data before it fails on the rest"))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         sites: list[Site] = []
