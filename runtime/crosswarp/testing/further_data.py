@@ -14,6 +14,7 @@ _LEVELS = (256, 16, 4, 2, 1)
 _PERIODS = (1, 2, 3, 5, 7, 11, 17, 23, 37, 53, 79, 131)
 """Primes, so that the places of one run are spread evenly along every axis."""
 _NEARLY = 2**-8
+_OF_ONE_SIGN = " of one sign"
 _VANISHING = -1000.0
 """Its exponential is zero even in float64."""
 
@@ -40,11 +41,23 @@ class Recipe:
             made[param] = values.astype(array.dtype)
         return made
 
+    def with_signs(self, arrays: Inputs) -> "Recipe | None":
+        """The same sizes with the signs of `arrays`, if this recipe has taken one of their signs away."""
+        made = self.data(arrays, 0)
+        if self.filler or not any(_has_both_signs(arrays[p]) and not _has_both_signs(made[p]) for p in arrays):
+            return None
+        name = self.name.removesuffix(_OF_ONE_SIGN) + " with their own signs"
+        return replace(self, name=name, values=lambda values: np.copysign(self.values(values), values))
+
     def describe(self, arrays: Inputs, run: int) -> str:
         text = f"{_names(arrays)} replaced by {self.name}"
         if self.period == 1:
             return text
         return f"{text}, and {_names(self.thinned)} set to {self.filler:g} but at flat indices {run}::{self.period}"
+
+
+def _has_both_signs(array: Array) -> bool:
+    return bool((array < 0).any() and (array > 0).any())
 
 
 def _names(params: Mapping[Parameter, Array] | Sequence[Parameter]) -> str:
@@ -67,7 +80,7 @@ def families(
     neutral = float(multiplies)
     if not multiplies:
         for signed in (False, True):
-            name = "coarsely rounded copies" + ("" if signed else " of one sign")
+            name = "coarsely rounded copies" + ("" if signed else _OF_ONE_SIGN)
             yield [Recipe(name, partial(_coarse, levels=levels, signed=signed), neutral) for levels in _LEVELS]
     level = partial(_coarse, levels=1, signed=False)
     sparse = [
@@ -147,6 +160,6 @@ def departure(own: Inputs, further: Inputs, recipe: Recipe) -> str | None:
             return f"`{param.name}` is not {min(name for name, _ in lost)}"
         if not recipe.filler and abs(array).max() > 2 * abs(own[param]).max():
             return f"`{param.name}` has larger numbers"
-        if recipe.balanced and not own[param].min() < 0 < own[param].max():
+        if recipe.balanced and not _has_both_signs(own[param]):
             return f"`{param.name}` has both signs"
     return None

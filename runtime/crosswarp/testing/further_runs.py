@@ -8,6 +8,7 @@ import bisect
 import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -121,8 +122,18 @@ class FurtherRuns:
                     break
             else:
                 self._passed.append((recipe, outputs))
+                self._try_signs(recipe, tensor, outputs, feeding)
                 return None
         return reasons[0] if reasons else "no data was found on which it could not"
+
+    def _try_signs(self, recipe: Recipe, tensor: Tensor, outputs: list[Buffer], feeding: list[Parameter]) -> None:
+        """Numbers of one sign show neither a missing relu nor the loss of only negative terms."""
+        __tracebackhide__ = True
+        if self._is_its_definition and self._is_ideal(outputs):
+            return
+        if signed := recipe.with_signs(self._arrays):
+            with suppress(_Undecided):
+                self._judge(signed, 0, tensor, outputs, feeding)
 
     def _counts(self, tensor: Tensor, inputs: Inputs, states: Outputs) -> Array:
         (counted,) = self._trial.evaluate([tensor], inputs, states, Reading("counted", tensor))
@@ -216,9 +227,13 @@ class FurtherRuns:
     def _ideal(self) -> Mapping[Buffer, Interval]:
         return self._trial.intervals(self._inputs, self._expected, Reading("ideal"))
 
+    def _is_ideal(self, outputs: list[Buffer]) -> bool:
+        """Whether the reference is what the definition would give on the test's data, if nothing were rounded."""
+        return all(agrees(self._ideal[param], self._expected[param]).all() for param in outputs)
+
     def _needs_reference(self, run: _Run, arrays: Inputs, outputs: list[Buffer]) -> bool:
         """The definition speaks for a reference that it agrees with on the test's data, to far less than a term."""
-        if all(agrees(self._ideal[param], self._expected[param]).all() for param in outputs):
+        if self._is_ideal(outputs):
             return False
         stated = self._reference(run.inputs)
         if stated is not None:

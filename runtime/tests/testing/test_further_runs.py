@@ -141,6 +141,34 @@ def test_a_scaled_product_fails(factor):
         conform(tensors(scaled, 256, inputs), inputs, np.matmul, tensors(dot, 256, inputs))
 
 
+def relu(x):
+    return te.max(x, te.const(0, HALF))
+
+
+def without_late_negatives(used, a):
+    return reduced(8, used, lambda i, k: te.if_then_else(k < used - 8, a[i, k], relu(a[i, k])))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "define", "reference"),
+    [
+        (over_rows(), over_rows(finish=relu), lambda a: np.maximum(a.sum(1), 0)),
+        (over_rows(finish=te.abs), over_rows(), row_sums),
+        (without_late_negatives, over_rows(), row_sums),
+    ],
+    ids=["no relu", "no sign", "lost negative terms"],
+)
+def test_a_fault_that_only_negative_numbers_show_fails(kernel, define, reference):
+    inputs = data((8, 384))
+    # One sum is negative, by less than its bound, and the bound on the others excludes zero.
+    inputs[0][0] = random_data(384, HALF, -1, 0.9)
+    right, wrong = (tensors(each, 384, inputs) for each in (define, kernel))
+    assert conform(right, inputs, reference, right) == []
+    for definition in (right, None):
+        with pytest.raises(Mismatch):
+            conform(wrong, inputs, reference, definition)
+
+
 def test_a_term_that_one_row_takes_twice_is_found():
     def doubling(used, a):
         return reduced(8, used, lambda i, k: te.if_then_else((i == 5) & (k == 77), a[i, k] * 2, a[i, k]))
