@@ -128,7 +128,9 @@ class Judge:
         ]
         if result.outcome in BROKEN:
             result.reason = message.strip().partition("\n")[0][:500]
-            if known := next((entry for entry in entries if entry.names_failure(message)), None):
+            # An entry with no message expects the test's own failure, which a weak pass is not.
+            excusing = (entry for entry in entries if entry.message or not result.weak)
+            if known := next((entry for entry in excusing if entry.names_failure(message)), None):
                 report.outcome, report.wasxfail = "skipped", known.reason
                 result.outcome, result.reason = "xfailed", known.reason
             elif entries:

@@ -78,8 +78,14 @@ class WeakPasses:
             raise WeakPass(f"--strict-verdicts fails a weak pass: {reasons}\n{_ADVICE}")
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        # An xfail mark expects the test's own failure, and the test passed.
+        if call.excinfo and isinstance(call.excinfo.value, WeakPass) and hasattr(report, "wasxfail"):
+            report.outcome = "failed"
+            del report.wasxfail
         if report.when == "call" and _LEDGER in item.stash and (note := item.stash[_LEDGER].note):
             report.crosswarp_note = note  # type: ignore[attr-defined]
         return report

@@ -70,6 +70,17 @@ def test_strict_verdicts_fails_them_and_no_others(project):
     assert "--strict-verdicts" in result["failure"]["command"]
 
 
+def test_a_known_failure_does_not_excuse_one(project):
+    tests = """
+    @testing.known_failing_targets("fake")
+    def test_marked(dev): add(dev, X, X)
+    def test_listed(dev): add(dev, X, X)
+    """
+    project.write(TESTS.partition("    def test_twins")[0] + tests)
+    (project.path / "known.toml").write_text('format = 1\n[[expect]]\ntest = "test_listed"\nreason = "a driver bug"\n')
+    project.run("--strict-verdicts", "--expectations=known.toml", targets="fake:0").assert_outcomes(failed=2)
+
+
 def test_a_run_with_no_device_test_and_no_option_names_them_too(project):
     project.write(TESTS.partition("    def test_twins")[0] + "    def test_it(): add(cw.device('cpu'), X, X)")
     project.pytester.runpytest_subprocess().stdout.fnmatch_lines(["Weak pass: test_it.py::test_it: *identical*"])
