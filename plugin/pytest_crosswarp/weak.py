@@ -1,13 +1,20 @@
 """Name the passes that prove little, and fail them under --strict-verdicts."""
 
+import hashlib
 from collections.abc import Generator, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import pytest
 
 from crosswarp import Device, Module
+from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.observe import Observer, observing
 from crosswarp.testing.comparison import listening
-from crosswarp.testing.evidence import Evidence, weaknesses
+from crosswarp.testing.evidence import Evidence, of_contents, weaknesses
+from crosswarp.tir.accesses import buffers_written
 from pytest_crosswarp.placement import device_of
 
 _ADVICE = (
@@ -26,15 +33,33 @@ class _Ledger(Observer):
     def __init__(self, on_device: bool) -> None:
         self._on_device = on_device
         self._latest: Module | None = None
+        self._digests: WeakKeyDictionary[NDArray, bytes] = WeakKeyDictionary()
+        """Of the arrays that still hold what the host gave them."""
+        self._inputs: dict[str, bytes] = {}
         self.records: list[tuple[Hashable, Evidence]] = []
         self.note = ""
         """For the reports, where a test that finds its device itself has no result."""
 
+    def copying(self, array: NDArray, host: np.ndarray[Any, Any]) -> None:
+        if host.size > 1:
+            self._digests[array] = (
+                hashlib.sha1(host.tobytes(), usedforsecurity=False).digest() + host.dtype.str.encode()
+            )
+
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
-        self._latest = module
+        if module is not self._latest:
+            self._latest, self._written = module, buffers_written(module._func.body)
+        self._inputs = {}
+        for param, array in zip(module._func.params, args, strict=True):
+            if isinstance(array, NDArray) and param in self._written:
+                self._digests.pop(array, None)
+            elif isinstance(array, NDArray) and array in self._digests:
+                self._inputs[param.name] = self._digests[array]
 
     def hear(self, record: object) -> None:
         if isinstance(record, Evidence) and (self._on_device or self._latest):
+            if not record.output:  # The test launched the kernel itself, so only here are its inputs known.
+                record = replace(record, answers=record.answers | of_contents(self._inputs))
             kernels = self._latest.kernels if self._latest else ()
             self.records.append((tuple(kernel.source for kernel in kernels), record))
 

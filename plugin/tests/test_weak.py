@@ -11,6 +11,13 @@ TESTS = """
         c = te.compute(x.shape, lambda i: a[i] + b[i], name="c")
         testing.assert_conforms(cw.build(te.create_schedule(c.op), [a, b, c], dev.target), dev, [x, y], np.add)
 
+    def launched(dev, x, y):
+        a, b = (te.placeholder(x.shape, name=name) for name in "ab")
+        c = te.compute(x.shape, lambda i: a[i] + b[i], name="c")
+        arrays = [cw.nd.array(each, dev) for each in (x, y, x)]
+        cw.build(te.create_schedule(c.op), [a, b, c], dev.target)(*arrays)
+        return arrays[2].numpy()
+
     X, Y, ONES = testing.random_data(64), testing.random_data(64, seed=1), np.ones(64, "float32")
 
     def test_twins(dev): add(dev, X, testing.random_data(64))
@@ -19,8 +26,11 @@ TESTS = """
     def test_allclose(dev): testing.assert_allclose(doubled(dev, ONES), 2 * ONES)
     def test_beside_another_kernel(dev): add(dev, X, X), testing.assert_allclose(doubled(dev, X), 2 * X)
     def test_beside_another_weak_one(dev): add(dev, X, X), add(dev, X, -X)
+    def test_beside_other_numbers(dev): add(dev, X, -X), testing.assert_allclose([1, 2], [1, 2])
+    def test_launched_twins(dev): testing.assert_allclose(launched(dev, X, X.copy()), X + X)
     def test_own_device(): add(cw.device("cpu"), X, X)
 
+    def test_launched(dev): testing.assert_allclose(launched(dev, X, Y), X + Y)
     def test_strong(dev): add(dev, X, Y)
     def test_edge_cases(dev): add(dev, X, X), add(dev, X, Y), add(dev, X, -X)
     def test_one_element(dev): add(dev, X[:1], X[:1])
@@ -36,6 +46,8 @@ WEAK = {
     "test_allclose": "the reference is all one value, 2.0",
     "test_beside_another_kernel": "are identical",
     "test_beside_another_weak_one": "all one value",
+    "test_beside_other_numbers": "all one value",
+    "test_launched_twins": "the inputs `a` and `b` are identical",
     "test_own_device": "are identical",
 }
 
@@ -44,7 +56,7 @@ WEAK = {
 def test_weak_passes_are_named_in_every_report(project, capsys, how):
     project.write(TESTS)
     run = project.run(how, "--junitxml=junit.xml", targets="fake:0")
-    run.assert_outcomes(passed=12)
+    run.assert_outcomes(passed=15)
     assert main(["report", "report.json", "report.json", "--html", "merged.html"]) == 0
     for text in (run.stdout.str().partition("launches")[2], capsys.readouterr().out):
         listed = {line.partition("::")[2].split()[0].rstrip(":"): line for line in text.splitlines() if "::" in line}

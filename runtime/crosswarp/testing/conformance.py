@@ -47,7 +47,7 @@ def assert_allclose(actual: ArrayLike, desired: ArrayLike, rtol: float = 1e-7, a
         bound = atol + np.where(np.isfinite(size) & (size > 0), rtol * size, 0)
     Comparison(got, wanted, bound).check()
     boundless = "the tolerance is infinite" if bound.size and np.isinf(bound).all() else None
-    publish(Evidence("", of_reference("", wanted) | {"tolerance": boundless}))
+    publish(Evidence("", wanted.size, of_reference("", wanted) | {"tolerance": boundless}))
 
 
 def assert_conforms(
@@ -109,7 +109,8 @@ def assert_conforms(
     operands = of_inputs({param.name: value for param, value in given.items()})
     terms = "terms", *map(np.shape, given.values())
     for param in outputs:
-        publish(Evidence(param.name, operands | of_reference(param.name, rounded[param]) | {terms: doubts.get(param)}))
+        answers = operands | of_reference(param.name, rounded[param]) | {terms: doubts.get(param)}
+        publish(Evidence(param.name, rounded[param].size, answers))
     return list(actual.values())
 
 

@@ -1,7 +1,8 @@
 """What a comparison that passed has shown, and what it could not have shown."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,17 +19,22 @@ class Evidence:
     """Of one output of the module that was launched last. `output` is empty where its name is not known."""
 
     output: str
+    size: int
     answers: Answers
 
 
 def of_inputs(inputs: Mapping[str, Any]) -> Answers:
     """Single numbers are often equal on purpose, as sizes are."""
     arrays = {name: np.ravel(value) for name, value in inputs.items() if np.size(value) > 1}
+    return of_contents(arrays, lambda a, b: a.size == b.size and np.array_equal(a, b, equal_nan=True))
+
+
+def of_contents(inputs: Mapping[str, Any], same: Callable[[Any, Any], bool] = operator.eq) -> Answers:
     return {
         (first, second): f"the inputs `{first}` and `{second}` are identical, so one could be read for the other"
-        if a.size == b.size and np.array_equal(a, b, equal_nan=True)
+        if same(a, b)
         else None
-        for (first, a), (second, b) in itertools.combinations(arrays.items(), 2)
+        for (first, a), (second, b) in itertools.combinations(inputs.items(), 2)
     }
 
 
@@ -51,16 +57,17 @@ def weaknesses(records: Iterable[tuple[Hashable, Evidence]]) -> list[str]:
     An edge case may stand beside ordinary data, so a question is settled by any comparison of the same kernels and
     output that has no weakness itself.
     """
-    doubts: list[tuple[Hashable, str, Hashable, str]] = []
-    settled: dict[Hashable, set[str]] = {}
+    doubts: list[tuple[Hashable, Evidence, Hashable, str]] = []
+    settled: dict[Hashable, set[tuple[str, int]]] = {}
     for kernels, evidence in records:
-        found = [(kernels, evidence.output, question, why) for question, why in evidence.answers.items() if why]
+        found = [(kernels, evidence, question, why) for question, why in evidence.answers.items() if why]
         doubts += found
         for question in () if found else evidence.answers:
-            settled.setdefault((kernels, question), set()).add(evidence.output)
+            settled.setdefault((kernels, question), set()).add((evidence.output, evidence.size))
 
-    def is_settled(kernels: Hashable, output: str, question: Hashable) -> bool:
-        outputs = settled.get((kernels, question), set())
-        return bool(outputs & {output, ""} if output else outputs)
+    def is_settled(kernels: Hashable, own: Evidence, question: Hashable) -> bool:
+        """A comparison that names no output may be of any that has its size."""
+        others = settled.get((kernels, question), set())
+        return any(not own.output or (name == own.output if name else size == own.size) for name, size in others)
 
-    return list(dict.fromkeys(why for *doubt, why in doubts if not is_settled(*doubt)))  # type: ignore[arg-type]
+    return list(dict.fromkeys(why for kernels, own, question, why in doubts if not is_settled(kernels, own, question)))
