@@ -38,14 +38,15 @@ MODULES = [
 ]
 
 PRIVATE_MEMBERS = {
+    "Backend": "emitter check_saved",
     "Buffer": "view_of storage is_partitioned repeated dtype_at",
     "BufferView": "__init__ origin emit",
     "CheckResult": "__init__",
-    "Code": "linkage",
-    "CompiledKernel": "__init__ shared_bytes in_order",
+    "CompiledKernel": "__init__ signature grid block lowered shared_bytes files",
     "ComputeOp": "__init__ reduction exprs element computed_as",
     "Device": "__init__",
     "Dispatch": "__init__",
+    "Driver": "unpromised",
     "Expr": "__init__ as_expr",
     "ExternOp": "__init__",
     "Finding": "__init__",
@@ -54,7 +55,7 @@ PRIVATE_MEMBERS = {
     "IterVar": "__init__ as_expr range",
     "Log": "append",
     "LoopKind": "__init__",
-    "Module": "__init__",
+    "Module": "__init__ plan",
     "NDArray": "__init__",
     "Operation": "__init__",
     "PlaceholderOp": "__init__",
