@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from crosswarp import ops, te, tir
+from crosswarp import ArgumentError, ops, te, tir
 from crosswarp_tvm import tags
 from crosswarp_tvm.arguments import Function, pick
 from crosswarp_tvm.expressions import div
@@ -23,7 +23,10 @@ def get_const_tuple(in_tuple: Sequence[Any]) -> tuple[Any, ...]:
 
 def _combine(name: str, like: Function, formula: Function, *operands: Any) -> Any:
     """`formula` of the operands' elements. `like` is an operator of ours that checks and broadcasts two of them."""
-    shape = getattr(functools.reduce(like, operands), "shape", ())
+    try:
+        shape = getattr(functools.reduce(like, operands), "shape", ())
+    except ArgumentError as mistake:
+        raise ArgumentError(str(mistake).replace(like.__name__, name, 1)) from None
 
     def element(x: Any, at: Sequence[tir.Expr]) -> Any:
         if not isinstance(x, te.Tensor):

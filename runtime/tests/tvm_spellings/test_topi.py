@@ -164,6 +164,11 @@ def test_an_operator_takes_topi_s_arguments(tvm, tensors, call):
         np.testing.assert_array_equal([interval.low, interval.high], [expected] * 2)
 
 
+def test_shapes_that_do_not_broadcast_are_refused_under_the_operator_s_name(tensors):
+    with pytest.raises(cw.ArgumentError, match="^divide cannot broadcast"):
+        tensors["m"] / tensors["i"]
+
+
 def test_every_operator_has_a_case():
     called = {name for call in CASES for name in compile(call, "", "eval").co_names}
     assert not {*TOP, *NN} - called
