@@ -22,7 +22,12 @@ jobs:
       options: --init
     timeout-minutes: 45
     steps:
+      # audits/released reads the last release from the history. Without git, the action would fetch only the files.
+      - run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
