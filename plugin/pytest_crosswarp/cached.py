@@ -15,6 +15,7 @@ from crosswarp import Device, nd
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.array import NDArray
 from pytest_crosswarp import plugin
+from pytest_crosswarp.pytest_internals import fixtures_of
 
 Function = Callable[..., object]
 
@@ -89,7 +90,7 @@ class Cache:
 
 def _uses(item: pytest.Item) -> dict[Function, Hashable]:
     """For each of the item's cached fixtures, a key that holds the parameters on which it depends."""
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    definitions = fixtures_of(item)
     params = getattr(getattr(item, "callspec", None), "params", {})
     uses: dict[Function, Hashable] = {}
     for name, overrides in definitions.items():

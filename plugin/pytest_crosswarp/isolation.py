@@ -18,11 +18,11 @@ import pytest
 
 from crosswarp.report.model import KernelSource
 from crosswarp.runtime.child import SessionChild, can_fork, describe_exit, flush_output
-from pytest_crosswarp import coverage_relay, options
-from pytest_crosswarp.isolation_child import Briefing, Invocation, Order, collect_and_serve, serve
-from pytest_crosswarp.judge import Judge, Loss, Phase, bare_report
+from pytest_crosswarp import coverage_relay, options, pytest_internals
+from pytest_crosswarp.activity import latest_kernels
+from pytest_crosswarp.isolation_child import Briefing, Invocation, Order, call_runner, collect_and_serve, serve
+from pytest_crosswarp.outcomes import Loss, Outcomes, Phase, bare_report
 from pytest_crosswarp.placement import device_of
-from pytest_crosswarp.witness import latest_kernels
 
 # syrupy and pytest-benchmark keep what these see in memory until the session ends.
 _FIXTURES_THAT_STAY = {"snapshot", "benchmark"}
@@ -52,7 +52,7 @@ def isolated(items: Sequence[pytest.Item]) -> set[pytest.Item]:
 
 
 def _wide_fixtures(item: pytest.Item) -> Iterator[object]:
-    for definitions in getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values():
+    for definitions in pytest_internals.fixtures_of(item).values():
         for each in definitions:
             module = getattr(each.func, "__module__", None) or ""
             if each.scope in ("package", "session") and module.rpartition(".")[2].endswith("conftest"):
@@ -64,7 +64,7 @@ class StaleScopes:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        item.session._setupstate.teardown_exact(item)
+        call_runner(item.config, "pytest_runtest_teardown", item=item, nextitem=item)
 
 
 @dataclasses.dataclass
@@ -81,8 +81,8 @@ class _Progress:
 
 
 class Isolation:
-    def __init__(self, session: pytest.Session, judge: Judge, selection: object) -> None:
-        self._session, self._config, self._judge, self._selection = session, session.config, judge, selection
+    def __init__(self, session: pytest.Session, outcomes: Outcomes, selection: object) -> None:
+        self._session, self._config, self._outcomes, self._selection = session, session.config, outcomes, selection
         self._isolated = isolated(session.items)
         self._positions = {item: position for position, item in enumerate(session.items)}
         self._process: SessionChild | None = None
@@ -149,9 +149,8 @@ class Isolation:
     def _start(self) -> None:
         briefing = dataclasses.replace(self._briefing, coverage=coverage_relay.settings())
         briefing.stack_file.write_text("")
-        factory = getattr(self._config, "_tmp_path_factory", None)
         # Made here, so that every child uses the same.
-        temporary = factory.getbasetemp() if factory else Path(self._folder.name)
+        temporary = pytest_internals.base_temporary_folder(self._config) or Path(self._folder.name)
         if self._untouched and can_fork():
             self._process = SessionChild(serve, self._session, briefing, [*self._session.items], fork=True)
         else:
@@ -185,7 +184,7 @@ class Isolation:
         }
         return Invocation(
             params.dir,
-            ["--no-cov"] * config.pluginmanager.has_plugin("_cov") + [*map(str, params.args)],
+            ["--no-cov"] * bool(config.getoption("cov_source", None)) + [*map(str, params.args)],
             settings,
             {**getattr(config, "workerinput", alone), "crosswarp": self._selection, "crosswarp_child": True},
             [item.nodeid for item in self._session.items],
@@ -251,14 +250,13 @@ class Isolation:
         stack = self._stack()
         outcome, reason = ("timeout", timed_out) if timed_out else ("crashed", f"its process {describe_exit(status)}")
         # A fork wrote to our own capture files.
-        capture = self._config.pluginmanager.get_plugin("capturemanager")
-        output = zip(("stdout", "stderr"), capture.read_global_capture() if capture else ("", ""), strict=True)
+        output = zip(("stdout", "stderr"), pytest_internals.captured_output(self._config), strict=True)
         sections = [(f"Captured {name} call", text) for name, text in output if text]
         self._report_loss(item, progress, Loss(outcome, reason, stack, progress.launches, progress.kernels), sections)
 
     def _report_loss(self, item: pytest.Item, progress: _Progress, loss: Loss, sections: list[tuple[str, str]]) -> None:
         when: Phase = "teardown" if "call" in progress.phases else "call"
-        report = self._judge.lost(item, when, loss, time.monotonic() - progress.began)
+        report = self._outcomes.lost(item, when, loss, time.monotonic() - progress.began)
         report.sections += sections
         if not progress.started:
             item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
@@ -316,7 +314,7 @@ def _without_pytest(stack: str) -> str:
     """The frames of a faulthandler dump, down to where pytest takes over."""
     kept, hiding = [], False
     for line in stack.splitlines():
-        hiding = line.startswith("  ") and (hiding or "/_pytest/" in line)
+        hiding = line.startswith("  ") and (hiding or pytest_internals.is_pytest_frame(line))
         if not hiding and not line.startswith("Extension modules"):
             kept.append(line)
     return "\n".join(kept).strip()

@@ -1,8 +1,6 @@
 """The child's side of isolation: run the tests that the parent names, and send it all that is to be reported."""
 
-import contextlib
 import faulthandler
-import io
 import os
 import pickle
 import sys
@@ -19,7 +17,7 @@ import pytest
 from crosswarp.report.model import KernelSource
 from crosswarp.runtime.channel import Channel
 from crosswarp.runtime.child import flush_output
-from pytest_crosswarp import coverage_relay, plugin
+from pytest_crosswarp import coverage_relay, plugin, pytest_internals
 
 _RELAYED = (
     "pytest_runtest_logstart",
@@ -47,6 +45,13 @@ class Briefing:
     """Whether both processes write to the terminal, so that the child must wait for each line of the parent's."""
 
 
+def call_runner(config: pytest.Config, hook: str, **arguments: object) -> None:
+    """Calls a hook in pytest's `runner` plugin alone, whose part in it is to tear down fixtures."""
+    for each in getattr(config.pluginmanager.hook, hook).get_hookimpls():
+        if each.plugin_name == "runner":
+            each.function(*(arguments[name] for name in each.argnames))
+
+
 def serve(parent: Channel, session: pytest.Session, briefing: Briefing, items: list[pytest.Item | None]) -> NoReturn:
     """None stands for a test of the parent's that this process did not collect."""
     _Runner(parent, session, briefing).serve(items)
@@ -56,7 +61,8 @@ class _Runner:
     def __init__(self, parent: Channel, session: pytest.Session, briefing: Briefing) -> None:
         self._parent, self._session, self._briefing = parent, session, briefing
         self._config = session.config
-        self._judge = plugin.entries[-1].run().judge
+        self._outcomes = plugin.entries[-1].run().outcomes
+        self._relaying = False
         self._stack_file = briefing.stack_file.open("a")
         self._coverage = coverage_relay.start(briefing.coverage) if briefing.coverage else None
 
@@ -85,13 +91,14 @@ class _Runner:
         # The session counts failures for -x, and the logging plugin labels live logs.
         kept = (self._session, plugins.get_plugin("logging-plugin"))
         for name in _RELAYED:
-            hook = getattr(self._config.hook, name)
-            for other in {id(each.plugin): each.plugin for each in hook.get_hookimpls()}.values():
+            implementations = getattr(plugins.hook, name).get_hookimpls()
+            for other in {id(each.plugin): each.plugin for each in implementations}.values():
                 if not any(other is each for each in kept):
-                    hook._remove_plugin(other)
-        self._config.hook.pytest_warning_recorded._call_history.clear()  # type: ignore[union-attr]
+                    pytest_internals.unhook(self._config, name, other)
+        # Registering replays the warnings so far, which the parent has too.
         plugins.register(self, "crosswarp-child")
-        self._judge.announce = self._announce
+        self._relaying = True
+        self._outcomes.announce = self._announce
 
     def _run(self, order: Order, items: list[pytest.Item | None]) -> None:
         item, following = items[order.index], None if order.next_index is None else items[order.next_index]
@@ -105,12 +112,12 @@ class _Runner:
         faulthandler.cancel_dump_traceback_later()
         if following is None or following.path != item.path:
             self._send_coverage()
-        self._send("done", self._judge.device_died, self._session.shouldstop, self._session.shouldfail)
+        self._send("done", self._outcomes.device_died, self._session.shouldstop, self._session.shouldfail)
 
     def _finish(self) -> NoReturn:
         try:
             try:
-                self._session._setupstate.teardown_exact(None)
+                call_runner(self._config, "pytest_sessionfinish", session=self._session, exitstatus=0)
             except BaseException:
                 self._send("error", traceback.format_exc())
             self._send_coverage()
@@ -149,6 +156,8 @@ class _Runner:
         self._relay("report", {name: _portable(value, None) for name, value in data.items()})
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str, nodeid: str) -> None:
+        if not self._relaying:
+            return
         given = warning_message
         message = _portable(given.message, Warning(f"{given.category.__name__}: {given.message}"))
         category = type(message) if isinstance(message, Warning) else Warning
@@ -196,9 +205,7 @@ class _Recollection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
-        with contextlib.suppress(AssertionError):
-            writer = session.config.get_terminal_writer()
-            self._terminal, writer._file = writer._file, io.StringIO()
+        self._unmute = pytest_internals.mute_terminal(session.config)
         yield
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -206,8 +213,7 @@ class _Recollection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
-        with contextlib.suppress(AssertionError):
-            session.config.get_terminal_writer()._file = self._terminal
+        self._unmute()
         known = self._items | {item.nodeid: item for item in session.items}
         items = [known.get(nodeid) for nodeid in self._invocation.nodeids]
         session.items = [item for item in items if item is not None]

@@ -39,6 +39,13 @@ def parameters(*value_sets: Any, ids: Any = None) -> list[Any]:
     return [_fixture(group, position) for position in range(lengths.pop())]
 
 
+def as_row(given: Any, bare: bool) -> Any:
+    """One of `parametrize`'s values as a `pytest.param`. It is empty if it should have been a sequence and is none."""
+    if isinstance(given, ParameterSet):
+        return given
+    return pytest.param(*([given] if bare else given if isinstance(given, Sequence) else []))
+
+
 def with_listed_ids(rows: Sequence[Any], ids: Any) -> list[Any]:
     """The rows, each with its entry of `ids` unless that is None or a function."""
     if ids is None or callable(ids):
@@ -47,7 +54,7 @@ def with_listed_ids(rows: Sequence[Any], ids: Any) -> list[Any]:
     if len(listed) != len(rows):
         raise _error(f"there are {len(rows)} parameter values, but {len(listed)} ids")
     return [
-        row if row.id is not None or name is None else row._replace(id=str(name))
+        row if row.id is not None or name is None else pytest.param(*row.values, marks=row.marks, id=str(name))
         for row, name in zip(rows, listed, strict=True)
     ]
 

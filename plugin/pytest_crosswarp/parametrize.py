@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_crosswarp import plugin
-from pytest_crosswarp.parameters import Group, ParameterSet, with_listed_ids
+from pytest_crosswarp import pytest_internals
+from pytest_crosswarp.parameters import Group, as_row, with_listed_ids
 
 if TYPE_CHECKING:
     from pytest_crosswarp.run import Run
 
+_OWN_FIXTURES = "pytest_crosswarp.plugin"
 _SCOPES = ("function", "class", "module", "package", "session")
 
 
@@ -27,7 +28,7 @@ class Parametrizer:
     def __init__(self, metafunc: pytest.Metafunc, run: Callable[[], Run], in_use: bool) -> None:
         self._metafunc, self._run, self._in_use = metafunc, run, in_use
         self._parametrize: Callable[..., None] = metafunc.parametrize
-        self._definitions = {name: list(defined) for name, defined in metafunc._arg2fixturedefs.items()}
+        self._definitions = pytest_internals.fixtures_before_parametrizing(metafunc)
         self._done: set[str] = set()
 
     def __enter__(self) -> None:
@@ -48,7 +49,7 @@ class Parametrizer:
                 break
 
     def _is_ours(self, name: str) -> bool:
-        return any(getattr(each.func, "__module__", None) == plugin.__name__ for each in self._in_effect(name))
+        return any(getattr(each.func, "__module__", None) == _OWN_FIXTURES for each in self._in_effect(name))
 
     def _scope(self, names: Iterable[str]) -> str:
         """The narrowest that suits the fixtures which use these. A wider one would make pytest reorder tests."""
@@ -68,7 +69,7 @@ class Parametrizer:
         if "target" in names and not own_fixture and (self._in_use or self._is_ours("dev")):
             argvalues = list(argvalues)
             bare = isinstance(argnames, str) and "," not in argnames
-            rows = [ParameterSet.extract_from(each, force_tuple=bare) for each in argvalues]
+            rows = [as_row(each, bare) for each in argvalues]
             if self._are_targets(names, rows):
                 self._expand(names, with_listed_ids(rows, ids), indirect, ids, scope)
                 return
@@ -80,7 +81,7 @@ class Parametrizer:
         from crosswarp.target.registry import FOREIGN_KINDS
         from pytest_crosswarp.selection import is_known, kind_named
 
-        if not rows or any(not isinstance(row.values, Sequence) or len(row.values) != len(names) for row in rows):
+        if not rows or any(len(row.values) != len(names) for row in rows):
             return False
         values = [row.values[names.index("target")] for row in rows]
         return self._is_ours("dev") or all(
@@ -96,7 +97,10 @@ class Parametrizer:
                     groups.setdefault(found[0], {})[name] = found[1]
         for group, positions in groups.items():
             names = sorted(positions, key=positions.__getitem__)
-            rows = [row._replace(values=[row.values[positions[name]] for name in names]) for row in group.rows]
+            rows = [
+                pytest.param(*(row.values[positions[name]] for name in names), marks=row.marks, id=row.id)
+                for row in group.rows
+            ]
             if len(names) < len(group.rows[0].values):
                 rows = _distinct(rows)
             self._done.update(names)
@@ -109,7 +113,7 @@ class Parametrizer:
         from pytest_crosswarp.marks import arguments_of
 
         listed = arguments_of(self._metafunc.definition, "only")
-        rows = [ParameterSet.extract_from(each, force_tuple=True) for each in listed]
+        rows = [as_row(each, bare=True) for each in listed]
         self._expand(["target"], rows or [pytest.param(None)], True, None, None)
 
     def _expand(self, names: list[str], rows: Sequence[Any], indirect: Any, ids: Any, scope: str | None) -> None:
@@ -128,7 +132,7 @@ class Parametrizer:
         if self._is_ours("dev"):
             # `dev` is remade only when pytest sees `target` change, which takes one fixture for all tests.
             indirect = indirect is True or list({*(indirect or ()), "target"})
-            self._metafunc._arg2fixturedefs["target"] = self._target_fixture()
+            pytest_internals.restore_fixture(self._metafunc, "target", self._definitions)
         self._parametrize(
             names,
             expanded,
@@ -136,12 +140,6 @@ class Parametrizer:
             ids=lambda value: labels[value] if isinstance(value, str) and value in labels else readable(value),
             scope=scope or self._scope(names),
         )
-
-    def _target_fixture(self) -> Sequence[Any]:
-        if self._definitions.get("target"):
-            return self._definitions["target"]
-        node = self._metafunc.definition
-        return (node.session._fixturemanager.getfixturedefs("target", node) or ())[:1]
 
 
 def _distinct(rows: Sequence[Any]) -> list[Any]:

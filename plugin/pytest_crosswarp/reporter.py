@@ -157,7 +157,8 @@ class Reporter:
 
         terminalreporter.section("crosswarp")
         if shown:
-            terminalreporter.line(render(report, terminalreporter._screen_width, terminalreporter.hasmarkup))
+            writer = self._config.get_terminal_writer()
+            terminalreporter.line(render(report, writer.fullwidth, writer.hasmarkup))
         for line in self._lines if shown else [*report.notes, *self._lines]:
             terminalreporter.line(line)
 

@@ -11,8 +11,8 @@ from crosswarp.report.model import from_plain, to_plain
 from crosswarp.runtime.cache import Unwritable, directory
 from pytest_crosswarp import expectations, isolation, options, sharing
 from pytest_crosswarp.cached import Cache
-from pytest_crosswarp.judge import Judge
 from pytest_crosswarp.marks import arguments_of, suits
+from pytest_crosswarp.outcomes import Outcomes
 from pytest_crosswarp.placement import case_of, device_of
 from pytest_crosswarp.reporter import Reporter
 from pytest_crosswarp.selection import Selection, select
@@ -27,8 +27,8 @@ class Run:
         self._environment = pytest.MonkeyPatch()
         config.add_cleanup(self._environment.undo)
         self._settle_kernel_cache()
-        self.cache, self.reporter, self.judge = Cache(), Reporter(config), Judge(config)
-        parts = {"run": self, "cache": self.cache, "reporter": self.reporter, "judge": self.judge}
+        self.cache, self.reporter, self.outcomes = Cache(), Reporter(config), Outcomes(config)
+        parts = {"run": self, "cache": self.cache, "reporter": self.reporter, "outcomes": self.outcomes}
         for name, part in {**parts, "weak": WeakPasses(config)}.items():
             config.pluginmanager.register(part, f"crosswarp-{name}")
         try:
@@ -101,7 +101,7 @@ class Run:
         self._raise_error()
         if entries := self.reporter.expectations:
             ids = [each for item in items if device_of(item) for each in (item.nodeid, case_of(item))]
-            self.judge.expectations = [entry.among(ids) for entry in entries]
+            self.outcomes.expectations = [entry.among(ids) for entry in entries]
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -112,7 +112,7 @@ class Run:
             plugins.register(isolation.StaleScopes(), "crosswarp-scopes")
             if "crosswarp_child" not in getattr(self.config, "workerinput", {}):
                 plugins.register(
-                    isolation.Isolation(session, self.judge, to_plain(self._selection)), "crosswarp-isolation"
+                    isolation.Isolation(session, self.outcomes, to_plain(self._selection)), "crosswarp-isolation"
                 )
 
     def _skip_unless_met(self, item: pytest.Item) -> None:

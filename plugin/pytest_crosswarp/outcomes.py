@@ -12,16 +12,16 @@ from crosswarp.conformance.comparison import listening
 from crosswarp.errors import DeviceError, UnsupportedError
 from crosswarp.report.model import BROKEN, DeviceInfo, KernelSource, Result, to_plain
 from crosswarp.runtime.observe import observing
+from pytest_crosswarp.activity import Activity, Announce
 from pytest_crosswarp.expectations import Expectation
 from pytest_crosswarp.explain import comparison_in, explain
 from pytest_crosswarp.marks import arguments_of
 from pytest_crosswarp.placement import case_of, device_of, exact_device_of
 from pytest_crosswarp.weak import WeakPass, allowance_of, weaknesses_of
-from pytest_crosswarp.witness import Announce, Witness
 
 Phase = Literal["setup", "call", "teardown"]
 
-_WITNESS = pytest.StashKey[Witness]()
+_ACTIVITY = pytest.StashKey[Activity]()
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Loss:
     kernels: list[KernelSource]
 
 
-class Judge:
+class Outcomes:
     """Adds to each report of a device test a `crosswarp` attribute, in plain types so that it can cross processes."""
 
     def __init__(self, config: pytest.Config) -> None:
@@ -50,10 +50,10 @@ class Judge:
         with ExitStack() as stack:
             stack.enter_context(checker.checking(self._check_kernels))
             if column is not None:
-                witness = item.stash[_WITNESS] = Witness(column.id.partition("+")[0], self.announce)
-                stack.callback(item.stash.__delitem__, _WITNESS)
-                stack.enter_context(observing(witness))
-                stack.enter_context(listening(witness.hear))
+                activity = item.stash[_ACTIVITY] = Activity(column.id.partition("+")[0], self.announce)
+                stack.callback(item.stash.__delitem__, _ACTIVITY)
+                stack.enter_context(observing(activity))
+                stack.enter_context(listening(activity.hear))
             return (yield)
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -66,8 +66,8 @@ class Judge:
         __tracebackhide__ = True
         yield
         # A launch that nobody waited for must fault in this test, not in the next.
-        if (witness := item.stash.get(_WITNESS, None)) and witness.device:
-            witness.device.sync()
+        if (activity := item.stash.get(_ACTIVITY, None)) and activity.device:
+            activity.device.sync()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -76,7 +76,7 @@ class Judge:
         report = yield
         if (column := device_of(item)) is None:
             return report
-        witness, error = item.stash[_WITNESS], call.excinfo.value if call.excinfo else None
+        activity, error = item.stash[_ACTIVITY], call.excinfo.value if call.excinfo else None
         result = _blank(item, column, report.outcome)
         if isinstance(error, UnsupportedError) and call.when != "teardown":
             report.outcome, report.wasxfail = "skipped", str(error)
@@ -88,20 +88,20 @@ class Judge:
         elif report.skipped and isinstance(report.longrepr, tuple):
             result.reason = report.longrepr[2].removeprefix("Skipped: ")
         message = f"{type(error).__name__}: {_text(error)}" if error else report.longreprtext
-        if error and not result.capability and (cause := _death(error, witness.device, column)):
+        if error and not result.capability and (cause := _death(error, activity.device, column)):
             self.device_died = True
             if report.failed:
                 result.outcome, message = "crashed", f"{column.label} is dead ({cause}) after {message}"
         if result.outcome in BROKEN and (comparison := comparison_in(error)):
-            witness.hear(comparison)
-        result.launches, result.error_ratio = witness.launches, witness.error_ratio
-        result.measurements = witness.measurements
+            activity.hear(comparison)
+        result.launches, result.error_ratio = activity.launches, activity.error_ratio
+        result.measurements = activity.measurements
         if (result.outcome == "passed" or isinstance(error, WeakPass)) and (reasons := weaknesses_of(item)):
             result.weak, result.weak_allowed = reasons, allowance_of(item)
         matched = self._expect(report, result, column, message)
         if result.outcome in BROKEN:
-            trace = None if self.device_died else witness.trace
-            result.failure = explain(item, report, column, witness.kernels, error, trace)
+            trace = None if self.device_died else activity.trace
+            result.failure = explain(item, report, column, activity.kernels, error, trace)
         _attach(report, result, column, matched)
         return report
 

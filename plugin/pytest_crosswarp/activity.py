@@ -19,7 +19,7 @@ Announce = Callable[[int, list[KernelSource]], None]
 """Takes the launches so far and the kernels now in use, which is all that outlives a crash."""
 
 
-class Witness(Observer):
+class Activity(Observer):
     def __init__(self, device_id: str, announce: Announce | None = None) -> None:
         self._device_id, self._announce, self._calls = device_id, announce, 0
         self._latest: Module | None = None
