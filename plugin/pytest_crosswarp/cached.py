@@ -14,7 +14,7 @@ import pytest
 from crosswarp import Device, nd
 from crosswarp.errors import ArgumentError
 from crosswarp.runtime.array import NDArray
-from pytest_crosswarp import plugin
+from pytest_crosswarp.active import entries
 from pytest_crosswarp.pytest_internals import fixtures_of
 
 Function = Callable[..., object]
@@ -38,7 +38,8 @@ def fixture(func: Function | None = None, *, cache_return_value: bool = False) -
 
 
 def _cache() -> "Cache":
-    return plugin.entries[-1].run().cache
+    cache: Cache = entries[-1].run().cache
+    return cache
 
 
 @dataclass

@@ -17,7 +17,8 @@ import pytest
 from crosswarp.report.model import KernelSource
 from crosswarp.runtime.channel import Channel
 from crosswarp.runtime.child import flush_output
-from pytest_crosswarp import coverage_relay, plugin, pytest_internals
+from pytest_crosswarp import coverage_relay, pytest_internals
+from pytest_crosswarp.active import entries
 
 _RELAYED = (
     "pytest_runtest_logstart",
@@ -61,7 +62,7 @@ class _Runner:
     def __init__(self, parent: Channel, session: pytest.Session, briefing: Briefing) -> None:
         self._parent, self._session, self._briefing = parent, session, briefing
         self._config = session.config
-        self._outcomes = plugin.entries[-1].run().outcomes
+        self._outcomes = entries[-1].run().outcomes
         self._relaying = False
         self._stack_file = briefing.stack_file.open("a")
         self._coverage = coverage_relay.start(briefing.coverage) if briefing.coverage else None

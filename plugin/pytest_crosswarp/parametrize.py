@@ -15,7 +15,6 @@ from pytest_crosswarp.parameters import Group, as_row, with_listed_ids
 if TYPE_CHECKING:
     from pytest_crosswarp.run import Run
 
-_OWN_FIXTURES = "pytest_crosswarp.plugin"
 _SCOPES = ("function", "class", "module", "package", "session")
 
 
@@ -49,7 +48,7 @@ class Parametrizer:
                 break
 
     def _is_ours(self, name: str) -> bool:
-        return any(getattr(each.func, "__module__", None) == _OWN_FIXTURES for each in self._in_effect(name))
+        return "pytest_crosswarp.plugin" in (getattr(each.func, "__module__", None) for each in self._in_effect(name))
 
     def _scope(self, names: Iterable[str]) -> str:
         """The narrowest that suits the fixtures which use these. A wider one would make pytest reorder tests."""

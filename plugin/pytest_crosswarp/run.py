@@ -9,7 +9,7 @@ import pytest
 from crosswarp.errors import Error
 from crosswarp.report.model import from_plain, to_plain
 from crosswarp.runtime.cache import Unwritable, directory
-from pytest_crosswarp import expectations, isolation, options, sharing
+from pytest_crosswarp import expectations, hooks, isolation, options, sharing
 from pytest_crosswarp.cached import Cache
 from pytest_crosswarp.marks import arguments_of, suits
 from pytest_crosswarp.outcomes import Outcomes
@@ -50,7 +50,7 @@ class Run:
     def start(self) -> None:
         """Refuses bad options before any test is collected. Remote workers have devices of their own."""
         remote = any("popen" not in spec for spec in self.config.getoption("tx", None) or ())
-        if (self.config.getoption("crosswarp_targets") is not None or options.stands_in_for_tvm()) and not remote:
+        if (self.config.getoption("crosswarp_targets") is not None or hooks.conventions()) and not remote:
             self.selection_or_nothing()
         self._raise_error()
 
@@ -75,7 +75,7 @@ class Run:
             option("crosswarp_without_capability") or (),
             option("crosswarp_require_hardware"),
             option("crosswarp_allow_missing_targets"),
-            options.stands_in_for_tvm(),
+            hooks.conventions(),
         )
 
     def _share_machine(self) -> None:
