@@ -71,7 +71,7 @@ PRIVATE_MEMBERS = {
     "Timing": "__init__",
     "Traffic": "__init__",
     "Var": "serial fresh",
-    "handwritten.kernel.Kernel": "__init__",
+    "frontends.kernel.Kernel": "__init__",
 }
 """By the end of a class's full name. Other parts of crosswarp use these, so they have no underscore."""
 
