@@ -32,7 +32,7 @@ A class that is shown without arguments is not one that you call.
 MODULES = [
     "crosswarp",
     *(f"crosswarp.{name}" for name in ("nd", "target", "testing", "checker", "te", "tir", "tir.ir_builder", "ops")),
-    *(f"crosswarp.{name}" for name in ("tune", "backends")),
+    *(f"crosswarp.{name}" for name in ("tune", "backends", "extension")),
     "crosswarp_tvm",
     "crosswarp_npu",
 ]
@@ -40,7 +40,7 @@ MODULES = [
 PRIVATE_MEMBERS = {
     "Backend": "emitter check_saved",
     "Buffer": "view_of storage is_partitioned repeated dtype_at",
-    "BufferView": "__init__ origin emit",
+    "BufferView": "__init__ emit",
     "CheckResult": "__init__",
     "CompiledKernel": "__init__ signature grid block lowered shared_bytes files",
     "ComputeOp": "__init__ reduction exprs element computed_as",

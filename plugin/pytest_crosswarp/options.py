@@ -108,6 +108,3 @@ def named_targets(config: pytest.Config) -> str | None:
 def targets_in_environment() -> str | None:
     other = (conventions() or Conventions()).targets_variable
     return next(filter(None, (os.environ.get(name, "").strip() for name in (TARGETS_VARIABLE, other))), None)
-
-
-stands_in_for_tvm = conventions

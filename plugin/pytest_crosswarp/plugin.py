@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_crosswarp import hooks, options
-from pytest_crosswarp.active import entries as entries
+from pytest_crosswarp.active import entries
 
 if TYPE_CHECKING:
     from crosswarp import Device

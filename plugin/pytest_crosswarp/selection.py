@@ -9,11 +9,13 @@ import pytest
 from crosswarp.discovery.survey import Survey, survey
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
-from crosswarp.target.registry import FOREIGN_KINDS, kinds
+from crosswarp.target.registry import kinds
 from crosswarp.target.target import Target
 from pytest_crosswarp.hooks import Conventions
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
+FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
+"""Programs and tests written for TVM list these beside the kinds that we have."""
 _RARE_FOREIGN_KINDS = ("aocl", "aocl_sw_emu", "c", "ext_dev", "opengl", "sdaccel", "stackvm")
 """TVM's too, but no sign by themselves that a value is meant as a target."""
 

@@ -56,4 +56,4 @@ __all__ = [
 try:
     from crosswarp.backends.cuda.nvcc import compile_cuda
 except ModuleNotFoundError:  # Any back end may be deleted.
-    __all__.remove("compile_cuda")
+    del __all__[__all__.index("compile_cuda")]  # mypy would take `remove` to hold always.

@@ -10,8 +10,6 @@ from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.target.kind import TargetKind
 
 ENTRY_POINT = "crosswarp.backends"
-FOREIGN_KINDS = ("hexagon", "metal", "nvptx", "rocm", "webgpu")
-"""Programs and tests written for TVM list these beside the kinds that we have."""
 
 added: list[Any] = []
 """The back ends that this process registered without an entry point."""

@@ -3,10 +3,10 @@ import numpy as np
 import crosswarp as cw
 from crosswarp import te
 from crosswarp.backends.cuda.nvrtc import DEFAULT_ARCH
-from crosswarp.target.registry import FOREIGN_KINDS
 from crosswarp.tir.operations import FUNCTIONS
 from crosswarp_tvm import devices, expressions
 from crosswarp_tvm.members import MEMBERS
+from pytest_crosswarp.selection import FOREIGN_KINDS
 
 
 def test_installing_changes_no_class(request):
