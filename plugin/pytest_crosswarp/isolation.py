@@ -16,8 +16,8 @@ from typing import Any
 
 import pytest
 
+from crosswarp.processes.child import SessionChild, can_fork, describe_exit, flush_output
 from crosswarp.report.model import KernelSource
-from crosswarp.runtime.child import SessionChild, can_fork, describe_exit, flush_output
 from pytest_crosswarp import coverage_relay, options, pytest_internals
 from pytest_crosswarp.activity import latest_kernels
 from pytest_crosswarp.isolation_child import Briefing, Invocation, Order, call_runner, collect_and_serve, serve

@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 import pytest
 
+from crosswarp.processes.channel import Channel
+from crosswarp.processes.child import flush_output
 from crosswarp.report.model import KernelSource
-from crosswarp.runtime.channel import Channel
-from crosswarp.runtime.child import flush_output
 from pytest_crosswarp import coverage_relay, pytest_internals
 from pytest_crosswarp.active import entries
 

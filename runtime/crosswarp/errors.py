@@ -24,6 +24,10 @@ class DeviceError(Error):
     """A device is missing, or failed."""
 
 
+class ImpossibleLaunch(ArgumentError, DeviceError):
+    """No device could take this launch. A program that catches its driver's refusal catches this one too."""
+
+
 class InternalError(Error):
     """A mistake in crosswarp itself."""
 

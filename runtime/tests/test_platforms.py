@@ -39,7 +39,7 @@ for package in map(importlib.import_module, ["crosswarp.runtime", "crosswarp.che
 
 import crosswarp as cw
 from crosswarp import cli, tune
-from crosswarp.runtime.worker import Worker
+from crosswarp.processes.worker import Worker
 
 worker = Worker(60)
 assert worker.call(abs, -1) == 1

@@ -16,10 +16,10 @@ from crosswarp import nd, ops, te
 from crosswarp.backends.interface import backend_of
 from crosswarp.build import build
 from crosswarp.discovery.survey import environment_with, survey
+from crosswarp.processes.channel import Channel
+from crosswarp.processes.child import Child, describe_exit
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime import cache
-from crosswarp.runtime.channel import Channel
-from crosswarp.runtime.child import Child, describe_exit
 from crosswarp.runtime.device import device
 from crosswarp.target.registry import find_kind, kinds
 

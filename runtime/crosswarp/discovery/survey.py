@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from crosswarp.discovery.icds import LOADERS
 from crosswarp.errors import ArgumentError
+from crosswarp.processes.channel import Channel
+from crosswarp.processes.child import Child, describe_exit
 from crosswarp.report.model import DeviceInfo
-from crosswarp.runtime.channel import Channel
-from crosswarp.runtime.child import Child, describe_exit
 from crosswarp.runtime.device import devices
 from crosswarp.target.registry import discovered, find_kind
 

@@ -6,7 +6,7 @@ That is the user's mistake, so it must not become an UnsupportedError, which a t
 import math
 from collections.abc import Iterator, Sequence
 
-from crosswarp.errors import ArgumentError
+from crosswarp.errors import ImpossibleLaunch
 from crosswarp.frontends.interface import Entry
 
 _CUDA_THREADS = 1024
@@ -21,7 +21,7 @@ _LIMIT_BITS = {"opencl": 64, "vulkan": 32}
 def refuse_impossible(entry: Entry, grid: Sequence[int], block: Sequence[int], shared: Sequence[int]) -> None:
     """`shared` has the sizes of shared memory that the launch gives."""
     if cause := next(_causes(entry, tuple(grid), tuple(block), shared), None):
-        raise ArgumentError(f"no {entry.kind} device can launch `{entry.signature.name}`: {cause}")
+        raise ImpossibleLaunch(f"no {entry.kind} device can launch `{entry.signature.name}`: {cause}")
 
 
 def _causes(entry: Entry, grid: tuple[int, ...], block: tuple[int, ...], shared: Sequence[int]) -> Iterator[str]:

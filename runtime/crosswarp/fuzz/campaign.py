@@ -9,7 +9,7 @@ from crosswarp.fuzz import trial
 from crosswarp.fuzz.case import Case
 from crosswarp.fuzz.shrink import shrink
 from crosswarp.fuzz.trial import Outcome
-from crosswarp.runtime.worker import Died, Worker
+from crosswarp.processes.worker import Died, Worker
 
 
 @dataclass(frozen=True)

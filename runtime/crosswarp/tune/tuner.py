@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from crosswarp.errors import ArgumentError, DeviceError, ScheduleError, UnsupportedError
+from crosswarp.processes.worker import Died, Worker
 from crosswarp.runtime.device import device
-from crosswarp.runtime.worker import Died, Worker
 from crosswarp.tune.log import Log, Record
 from crosswarp.tune.search import Search
 from crosswarp.tune.space import Config

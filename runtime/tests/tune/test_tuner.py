@@ -9,7 +9,7 @@ import pytest
 import crosswarp as cw
 from crosswarp import ops, te, tune
 from crosswarp.cli import main
-from crosswarp.runtime.worker import Died, Worker
+from crosswarp.processes.worker import Died, Worker
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import operator
 
 import pyopencl as cl
 
-from crosswarp.errors import ArgumentError, UnsupportedError
+from crosswarp.errors import ImpossibleLaunch, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 
 TOO_LARGE = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES)
@@ -29,8 +29,9 @@ class KernelLimits:
         block, axes = tuple(kernel.block), tuple(self._device.max_work_item_sizes[:3])
         # First, since a driver may give the required size as the kernel's limit, and this is no fault of the device.
         if any(self._required_block) and block != self._required_block:
-            raise ArgumentError(
-                f"kernel `{kernel.name}` has a reqd_work_group_size of {self._required_block}, but the block is {block}"
+            raise ImpossibleLaunch(
+                f"cannot launch kernel `{kernel.name}`: it has a reqd_work_group_size of {self._required_block}, "
+                f"but the block is {block} (CL_INVALID_WORK_GROUP_SIZE)"
             )
         if any(map(operator.gt, block, axes)):
             raise UnsupportedError(

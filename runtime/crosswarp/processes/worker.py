@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from crosswarp.runtime.channel import Channel
-from crosswarp.runtime.child import Child
+from crosswarp.processes.channel import Channel
+from crosswarp.processes.child import Child
 
 _CALLS_A_PROCESS = 400
 """Drivers never unload a kernel, so a long run would fill the memory."""

@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from crosswarp.runtime.channel import Channel
+from crosswarp.processes.channel import Channel
 from crosswarp.target.registry import discovered
 
 _START = (

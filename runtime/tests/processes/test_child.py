@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from crosswarp.runtime.channel import Channel
-from crosswarp.runtime.child import Child, SessionChild
+from crosswarp.processes.channel import Channel
+from crosswarp.processes.child import Child, SessionChild
 
 SCRIPT = """
 import os, time

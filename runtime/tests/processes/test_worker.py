@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from crosswarp.runtime.worker import Died, Worker
+from crosswarp.processes.worker import Died, Worker
 
 
 @pytest.fixture
@@ -52,6 +52,6 @@ def test_a_call_that_hangs_is_given_up(worker):
 
 def test_a_busy_worker_ends_with_its_parent():
     call = "import os, time; os.kill(os.getppid(), 9); time.sleep(100)"
-    script = f"from crosswarp.runtime.worker import Worker; Worker(100).call(exec, {call!r})"
+    script = f"from crosswarp.processes.worker import Worker; Worker(100).call(exec, {call!r})"
     # The worker holds the standard error open for as long as it lives.
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60).returncode == -9

@@ -1,0 +1,1 @@
+"""Run Python in a child process that can be replaced."""
