@@ -2,7 +2,7 @@
 
 What an emitter is given:
 
-- `Store`, `Let`, `Seq`, `If`, `Barrier`, `Shuffle` of a 32- or 64-bit number, and `For` of kind SERIAL, or UNROLLED
+- `Store`, `Let`, `Seq`, `If`, `Barrier`, `Shuffle` of a 32-bit number, and `For` of kind SERIAL, or UNROLLED
   as a hint. Whatever is costly and used twice is bound by a `Let`, so expressions can be printed as trees.
 - One scalar index in each access. A buffer may have a vector type. Only where the language has vector arithmetic can
   the index be a `Ramp` of stride 1, into a buffer of scalars, and there is no other `Ramp`. No buffer holds bools.

@@ -10,9 +10,9 @@ from dataclasses import replace
 from crosswarp.passes.context import Context
 from crosswarp.tir.construct import cast, const, refold, reinterpret, select
 from crosswarp.tir.dtype import FLOAT32, INT32, DType
-from crosswarp.tir.expr import Binary, Call, Cast, Compare, Expr, Var
-from crosswarp.tir.stmt import Kernel, Let, Shuffle, Stmt, seq
-from crosswarp.tir.visit import rewrite_exprs, rewrite_stmts
+from crosswarp.tir.expr import Binary, Call, Cast, Compare, Expr
+from crosswarp.tir.stmt import Kernel
+from crosswarp.tir.visit import rewrite_exprs
 
 _FLOAT16 = DType("float16")
 
@@ -42,7 +42,7 @@ def expand_small_types(kernel: Kernel, context: Context) -> Kernel:
                     return cast(refold(expr, [cast(child, FLOAT32) for child in expr.children]), expr.dtype)
         return expr
 
-    return replace(kernel, body=rewrite_stmts(rewrite_exprs(kernel.body, rule), _widen_shuffle))
+    return replace(kernel, body=rewrite_exprs(kernel.body, rule))
 
 
 def _convert(value: Expr, dtype: DType) -> Expr:
@@ -71,11 +71,3 @@ def _round_to_odd(value: Expr) -> Expr:
     back = cast(reinterpret(even, FLOAT32), value.dtype)
     odd = select(abs(value) < abs(back), even - 1, even | 1)
     return reinterpret(select(back.equal(value), even, odd), FLOAT32)
-
-
-def _widen_shuffle(stmt: Stmt) -> Stmt:
-    if not isinstance(stmt, Shuffle) or stmt.var.dtype.bits >= 32:
-        return stmt
-    wide = Var(stmt.var.name, FLOAT32 if stmt.var.dtype.is_float else INT32)
-    shuffle = Shuffle(wide, _convert(stmt.value, wide.dtype), stmt.source)
-    return seq([shuffle, Let(stmt.var, _convert(wide, stmt.var.dtype))])

@@ -169,7 +169,7 @@ def _shuffle(r: Reduction, value: Expr, source: Expr) -> Expr:
         return Pack(tuple(_shuffle(r, lane(value, i), source) for i in range(dtype.lanes)))
     if dtype.bits < 32:
         return _shuffle(r, value.astype("float32" if dtype.is_float else "int32"), source).astype(dtype)
-    if dtype.bits > 32:
+    if dtype.bits > 32:  # By shifts: at 16 lanes, lavapipe 26.2 crashes on a bitcast from a pair of words.
         bits = reinterpret(value, "uint64")
         low, high = (_shuffle(r, word.astype("uint32"), source).astype("uint64") for word in (bits, bits >> 32))
         return reinterpret(high << 32 | low, dtype)

@@ -12,8 +12,6 @@ from crosswarp.tir import Binary, Call, Reinterpret, Select
 from crosswarp.tir.construct import binary, compare
 from crosswarp.tir.dtype import SCALAR_NAMES, DType
 from crosswarp.tir.operations import BINARY, COMPARISONS, FUNCTIONS
-from crosswarp.tir.stmt import Shuffle
-from crosswarp.tir.visit import walk_stmts
 
 INTEGERS = [name for name in SCALAR_NAMES if "int" in name]
 TYPE_CAPABILITIES = {"int8", "int16", "int64", "float16", "float64"}
@@ -154,15 +152,3 @@ def test_bools_in_a_kernels_own_memory_need_no_bytes(legalized, kind):
     kernel = legalized(ib, kind)
     assert not {need.capability for need in infer_needs(kernel.kernel)} & TYPE_CAPABILITIES
     assert kernel.run(a=np.float32([[3], [-3]]))["a"].ravel().tolist() == [1, 0]
-
-
-@pytest.mark.parametrize(("dtype", "carried"), [("bool", "int32"), ("uint8", "int32"), ("float16", "float32")])
-def test_a_narrow_value_is_shuffled_in_32_bits(legalized, dtype, carried):
-    ib = tir.ir_builder.create()
-    a, moved = ib.argument("a", (1,), dtype), tir.Var("moved", DType(dtype))
-    ib.thread("threadIdx.x", 1)
-    ib.emit(Shuffle(moved, a[0], tir.const(0)))
-    a[0] = moved
-    kernel = legalized(ib, "cuda")
-    assert [stmt.var.dtype for stmt in walk_stmts(kernel.kernel.body) if isinstance(stmt, Shuffle)] == [carried]
-    assert_same(kernel.run(a=edges(dtype)[:, None])["a"].ravel(), edges(dtype), "shuffle")

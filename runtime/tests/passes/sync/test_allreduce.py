@@ -4,7 +4,9 @@ import pytest
 import crosswarp as cw
 from crosswarp import te, tir
 from crosswarp.checker import checking
-from crosswarp.tir.visit import kernels_of
+from crosswarp.tir.dtype import SCALAR_NAMES
+from crosswarp.tir.stmt import Shuffle
+from crosswarp.tir.visit import kernels_of, walk_stmts
 
 STEP = ["warp", "warp"]
 
@@ -36,6 +38,18 @@ def row_sums(extent, groups=1, *, leader_only=False):
 )
 def test_barriers_of_each_strategy(barriers, strategy, extent, groups, expected):
     assert barriers(row_sums(extent, groups), allreduce=strategy) == expected
+
+
+@pytest.mark.parametrize("dtype", [*SCALAR_NAMES, "float16x2"])
+def test_every_type_is_shuffled_in_words_of_32_bits(synchronized, dtype):
+    ib = tir.ir_builder.create()
+    a, tx = ib.argument("a", (2,), dtype), ib.thread("threadIdx.x", 2)
+    largest = tir.thread_allreduce(te.max, a[tx], tx)
+    ib.emit(largest)
+    a[tx] = largest.results[0]
+    (kernel,) = kernels_of(synchronized(ib, "cuda", allreduce="shuffle"))
+    moved = {stmt.var.dtype for stmt in walk_stmts(kernel.body) if isinstance(stmt, Shuffle)}
+    assert moved in ({"int32"}, {"uint32"}, {"float32"})
 
 
 def test_nobody_waits_for_a_result_that_only_the_first_thread_uses(barriers):

@@ -9,7 +9,6 @@ from crosswarp.spirv.grammar import Capability, Glsl, Op, Scope
 from crosswarp.tir.dtype import BOOL, FLOAT32, DType
 
 _FLOAT16X2 = DType("float16x2")
-_UINT64 = DType("uint64")
 
 # For signed integers, unsigned integers, floats and bools.
 _KINDS = ("int", "uint", "float", "bool")
@@ -82,40 +81,20 @@ def convert(blocks: Blocks, value: int, source: DType, target: DType) -> int:
     return blocks.compute(op, target, value)
 
 
-def to_word(blocks: Blocks, value: int, dtype: DType) -> int:
-    """A uint32 whose low bits are those of a scalar of at most 32."""
-    types = blocks.types
-    if dtype.is_bool:
-        return blocks.compute(Op.Select, UINT32, value, types.constant(1, UINT32), types.constant(0, UINT32))
-    if not dtype.is_float:
-        return convert(blocks, value, dtype, UINT32)
-    if dtype.bits == 16:  # As a pair, since a device with float16 may lack int16.
-        value = blocks.compute(Op.CompositeConstruct, _FLOAT16X2, value, value)
-    return blocks.compute(Op.Bitcast, UINT32, value)
-
-
 def from_word(blocks: Blocks, word: int, dtype: DType) -> int:
+    """The scalar that the low bits of a uint32 hold."""
     if dtype.is_bool:
         return blocks.compute(Op.INotEqual, BOOL, word, blocks.types.constant(0, UINT32))
     if not dtype.is_float:
         return convert(blocks, word, UINT32, dtype)
-    if dtype.bits == 16:
+    if dtype.bits == 16:  # As a pair, since a device with float16 may lack int16.
         return blocks.compute(Op.CompositeExtract, dtype, blocks.compute(Op.Bitcast, _FLOAT16X2, word), 0)
     return blocks.compute(Op.Bitcast, dtype, word)
 
 
 def shuffle(blocks: Blocks, value: int, dtype: DType, lane: int) -> int:
-    """Moves whole words, since shuffles of other widths are a device feature of their own."""
-    if dtype.bits == 64:
-        # By shifts: at 16 lanes, lavapipe 26.2 crashes on a bitcast from a pair of words.
-        bits = value if dtype is _UINT64 else blocks.compute(Op.Bitcast, _UINT64, value)
-        half = blocks.types.constant(32, _UINT64)
-        halves = bits, blocks.compute(Op.ShiftRightLogical, _UINT64, bits, half)
-        words = [shuffle(blocks, convert(blocks, each, _UINT64, UINT32), UINT32, lane) for each in halves]
-        low, high = (convert(blocks, word, UINT32, _UINT64) for word in words)
-        bits = blocks.compute(Op.BitwiseOr, _UINT64, blocks.compute(Op.ShiftLeftLogical, _UINT64, high, half), low)
-        return bits if dtype is _UINT64 else blocks.compute(Op.Bitcast, dtype, bits)
+    """Of a 32-bit scalar, since shuffles of other widths are a device feature of their own."""
     blocks.layout.capabilities |= {Capability.GroupNonUniform, Capability.GroupNonUniformShuffle}
     scope = blocks.types.constant(Scope.Subgroup, UINT32)
-    moved = blocks.compute(Op.GroupNonUniformShuffle, UINT32, scope, to_word(blocks, value, dtype), lane)
-    return from_word(blocks, moved, dtype)
+    word = value if dtype is UINT32 else blocks.compute(Op.Bitcast, UINT32, value)
+    return from_word(blocks, blocks.compute(Op.GroupNonUniformShuffle, UINT32, scope, word, lane), dtype)

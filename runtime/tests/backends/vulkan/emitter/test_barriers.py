@@ -10,12 +10,12 @@ from crosswarp import tir
 from crosswarp.backends.vulkan.emitter.audit import barrier_operands, check_barriers
 from crosswarp.spirv.grammar import Op
 from crosswarp.spirv.instructions import decode, encode, id_bound
-from crosswarp.tir.dtype import SCALAR_NAMES
 from crosswarp.tir.expr import LANE_IDX, WARP_IDX
 from crosswarp.tir.stmt import Shuffle
 
 SUBGROUPS = "vulkan -subgroup_barrier=1 -thread_warp_size=8"
 WIDTH = "LP_NATIVE_VECTOR_WIDTH"
+WORDS = ["int32", "uint32", "float32"]
 
 
 def with_barriers(*barriers):
@@ -62,20 +62,28 @@ def test_the_audit_fails_on_a_dropped_barrier(write):
         check_barriers(kernel.tir, encode(kept, id_bound(kernel.spirv)))
 
 
-@pytest.mark.parametrize("dtype", SCALAR_NAMES)
-def test_a_shuffle_moves_any_type(run, vulkan, dtype):
-    width = vulkan.capabilities.thread_warp_size
-    stored = "int32" if dtype == "bool" else dtype
+def shuffled(dtype, width):
     ib = tir.ir_builder.create()
-    a, out = ib.argument("a", (2, width), stored), ib.argument("out", (2, width), stored)
+    a, out = ib.argument("a", (2, width), dtype), ib.argument("out", (2, width), dtype)
     ib.thread("threadIdx.x", 2 * width)
     moved = tir.Var("moved", tir.DType(dtype))
-    ib.emit(Shuffle(moved, a[WARP_IDX, LANE_IDX] < 0 if dtype == "bool" else a[WARP_IDX, LANE_IDX], LANE_IDX ^ 3))
-    out[WARP_IDX, LANE_IDX] = tir.select(moved, 1, 0) if dtype == "bool" else moved
-    bits = np.random.default_rng(0).integers(0, 256, (2, width * np.dtype(stored).itemsize), np.uint8)
-    data = np.nan_to_num(bits.view(stored))
-    expected = (data < 0 if dtype == "bool" else data)[:, np.arange(width) ^ 3]
-    np.testing.assert_array_equal(run(ib, data, np.zeros_like(data), warp_size=width), expected)
+    ib.emit(Shuffle(moved, a[WARP_IDX, LANE_IDX], LANE_IDX ^ 3))
+    out[WARP_IDX, LANE_IDX] = moved
+    return ib
+
+
+@pytest.mark.parametrize("dtype", WORDS)
+def test_a_shuffle_moves_any_word(run, vulkan, dtype):
+    width = vulkan.capabilities.thread_warp_size
+    data = np.nan_to_num(np.random.default_rng(0).integers(0, 256, (2, width * 4), np.uint8).view(dtype))
+    moved = run(shuffled(dtype, width), data, np.zeros_like(data), warp_size=width)
+    np.testing.assert_array_equal(moved, data[:, np.arange(width) ^ 3])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float64"])
+def test_a_shuffle_of_another_width_is_never_written(write, dtype):
+    with pytest.raises(cw.InternalError, match="no pass lowered it"):
+        write(shuffled(dtype, 8), f"{SUBGROUPS} -subgroup_shuffle=1", warp_size=8)
 
 
 @pytest.mark.parametrize("warps", [1, "all"])
@@ -101,4 +109,4 @@ def test_the_other_subgroup_widths_of_lavapipe(vulkan, width):
         pytest.skip("only lavapipe can change its width")
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "a_shuffle_moves or warps_are_full"]
     done = subprocess.run(command, env={**os.environ, WIDTH: str(32 * width)}, capture_output=True, text=True)
-    assert f"{len(SCALAR_NAMES) + 2} passed" in done.stdout, done.stdout + done.stderr
+    assert f"{len(WORDS) + 2} passed" in done.stdout, done.stdout + done.stderr
