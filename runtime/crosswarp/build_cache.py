@@ -4,7 +4,6 @@ The key is all that a build takes in: the function, the target, the options, the
 What has no such key is compiled afresh: a step from outside crosswarp, and a function that holds Python objects.
 """
 
-import dataclasses
 import hashlib
 import json
 import sys
@@ -69,10 +68,9 @@ def once(func: PrimFunc, target: Target, options: BuildOptions, compile_afresh: 
 
     # Passes put variables in the order in which they were made.
     order = sorted((node.serial, row) for row, node in enumerate(known) if isinstance(node, Var))
-    settings = [getattr(options, field.name) for field in dataclasses.fields(options)]
     key = [
         *(_SOURCE_DIGEST, *map(_name, _steps(backend)), sys.version, np.__version__, str(target.detached())),
-        repr([callable(value) or value for value in settings]),
+        repr([callable(value) or value for value in vars(options).values()]),
         json.dumps([encoder.table, [row for _, row in order]]),
     ]
     try:

@@ -2,8 +2,7 @@
 
 from crosswarp.backends.interface import Backend
 from crosswarp.errors import ArgumentError
-from crosswarp.kernel.code import Code
-from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.compiled import Code, CompiledKernel
 from crosswarp.passes.context import Context, Pass, each_kernel
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.pipeline import PASSES

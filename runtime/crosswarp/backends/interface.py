@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crosswarp.codegen.emitter import Emitter
-from crosswarp.kernel.code import Code
-from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.compiled import Code, CompiledKernel
 from crosswarp.passes.context import Pass
 from crosswarp.passes.pipeline import PASSES
 from crosswarp.runtime.driver import Driver

@@ -19,8 +19,7 @@ from crosswarp.checker.program import (
     with_portable_barriers,
 )
 from crosswarp.errors import ArgumentError, KernelFault
-from crosswarp.kernel.code import Code
-from crosswarp.kernel.compiled import CompiledKernel, from_tir
+from crosswarp.kernel.compiled import Code, CompiledKernel, from_tir
 from crosswarp.kernel.signature import Parameter
 from crosswarp.passes import pipeline
 from crosswarp.passes.pipeline import LEGALIZATION

@@ -9,7 +9,7 @@ from typing import ClassVar
 from crosswarp.codegen.expressions import NATIVE, ExpressionEmitter
 from crosswarp.codegen.text import Binding, Text
 from crosswarp.errors import ScheduleError
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.identifiers import entry_symbol
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target

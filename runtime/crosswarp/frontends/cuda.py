@@ -15,7 +15,7 @@ from crosswarp.frontends.cuda_probe import bounds_as_calls, probe
 from crosswarp.frontends.declarations import Declaration, Edit, declarations, keep_only, reachable, split_list
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.signature import choose, parameter, parameter_name
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.target.needs import Need
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from crosswarp.errors import ArgumentError
 from crosswarp.frontends.files import Files
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Signature
 from crosswarp.target.needs import Need
 

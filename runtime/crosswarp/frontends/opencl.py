@@ -10,7 +10,7 @@ from crosswarp.errors import CompileError
 from crosswarp.frontends.declarations import Declaration, Token, declarations, reachable, split_list, walk
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.signature import choose, parameter, parameter_name
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Signature
 from crosswarp.target.needs import Need
 

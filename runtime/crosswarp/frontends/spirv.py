@@ -27,7 +27,7 @@ from crosswarp.frontends.shader import (
 )
 from crosswarp.frontends.signature import choose_name
 from crosswarp.frontends.specialization import Specialized
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Layout, Parameter, Signature
 from crosswarp.spirv import validator as spirv_val
 from crosswarp.spirv.instructions import PUSH_CONSTANT_BYTES, VERSION, read_string

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from crosswarp.errors import ArgumentError
-from crosswarp.kernel.code import Code
 from crosswarp.kernel.identifiers import entry_symbol
 from crosswarp.kernel.signature import Signature, parameters_of, written_by
 from crosswarp.target.needs import Need
@@ -14,6 +13,16 @@ from crosswarp.target.target import Target
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Expr, Var
 from crosswarp.tir.stmt import NOTHING, Kernel
+
+
+@dataclass(frozen=True)
+class Code:
+    """What an emitter gives for one kernel."""
+
+    source: str
+    """For people, and for drivers that compile text."""
+    binary: bytes | None = None
+    """SPIR-V words, or what `BuildOptions.compile` made of the source."""
 
 
 @dataclass(frozen=True, eq=False)

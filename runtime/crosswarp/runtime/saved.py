@@ -4,7 +4,6 @@ Gzip's checksum shows damage, and a digest shows an edit of the JSON. A file nee
 """
 
 import base64
-import dataclasses
 import gzip
 import hashlib
 import json
@@ -17,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from crosswarp.errors import ArgumentError, CompileError, Error, ScheduleError
-from crosswarp.kernel.code import Code
-from crosswarp.kernel.compiled import CompiledKernel, from_tir
+from crosswarp.kernel.compiled import Code, CompiledKernel, from_tir
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.plan import Plan
 from crosswarp.runtime.saved_checks import check_parts
@@ -44,13 +42,13 @@ def write(plan: Plan, path: str | os.PathLike[str]) -> None:
     assert isinstance(plan, HostPlan | SingleLaunch)
     encoder = Encoder()
     # The hooks have done their work: it is in the source and the binary.
-    options = {field.name: getattr(plan.options, field.name) for field in dataclasses.fields(plan.options)}
+    options = {name: value for name, value in vars(plan.options).items() if not callable(value)}
     with deep_recursion():
         document = {
             "content": _CONTENT,
             "format": FORMAT,
             "target": str(plan.target.detached()),
-            "options": {name: value for name, value in options.items() if not callable(value)},
+            "options": options,
             "function": encoder.encode(plan.func if isinstance(plan, HostPlan) else function_of(plan)),
             "plan": encoder.encode(plan.as_tir()),
             "kernels": [kernel_data(kernel, encoder) for kernel in plan.kernels],

@@ -11,8 +11,6 @@ from crosswarp.backends.cuda.nvrtc_library import Nvrtc, choose
 from crosswarp.errors import CompileError
 from crosswarp.runtime.cache import cached_file
 
-__all__ = ["compile_cubin", "resource_report", "version"]
-
 DEFAULT_ARCH = "sm_75"
 """The oldest that NVRTC 13 takes."""
 

@@ -6,7 +6,7 @@ from crosswarp.backends.interface import Backend
 from crosswarp.backends.vulkan import language
 from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
-from crosswarp.backends.vulkan.emitter import emit
+from crosswarp.backends.vulkan.emitter.writer import emit
 from crosswarp.backends.vulkan.round_before_narrowing import round_before_narrowing, widens_float16_results
 from crosswarp.backends.vulkan.saved import check_saved
 from crosswarp.errors import DeviceError
@@ -34,7 +34,7 @@ def _discover() -> Sequence[Driver]:
         ) from None
     except OSError:
         raise DeviceError(f"the Vulkan loader (libvulkan) was not found. {_HOW_TO_INSTALL}") from None
-    from crosswarp.backends.vulkan.driver import discover
+    from crosswarp.backends.vulkan.driver.driver import discover
 
     try:
         return discover()

@@ -82,7 +82,8 @@ def test_each_step_of_a_host_loop_has_its_own_scalars_and_sees_the_last(vulkan, 
 @pytest.mark.parametrize("staged", [False, True], ids=["mapped", "staged"])
 @pytest.mark.parametrize("coherent", [False, True], ids=["flushed", "coherent"])
 def test_views_and_copies_in_each_kind_of_memory(vulkan, monkeypatch, calls, staged, coherent):
-    from crosswarp.backends.vulkan.driver import VulkanDriver, memory
+    from crosswarp.backends.vulkan.driver import memory
+    from crosswarp.backends.vulkan.driver.driver import VulkanDriver
 
     driver = VulkanDriver(vulkan._driver._physical)
     driver._placement = memory.ON_DEVICE if staged else memory.ON_HOST

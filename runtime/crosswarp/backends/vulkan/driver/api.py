@@ -7,24 +7,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from vulkan import ffi, lib
+from vulkan import ffi as ffi
+from vulkan import lib as lib
 
 from crosswarp.errors import DeviceError
-
-__all__ = [
-    "WHOLE_SIZE",
-    "array",
-    "call",
-    "chain",
-    "check",
-    "create",
-    "ffi",
-    "lib",
-    "listed",
-    "strings",
-    "struct",
-    "text",
-]
 
 WHOLE_SIZE = 2**64 - 1
 

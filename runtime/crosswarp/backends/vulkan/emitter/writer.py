@@ -9,7 +9,7 @@ from crosswarp.backends.vulkan.emitter.layout import Layout
 from crosswarp.backends.vulkan.emitter.types import UINT32, Types
 from crosswarp.backends.vulkan.emitter.variables import Variables
 from crosswarp.errors import InternalError
-from crosswarp.kernel.code import Code
+from crosswarp.kernel.compiled import Code
 from crosswarp.spirv.disassemble import disassemble
 from crosswarp.spirv.grammar import (
     ExecutionMode,
