@@ -77,8 +77,7 @@ class Parametrizer:
     def _are_targets(self, names: list[str], rows: Sequence[Any]) -> bool:
         """`target` is a common word, so a test without `dev` is ours only if every value names a kind."""
         from crosswarp import Target
-        from crosswarp.target.registry import FOREIGN_KINDS
-        from pytest_crosswarp.selection import is_known, kind_named
+        from pytest_crosswarp.selection import FOREIGN_KINDS, is_known, kind_named
 
         if not rows or any(len(row.values) != len(names) for row in rows):
             return False

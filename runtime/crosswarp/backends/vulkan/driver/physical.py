@@ -10,6 +10,7 @@ from crosswarp.errors import DeviceError
 
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
 # together. 26.2 does not. The releases between are not measured, so they count as affected.
+_UNKNOWN_DRIVER = 0
 _LAVAPIPE_LOOP_ITERATIONS = 65535
 _LAVAPIPE_WITHOUT_LOOP_LIMIT = (26, 2)
 
@@ -237,8 +238,9 @@ class PhysicalDevice:
             signed_zero_inf_nan_widths=self._float_widths("shaderSignedZeroInfNanPreserve"),
             denormal_widths=denormal_widths,
             round_to_even_widths=self._float_widths("shaderRoundingModeRTE", self._floats.roundingModeIndependence),
-            sound_widened_comparisons=self._driver.driverID != lib.VK_DRIVER_ID_MESA_LLVMPIPE,
-            sound_float16_round_trips=self._driver.driverID != lib.VK_DRIVER_ID_NVIDIA_PROPRIETARY,
+            sound_widened_comparisons=self._driver.driverID not in (_UNKNOWN_DRIVER, lib.VK_DRIVER_ID_MESA_LLVMPIPE),
+            sound_float16_round_trips=self._driver.driverID
+            not in (_UNKNOWN_DRIVER, lib.VK_DRIVER_ID_NVIDIA_PROPRIETARY),
         )
 
 
