@@ -8,9 +8,9 @@ from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.driver.api import call, chain, create, ffi, lib, listed, strings, struct, text
 from crosswarp.errors import DeviceError
 
+_UNKNOWN_DRIVER = 0
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
 # together. 26.2 does not. The releases between are not measured, so they count as affected.
-_UNKNOWN_DRIVER = 0
 _LAVAPIPE_LOOP_ITERATIONS = 65535
 _LAVAPIPE_WITHOUT_LOOP_LIMIT = (26, 2)
 
