@@ -19,7 +19,7 @@ TESTS = ("runtime/tests", "plugin/tests", "suites/tests", "suites/crosswarp_suit
 MATERIAL = ("README.md", "docs", "examples", "pyproject.toml")
 SCAFFOLDING = {
     "runtime/tests/conftest.py": "runtime/tests/conftest.py",
-    "runtime/tests/runtime/conftest.py": "runtime/tests/runtime/conftest.py",
+    "runtime/tests/runtime/conftest.py": "runtime/tests/conftest.py",
     "runtime/tests/compat/conftest.py": "runtime/tests/tvm_spellings/conftest.py",
     "plugin/tests/fake_backend.py": "plugin/tests/fake_backend.py",
 }

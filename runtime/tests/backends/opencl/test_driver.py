@@ -10,9 +10,9 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import ops, te, testing, tir
+from crosswarp.backends import opencl as opencl_backend
 from crosswarp.backends.opencl import backend
 from crosswarp.backends.opencl import driver as opencl
-from crosswarp.runtime import drivers
 
 
 class Changed:
@@ -56,7 +56,7 @@ def test_without_a_device_it_says_what_to_install(monkeypatch, platforms):
 def test_without_pyopencl_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     monkeypatch.delitem(sys.modules, opencl.__name__)
-    monkeypatch.delattr(drivers, "opencl")
+    monkeypatch.delattr(opencl_backend, "driver")
     with pytest.raises(cw.DeviceError, match=r"pip install 'crosswarp\[opencl\]'"):
         backend.discover()
 
