@@ -185,7 +185,7 @@ class Bounds:
             values = dict(nest.values)
             # The loops of a split may cover more than the region. Along time, that is steps which are yet to come.
             for axis, steps in zip(consumer.op.axis, nest.region, strict=True):
-                if self._is_in_time(consumer, steps):
+                if self._is_in_time(consumer, axis, steps):
                     step = axis.var.fresh()
                     values[axis.var], running[step] = steps.min.astype(step.dtype) + step, steps.extent
             for load in (load for load in loads(*consumer.op.exprs) if load.buffer in op.outputs):
@@ -195,10 +195,13 @@ class Bounds:
         rigid = bool(place.stage._threads or place.stage._intrinsic)
         return tuple(_fit(union(found, facts), axis, rigid, facts) for found, axis in zip(reads, whole, strict=True))
 
-    def _is_in_time(self, place: Place, part: Range) -> bool:
+    def _is_in_time(self, place: Place, axis: IterVar, part: Range) -> bool:
         """Whether this part of its region moves with the step of a scan around it."""
         scans = (outer for outer, _ in place.enclosing() if isinstance(outer.op, ScanOp))
-        return any(self.nests[scan].loops[-1].var in part.min.variables for scan in scans)
+        times = [self.nests[scan].loops[-1] for scan in scans]
+        # Where a scan has a single step, its time has been folded to a constant.
+        fixed = isinstance(part.min, Const) and part.extent is not axis.range.extent
+        return any(time.var in part.min.variables or (fixed and time.extent is ONE) for time in times)
 
     def _scan_step(self, place: Place, scan: Place, steps: Range) -> Range:
         assert isinstance(scan.op, ScanOp)

@@ -213,8 +213,9 @@ def test_persistent_scan_that_gathers_across_blocks(target, dev):
 
 
 @pytest.mark.parametrize("reach", [0, 1])
-def test_splitting_the_time_axis_computes_no_later_step(reach):
-    X, state = te.placeholder((STEPS, 4), "int32", "X"), te.placeholder((STEPS, 4), "int32", "state")
+@pytest.mark.parametrize(("steps", "length"), [(STEPS, 6), (3, 3)], ids=["many steps", "one step"])
+def test_splitting_the_time_axis_computes_no_later_step(reach, steps, length):
+    X, state = te.placeholder((steps, 4), "int32", "X"), te.placeholder((steps, 4), "int32", "state")
     init = te.compute((2, 4), lambda t, j: X[t, j], name="init")
     last = te.compute(X.shape, lambda t, j: state[t - 1, j], name="last")
     doubled = te.compute(X.shape, lambda t, j: last[t, j] * 2, name="doubled")
@@ -223,9 +224,9 @@ def test_splitting_the_time_axis_computes_no_later_step(reach):
     s = te.create_schedule(H.op)
     for tensor in (doubled, update):
         s[tensor].split(tensor.op.axis[0], 8)
-    x = np.arange(24, dtype="int32").reshape(6, 4)
+    x = np.arange(4 * length, dtype="int32").reshape(length, 4)
     expected = x.copy()
-    for t in range(2, 6):
+    for t in range(2, length):
         expected[t] = 2 * expected[t - 1] + 2 * expected[t - 1 - reach]
     (result,), _ = run(cw.build(s, [X, H], "cuda"), "cuda", [x], x.shape)
     np.testing.assert_array_equal(result, expected)
