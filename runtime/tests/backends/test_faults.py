@@ -9,6 +9,7 @@ from crosswarp import te
 KERNELS = {
     "sound_float16_round_trips": ("vulkan", "float32", lambda x: x.astype("float16").astype("float32")),
     "sound_widened_comparisons": ("vulkan", "int32", lambda x: (x.astype("int64") < 12).astype("int32")),
+    "sound_rounding_functions": ("vulkan", "float32", te.trunc),
     "sound_vector_functions": ("opencl", "float32", te.sin),
 }
 
@@ -44,7 +45,10 @@ def test_a_kernel_built_for_a_sound_driver_is_refused_on_a_faulty_one(capability
 
 @pytest.mark.parametrize(
     ("kind", "driver", "lacking"),
-    [("vulkan", "llvmpipe", {"sound_widened_comparisons"}), ("opencl", "Portable", {"sound_vector_functions"})],
+    [
+        ("vulkan", "llvmpipe", {"sound_widened_comparisons", "sound_rounding_functions"}),
+        ("opencl", "Portable", {"sound_vector_functions"}),
+    ],
 )
 def test_a_driver_states_its_own_faults_alone(kind, driver, lacking):
     found = [dev for dev in cw.devices(kind) if driver in dev.driver]

@@ -8,6 +8,7 @@ from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
 from crosswarp.backends.vulkan.emitter.writer import emit
 from crosswarp.backends.vulkan.round_before_narrowing import round_before_narrowing, widens_float16_results
+from crosswarp.backends.vulkan.round_from_floor import calls_rounding_functions, round_from_floor
 from crosswarp.backends.vulkan.saved import check_saved
 from crosswarp.errors import DeviceError
 from crosswarp.passes.context import each_kernel
@@ -48,8 +49,13 @@ backend = Backend(
     _discover,
     passes=passes_with(
         expand_small_types=[each_kernel(expand_small_types), each_kernel(round_before_narrowing)],
+        expand_functions=[each_kernel(round_from_floor)],
         wrap_overflow=[each_kernel(wrap_overflow), each_kernel(compare_unsigned)],
     ),
-    faults={"sound_float16_round_trips": widens_float16_results, "sound_widened_comparisons": orders_widened_integers},
+    faults={
+        "sound_rounding_functions": calls_rounding_functions,
+        "sound_float16_round_trips": widens_float16_results,
+        "sound_widened_comparisons": orders_widened_integers,
+    },
     check_saved=check_saved,
 )

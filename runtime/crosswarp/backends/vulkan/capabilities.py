@@ -17,3 +17,5 @@ class VulkanCapabilities(Capabilities):
     """False on lavapipe, and where the driver is not known. See `compare_unsigned`."""
     sound_float16_round_trips: bool = False
     """False on NVIDIA's driver, and where the driver is not known. See `round_before_narrowing`."""
+    sound_rounding_functions: bool = False
+    """False on lavapipe, and where the driver is not known. See `round_from_floor`."""

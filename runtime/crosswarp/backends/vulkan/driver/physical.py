@@ -239,6 +239,7 @@ class PhysicalDevice:
             denormal_widths=denormal_widths,
             round_to_even_widths=self._float_widths("shaderRoundingModeRTE", self._floats.roundingModeIndependence),
             sound_widened_comparisons=self._driver.driverID not in (_UNKNOWN_DRIVER, lib.VK_DRIVER_ID_MESA_LLVMPIPE),
+            sound_rounding_functions=self._driver.driverID not in (_UNKNOWN_DRIVER, lib.VK_DRIVER_ID_MESA_LLVMPIPE),
             sound_float16_round_trips=self._driver.driverID
             not in (_UNKNOWN_DRIVER, lib.VK_DRIVER_ID_NVIDIA_PROPRIETARY),
         )
