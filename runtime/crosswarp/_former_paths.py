@@ -8,6 +8,7 @@ from types import ModuleType
 
 MOVED = {
     "crosswarp.backend": "crosswarp.backends",
+    "crosswarp.checker.findings": "crosswarp.engine.findings",
     "crosswarp.compat": "crosswarp_tvm",
     "crosswarp.npu": "crosswarp_npu",
 }

@@ -2,7 +2,7 @@
 
 from crosswarp.checker.across_widths import CheckResult, check
 from crosswarp.checker.driver import checking
-from crosswarp.checker.findings import Finding, Step
 from crosswarp.checker.traffic import Traffic, count_traffic
+from crosswarp.engine.findings import Finding, Step
 
 __all__ = ["CheckResult", "Finding", "Step", "Traffic", "check", "checking", "count_traffic"]

@@ -7,7 +7,6 @@ import numpy as np
 
 from crosswarp.checker import oclgrind
 from crosswarp.checker.driver import EmulatedDriver
-from crosswarp.checker.findings import TRUNCATED, Finding
 from crosswarp.checker.program import (
     HARDWARE_WARP_SIZE,
     WARP_SIZES,
@@ -18,6 +17,7 @@ from crosswarp.checker.program import (
     program_of,
     with_portable_barriers,
 )
+from crosswarp.engine.findings import TRUNCATED, Finding
 from crosswarp.errors import ArgumentError, KernelFault
 from crosswarp.kernel.compiled import Code, CompiledKernel, from_tir
 from crosswarp.kernel.signature import Parameter

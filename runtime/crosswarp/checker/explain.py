@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crosswarp.checker.engine import Action, Cause, Event, Fault, Space
-from crosswarp.checker.findings import Finding, Kind, Position, Step
 from crosswarp.checker.program import Program
 from crosswarp.checker.toolchain import source_lines
+from crosswarp.engine.findings import Finding, Kind, Position, Step
 
 _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.RACE: ("race", "no barrier orders them"),

@@ -17,9 +17,9 @@ from crosswarp.checker import toolchain
 from crosswarp.checker.dynamic_shared import DYNAMIC_SHARED, MAX_SHARED_BYTES
 from crosswarp.checker.engine import Access, Argument, Buffer, Engine, Fault, Launch
 from crosswarp.checker.explain import Array, Scene, explain
-from crosswarp.checker.findings import FAULTS_KEPT, TRUNCATED, Finding
 from crosswarp.checker.memory import Memory, join_overlapping
 from crosswarp.checker.program import WARP_SIZES, Program
+from crosswarp.engine.findings import FAULTS_KEPT, TRUNCATED, Finding
 from crosswarp.errors import CompileError, KernelFault, UnsupportedError
 
 MAX_THREADS_PER_BLOCK = 1024

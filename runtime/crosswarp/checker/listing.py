@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from crosswarp.checker.findings import Finding, Step
+from crosswarp.engine.findings import Finding, Step
 
 Origin = tuple[str, int]
 

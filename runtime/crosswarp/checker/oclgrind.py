@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from crosswarp.checker.findings import Finding
 from crosswarp.checker.listing import Listing
 from crosswarp.checker.oclgrind_log import read_log
+from crosswarp.engine.findings import Finding
 from crosswarp.errors import DeviceError, Error
 from crosswarp.runtime.arguments import checked_arguments, common_device
 from crosswarp.runtime.array import NDArray, array

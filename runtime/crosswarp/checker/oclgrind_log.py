@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crosswarp.checker.explain import fold
-from crosswarp.checker.findings import Finding, Kind, Position, Step
+from crosswarp.engine.findings import Finding, Kind, Position, Step
 
 _KINDS: tuple[tuple[str, Kind], ...] = (
     ("data race", "race"),

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal[
-    "race", "out_of_bounds", "misaligned", "uninitialized", "divergent_barrier", "bad_mask", "deadlock", "trap", "other"
+    "race",
+    "out_of_bounds",
+    "misaligned",
+    "uninitialized",
+    "divergent_barrier",
+    "bad_mask",
+    "deadlock",
+    "trap",
+    "width_dependent",
+    "other",
 ]
 Position = tuple[int, ...]
 
@@ -16,6 +25,7 @@ _HEADINGS = {
     "out_of_bounds": "out-of-bounds access",
     "misaligned": "misaligned access",
     "uninitialized": "uninitialized read",
+    "width_dependent": "width-dependent result",
 }
 
 
@@ -32,10 +42,23 @@ class Step:
     """Empty where Oclgrind does not say."""
     block: Position
     line: int | None
-    """In `file`, or else in the CUDA text that was checked, from 1. None for a thread that has exited."""
+    """In `file`, or else in the text that was checked, from 1. None for a thread that has exited.
+
+    In SPIR-V without debug information, it is the number of the instruction.
+    """
     text: str
     file: str | None = None
     """Set for a kernel that was loaded from a file."""
+    calls: tuple[str, ...] = ()
+    """The calls that led there, the innermost first."""
+    unit: str = "line"
+    """What `line` counts: `line` or `instruction`."""
+
+    def _where(self) -> str:
+        if self.line is None:
+            return ""
+        place = f"{self.file}:{self.line}" if self.file and self.unit == "line" else f"{self.unit} {self.line}"
+        return f"  {place}: {self.text}" if self.text else f"  {place}"
 
 
 @dataclass(frozen=True)
@@ -45,7 +68,7 @@ class Finding:
     kind: Kind
     kernel: str
     warp_size: int
-    """1 for a finding of Oclgrind's."""
+    """1 where the kernel has no subgroups."""
     steps: tuple[Step, ...]
     """One, or two in the order in which the emulator ran them."""
     reason: str
@@ -59,7 +82,8 @@ class Finding:
     def __str__(self) -> str:
         heading = _HEADINGS.get(self.kind, self.kind.replace("_", " "))
         if self.buffer is not None:
-            heading += f" {'of' if self.kind == 'uninitialized' else 'on'} {self.scope} `{self.buffer}[{self.element}]`"
+            name = self.buffer if self.element is None else f"{self.buffer}[{self.element}]"
+            heading += f" {'of' if self.kind == 'uninitialized' else 'on'} {self.scope} `{name}`"
         blocks = list(dict.fromkeys(_spell(step.block) for step in self.steps))
         heading += f" in kernel `{self.kernel}`" * bool(self.kernel)
         heading += f", block{'s' * (len(blocks) > 1)} {' and '.join(blocks)}" * bool(blocks)
@@ -68,9 +92,7 @@ class Finding:
         for step in self.steps:
             who = f"thread {_spell(step.thread)}" if step.thread else "some threads"
             who += f" of block {_spell(step.block)}" * (len(blocks) > 1)
-            where = (
-                "" if step.line is None else f"  {step.file + ':' if step.file else 'line '}{step.line}: {step.text}"
-            )
-            lines.append(f"  {step.action:<{width}} by {who}{where}")
+            lines.append(f"  {step.action:<{width}} by {who}{step._where()}")
+            lines += [f"  {'':<{width}}   {call}" for call in step.calls]
         repeats = f" ({self.count} times at {'these lines' if self.steps[1:] else 'this line'})" * (self.count > 1)
         return "\n".join([*lines, f"  {self.reason}{repeats}"])

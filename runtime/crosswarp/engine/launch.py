@@ -1,0 +1,117 @@
+"""What the engine is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosswarp.engine.findings import Finding
+
+Bytes = NDArray[np.uint8]
+WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One kernel of a SPIR-V module, for Vulkan or for OpenCL."""
+
+    binary: bytes
+    entry: str
+    name: str
+    """What findings call it."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of the files that its debug information names. One that is not here is cited without text."""
+    listing: str = ""
+    """A line for each instruction, which is cited where there is no debug information."""
+
+
+@dataclass(eq=False)
+class Memory:
+    """One allocation. The engine never writes to these arrays: a launch that stores puts new ones in their place."""
+
+    data: Bytes
+    written: Bytes | None = None
+    """For each byte, 1 if it has been given a value. None if all have."""
+
+
+@dataclass(frozen=True)
+class View:
+    """An array that a kernel is given. Views of one `Memory` are aliased."""
+
+    name: str
+    memory: Memory
+    offset: int
+    nbytes: int
+    element_bytes: int
+    """The unit in which findings count."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """A storage image, whose texels lie row by row with no gaps, in the format that the shader declares."""
+
+    texels: View
+    extent: tuple[int, int, int]
+    """Width, height, and depth or layers."""
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What is passed by value: push constants, a uniform block, or a scalar or structure of OpenCL."""
+
+    data: bytes
+    addresses: Mapping[int, View] = field(default_factory=dict)
+    """The array whose 64-bit address goes at each of these offsets."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The memory behind a `__local` pointer."""
+
+    name: str
+    nbytes: int
+    element_bytes: int
+
+
+@dataclass(frozen=True)
+class Binding:
+    set: int
+    binding: int
+
+
+@dataclass(frozen=True)
+class PushConstants:
+    pass
+
+
+Slot = Binding | PushConstants | int
+"""A number is a position among the kernel's parameters."""
+Argument = View | Image | Packed | Shared
+
+
+@dataclass(frozen=True)
+class Launch:
+    grid: tuple[int, ...]
+    """In blocks. Its length is the number of dimensions."""
+    block: tuple[int, ...]
+    arguments: Mapping[Slot, Argument]
+    width: int
+    """Of a subgroup: one of `WIDTHS`."""
+    seed: int = 0
+    """Chooses the order of blocks and threads. With 0 they go up, with 1 down, and with any other at random."""
+    budget: int | None = None
+    """In steps, of which an instruction is one. A launch that needs more runs a sample of its blocks."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...]
+    blocks_run: int
+    blocks: int
+    """Unless all were run, the arrays that the kernel writes hold only a part of its result."""
+    steps: int
+    uses_width: bool
+    """Whether the kernel has a subgroup operation or reads a subgroup's size. If not, one width stands for all."""
+    truncated: bool = False
+    """Whether it was ended for having faults at too many places."""
