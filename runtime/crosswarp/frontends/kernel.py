@@ -19,6 +19,7 @@ from crosswarp.frontends.interface import Entry, FrontEnd, Request, StrPath
 from crosswarp.frontends.limits import refuse_impossible
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.array import NDArray
+from crosswarp.runtime.device import Device
 from crosswarp.runtime.events import observers
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.single_launch import SingleLaunch
@@ -79,24 +80,37 @@ class Kernel:
         self._loaded: dict[object, Any] = {}
         self._module = lru_cache(_MODULES_KEPT)(self._make_module)
 
-    def __call__(self, grid: Sizes, block: Sizes, *args: object, shared_bytes: Sizes = ()) -> None:
-        self.bind(grid, block, shared_bytes=shared_bytes)(*args)
+    def __call__(
+        self, grid: Sizes, block: Sizes, *args: object, shared_bytes: Sizes = (), device: Device | None = None
+    ) -> None:
+        self.bind(grid, block, shared_bytes=shared_bytes, device=device)(*args)
 
     def bind(
-        self, grid: Sizes, block: Sizes, *, shared_bytes: Sizes = (), outputs: Sequence[str] | None = None
+        self,
+        grid: Sizes,
+        block: Sizes,
+        *,
+        shared_bytes: Sizes = (),
+        outputs: Sequence[str] | None = None,
+        device: Device | None = None,
     ) -> Module:
         """A module that launches it with these sizes, for `cw.check` and `assert_conforms`.
 
         `shared_bytes` is CUDA's dynamic shared memory, or a size for each of OpenCL's `__local` parameters. `outputs`
-        names the arrays that it writes, which are otherwise all that are not constant.
+        names the arrays that it writes, which are otherwise all that are not constant. `device` is where a kernel that
+        takes no array runs, and can be left out if the machine has only one of its kind.
         """
+        if not isinstance(device, Device | None):
+            raise ArgumentError(f"{device!r} is not a device; get one from cw.device or cw.devices")
         arrays = {each.name: each for each in self._entry.signature.with_role("array")}
         if outputs is None:
             outputs = [name for name, each in arrays.items() if each.written]
         written = frozenset([outputs] if isinstance(outputs, str) else outputs)
         if unknown := written - arrays.keys():
             raise ArgumentError(f"`{self.name}` has no array `{min(unknown)}`; it has {', '.join(arrays)}")
-        return self._module(_extents("grid", grid, 0), _extents("block", block, 1), self._shared(shared_bytes), written)
+        sizes = _extents("grid", grid, 0), _extents("block", block, 1), self._shared(shared_bytes)
+        # Devices are equal whatever their targets say.
+        return self._module(*sizes, written, device, device and device.target)
 
     def _shared(self, shared_bytes: Sizes) -> tuple[int, ...]:
         sizes = _whole_numbers("shared_bytes", shared_bytes, 0)
@@ -111,7 +125,13 @@ class Kernel:
         return sizes
 
     def _make_module(
-        self, grid: tuple[int, ...], block: tuple[int, ...], shared: tuple[int, ...], written: frozenset[str]
+        self,
+        grid: tuple[int, ...],
+        block: tuple[int, ...],
+        shared: tuple[int, ...],
+        written: frozenset[str],
+        device: Device | None,
+        _: Target | None,
     ) -> Module:
         entry = self._entry
         refuse_impossible(entry, grid, block, shared)
@@ -130,7 +150,7 @@ class Kernel:
             shared_bytes=shared,
             files=entry.files,
         )
-        module = Module(SingleLaunch(kernel, self.path, self._loaded))
+        module = Module(SingleLaunch(kernel, self.path, self._loaded, device))
         for observer in observers:
             observer.built(module)
         return module

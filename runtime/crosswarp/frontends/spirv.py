@@ -28,9 +28,10 @@ from crosswarp.frontends.shader import (
 from crosswarp.frontends.signature import choose_name
 from crosswarp.frontends.specialization import Specialized
 from crosswarp.kernel.compiled import Code
-from crosswarp.kernel.signature import Layout, Parameter, Signature
+from crosswarp.kernel.places import PUSH_CONSTANT_BYTES, Place
+from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.spirv import validator as spirv_val
-from crosswarp.spirv.instructions import PUSH_CONSTANT_BYTES, VERSION, read_string
+from crosswarp.spirv.instructions import VERSION, read_string
 from crosswarp.target.needs import Need
 
 _NEEDS = {9: "float16", 10: "float64", 11: "int64", 22: "int16", 39: "int8", 65: "subgroup_shuffle", 4448: "int8"}
@@ -87,7 +88,8 @@ def _entry(shader: Shader, wanted: str | None, source: str) -> Entry:
     needs = [Need(_NEEDS[each[0]]) for each in shader.all(CAPABILITY) if each[0] in _NEEDS]
     for_block = lru_cache(1)(lambda block: Specialized(shader, functions[entry], block))
     parameters = (*(arrays[binding] for binding in sorted(arrays)), *(each for each, _ in scalars))
-    layout = Layout([*sorted(arrays), *uniform], [offset for _, offset in scalars])
+    block = (0, uniform[0]) if uniform else None
+    layout = (*(Place((0, binding)) for binding in sorted(arrays)), *(Place(block, offset) for _, offset in scalars))
     return Entry(
         "vulkan",
         Signature(entry, entry, parameters, layout),

@@ -1,9 +1,11 @@
 """How a kernel is called."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
+from crosswarp.kernel.places import Place, own_places
 from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import DType
@@ -22,6 +24,8 @@ class Parameter:
     written: bool = False
     shape: tuple[Expr, ...] | None = None
     """None for a bare pointer, which takes any shape and any number of lanes. An array of structures is bytes."""
+    views: tuple[DType, ...] = ()
+    """Other types that it takes, since the kernel declares its memory as those too."""
 
     def variable(self) -> Buffer | Var:
         """A new TIR object with its name and type, for code that keeps its data by those."""
@@ -43,23 +47,24 @@ def parameters_of(variables: Iterable[Buffer | Var], written: Container[Buffer |
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where a shader declares its parameters."""
-
-    bindings: Sequence[int]
-    """Of each array, and last of the scalars if they are a uniform block."""
-    offsets: Sequence[int]
-    """Of each scalar in its block."""
-
-
-@dataclass(frozen=True)
 class Signature:
     name: str
     """As the source spells it, such as `reduce<float, 256>`."""
     symbol: str
     parameters: tuple[Parameter, ...]
-    layout: Layout | None = None
-    """None where arguments go by position, or where the back end's own emitter placed them."""
+    layout: tuple[Place, ...] | None = None
+    """Where a shader from a file declares each parameter."""
+
+    @cached_property
+    def places(self) -> tuple[Place, ...]:
+        """Of each parameter of a shader, be it from a file or our own."""
+        if self.layout is not None:
+            return self.layout
+        scalars = (each.dtype for each in self.with_role("scalar"))
+        return self.in_order(*own_places(len(self.with_role("array")), scalars))
+
+    def places_of(self, role: Role) -> list[Place]:
+        return [place for place, each in zip(self.places, self.parameters, strict=True) if each.role == role]
 
     def with_role(self, role: Role) -> list[Parameter]:
         return [each for each in self.parameters if each.role == role]

@@ -35,8 +35,8 @@ def checked_arguments(name: str, parameters: Sequence[Parameter], args: Sequence
 def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:
     if not isinstance(arg, NDArray):
         raise ArgumentError(f"{what} must be an array from cw.nd.array or cw.nd.empty, not {type(arg).__name__}")
-    if (arg.dtype.element if param.shape is None else arg.dtype) is not param.dtype:
-        raise ArgumentError(f"{what} must be {param.dtype}, but is {arg.dtype}")
+    if (arg.dtype.element if param.shape is None else arg.dtype) not in (dtypes := (param.dtype, *param.views)):
+        raise ArgumentError(f"{what} must be {' or '.join(map(str, dtypes))}, but is {arg.dtype}")
     if param.shape is not None and len(arg.shape) != len(param.shape):
         raise ArgumentError(f"{what} must have shape {param.shape}, but has {arg.shape}")
     return arg

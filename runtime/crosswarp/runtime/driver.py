@@ -30,6 +30,8 @@ class Dispatch:
     """Blocks along x, y and z. None is zero."""
     buffers: tuple[Any, ...]
     scalars: tuple[np.generic, ...]
+    shapes: tuple[tuple[int, ...], ...] = ()
+    """Of each buffer, for a kernel from a file. They give the sizes of its images."""
 
 
 class Driver(ABC):

@@ -15,6 +15,7 @@ from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.events import observers
 from crosswarp.runtime.plan import Plan, Recording
+from crosswarp.runtime.shader_call import spelling
 from crosswarp.target.registry import backends
 
 _RECORDINGS_KEPT = 8
@@ -69,8 +70,7 @@ class Module:
         recording.run()
 
     def _recording_for(self, args: Sequence[object]) -> Recording:
-        # A number goes by its spelling, which tells 0.0 from -0.0 and 1 from 1.0.
-        key = tuple([id(arg) if isinstance(arg, NDArray) else (type(arg), repr(arg)) for arg in args])
+        key = tuple([id(arg) if isinstance(arg, NDArray) else spelling(arg) for arg in args])
         recordings = self._recordings
         if (known := recordings.get(key)) is None:
             recording = self.plan.record(args)

@@ -10,7 +10,8 @@ from itertools import count
 from typing import Any
 
 from crosswarp.kernel.compiled import CompiledKernel
-from crosswarp.kernel.signature import Layout, Parameter, Signature, parameters_of, written_by
+from crosswarp.kernel.places import ImageType, Place
+from crosswarp.kernel.signature import Parameter, Signature, parameters_of, written_by
 from crosswarp.runtime.single_launch import SingleLaunch
 from crosswarp.tir.construct import const
 from crosswarp.tir.dtype import DType
@@ -28,8 +29,12 @@ class _Linkage:
     """For each parameter, its place among the arrays, then the scalars, then the sizes of shared memory."""
     shared_bytes: Sequence[int] = ()
     bindings: Sequence[int] = ()
+    """Where there are no `places`: of each array in set 0, and last of the scalars if they are a uniform block."""
     offsets: Sequence[int] = ()
+    """Where there are no `places`: of each scalar in its block."""
     files: Mapping[str, str] = field(default_factory=dict)
+    places: Sequence[Mapping[str, object]] = ()
+    views: Sequence[Sequence[str]] = ()
 
 
 def function_of(launch: SingleLaunch) -> PrimFunc:
@@ -39,12 +44,35 @@ def function_of(launch: SingleLaunch) -> PrimFunc:
 
 
 def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
-    signature, layout = kernel.signature, kernel.signature.layout or Layout((), ())
+    signature = kernel.signature
     arrays, scalars = len(signature.with_role("array")), len(signature.with_role("scalar"))
     order = signature.in_order(count(), count(arrays), count(arrays + scalars))
-    return asdict(
-        _Linkage(kernel.symbol, kernel.name, order, kernel.shared_bytes, layout.bindings, layout.offsets, kernel.files)
-    )
+    linkage = _Linkage(kernel.symbol, kernel.name, order, kernel.shared_bytes, files=kernel.files)
+    if signature.layout is not None:
+        views = [list(map(str, each.views)) for each in signature.parameters]
+        linkage = replace(linkage, places=list(map(asdict, signature.layout)), views=views)
+    return asdict(linkage)
+
+
+def _place(data: Mapping[str, Any]) -> Place:
+    binding, image = data["binding"], data["image"]
+    place = Place(None if binding is None else tuple(binding), data["offset"], image and ImageType(**image))
+    if not (
+        fields_are_typed(place)
+        and (place.image is None or fields_are_typed(place.image))
+        and (place.binding, place.offset) != (None, None)
+        and all(0 <= number < 2**32 for number in (*(place.binding or ()), place.offset or 0))
+    ):
+        raise Malformed(f"an argument cannot be at {place}")
+    return place
+
+
+def _layout(linkage: _Linkage, arrays: int) -> tuple[Place, ...] | None:
+    if linkage.places or not (linkage.bindings or linkage.offsets):
+        return tuple(map(_place, linkage.places)) or None
+    (block,) = [(0, binding) for binding in linkage.bindings[arrays:]] or [None]
+    bound = (Place((0, binding)) for binding in linkage.bindings[:arrays])
+    return (*bound, *(Place(block, offset) for offset in linkage.offsets))
 
 
 def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: dict[str, Any]) -> SingleLaunch:
@@ -64,8 +92,10 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
         raise wrong
     shared = [Parameter(f"shared{i}", "shared", DType("uint8"), True) for i in range(len(linkage.shared_bytes))]
     parameters = tuple([*passed, *shared][place] for place in linkage.order)
-    layout = Layout(linkage.bindings, linkage.offsets) if linkage.bindings or linkage.offsets else None
-    signature = Signature(tir.name, linkage.symbol, parameters, layout)
+    if linkage.views:
+        views = (tuple(map(DType, each)) for each in linkage.views)
+        parameters = tuple(replace(each, views=others) for each, others in zip(parameters, views, strict=True))
+    signature = Signature(tir.name, linkage.symbol, parameters, _layout(linkage, len(tir.buffers)))
     sizes = tuple(linkage.shared_bytes)
     kernel = replace(outline, signature=signature, lowered=None, shared_bytes=sizes, files=linkage.files)
     if linkage_of(kernel)["order"] != tuple(linkage.order):

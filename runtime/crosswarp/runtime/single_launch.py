@@ -7,41 +7,80 @@ from typing import Any
 
 from crosswarp.errors import ArgumentError
 from crosswarp.kernel.compiled import CompiledKernel
-from crosswarp.runtime.arguments import checked_arguments, common_device
+from crosswarp.runtime.arguments import Value, checked_arguments, common_device
 from crosswarp.runtime.array import NDArray
-from crosswarp.runtime.device import Device
+from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.plan import Plan, Work, require_needs
+from crosswarp.runtime.shader_call import check_image, spread
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.stmt import Launch, PrimFunc
 
 
 class SingleLaunch(Plan):
     def __init__(
-        self, kernel: CompiledKernel, path: Path | None = None, loaded: dict[object, Any] | None = None
+        self,
+        kernel: CompiledKernel,
+        path: Path | None = None,
+        loaded: dict[object, Any] | None = None,
+        device: Device | None = None,
     ) -> None:
-        """Launches that are given the same `loaded` share one program, and so its `__device__` variables."""
+        """Launches that are given the same `loaded` share one program, and so its `__device__` variables.
+
+        `device` is where it runs if a call has no array.
+        """
         parameters = tuple(each for each in kernel.signature.parameters if each.role != "shared")
         super().__init__(kernel.name, parameters, (kernel,), kernel.target, kernel.options)
-        self.kernel, self._path = kernel, path
+        self.kernel, self._path, self._device = kernel, path, device
         self._loaded = {} if loaded is None else loaded
 
+    def resolve(self, args: Sequence[object]) -> tuple["SingleLaunch", Sequence[object]]:
+        """The launch that these arguments ask for, and one argument for each of its parameters.
+
+        A shader takes a vector, a matrix or a structure whole too, and an array for an address that is a uint64.
+        """
+        if self.kernel.signature.layout is None:
+            return self, args
+        parameters, args = spread(self.name, self.parameters, args)
+        if parameters == self.parameters:
+            return self, args
+        kernel = replace(self.kernel, signature=replace(self.kernel.signature, parameters=parameters))
+        return SingleLaunch(kernel, self._path, self._loaded, self._device), args
+
     def prepare(self, args: Sequence[object]) -> tuple[Device, list[Work]]:
-        values = checked_arguments(self.name, self.parameters, args)
-        dev = common_device(self.name, self.parameters, values)
+        launch, args = self.resolve(args)
+        return launch._prepare(checked_arguments(self.name, launch.parameters, args))
+
+    def _prepare(self, values: Sequence[Value]) -> tuple[Device, list[Work]]:
+        arrays = [value for value in values if isinstance(value, NDArray)]
+        dev = common_device(self.name, self.parameters, values) if arrays else self._device or self._only_device()
+        if self._device not in (None, dev):
+            raise ArgumentError(f"`{self.name}` was bound to {self._device}, but its arrays are on {dev}")
         if self._path is not None and dev.target.kind is not self.target.kind:
             raise ArgumentError(
                 f"{self._path.name} runs on {self.target.kind} devices, but the arrays are on {dev}; "
                 f'in a test, write @testing.parametrize_targets("{self.target.kind}")'
             )
         self._require_kind(dev)
+        for param, place, value in zip(self.parameters, self.kernel.signature.layout or (), values, strict=False):
+            if place.image is not None and isinstance(value, NDArray):
+                check_image(f"argument `{param.name}` of `{self.name}`", place.image, value)
         grid = tuple(evaluate_size(extent, {}) for extent in self.kernel.grid)
         if min(grid) <= 0:
             return dev, []
         require_needs(self.kernel, dev, {})
-        buffers = tuple(value._memory for value in values if isinstance(value, NDArray))
+        buffers, shapes = tuple(each._memory for each in arrays), tuple(each.shape for each in arrays)
         scalars = tuple(value for value in values if not isinstance(value, NDArray))
-        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars)]
+        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes)]
+
+    def _only_device(self) -> Device:
+        """With several, a guess could run a test on another device than it names."""
+        if len(found := devices(self.target.kind.name)) > 1:
+            raise ArgumentError(
+                f"`{self.name}` takes no array that could tell which of {', '.join(map(str, found))} to run it on; "
+                "give the launch or `bind` a `device`"
+            )
+        return device(self.target.kind.name)
 
     def _load(self, dev: Device) -> Any:
         """A file names no warp width, so it takes the device's."""

@@ -10,9 +10,6 @@ from crosswarp.spirv.grammar import MAGIC, Op
 VERSION = 0x00010300
 """SPIR-V 1.3, the latest that Vulkan 1.1 takes."""
 
-PUSH_CONSTANT_BYTES = 128
-"""What every Vulkan device takes."""
-
 _HEADER_WORDS = 5
 _LONGEST_STRING = 1024
 

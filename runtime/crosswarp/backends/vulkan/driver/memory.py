@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from crosswarp.backends.vulkan.driver.api import WHOLE_SIZE, call, create, ffi, lib, struct
+from crosswarp.backends.vulkan.driver.api import WHOLE_SIZE, call, chain, create, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Commands, Context
-from crosswarp.errors import DeviceError
+from crosswarp.errors import DeviceError, UnsupportedError
 from crosswarp.runtime.driver import Bytes
 
 STAGING_BYTES = 16 << 20
@@ -18,6 +18,7 @@ _SMALLEST = 32
 _USAGE = (
     lib.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
     | lib.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+    | lib.VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT
     | lib.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | lib.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
@@ -40,23 +41,28 @@ class Allocation:
         context.reclaim()
         self._device = device = context.device
         size = max(nbytes + -nbytes % _SMALLEST, _SMALLEST)
-        self.buffer = context.create(self, "Buffer", size=size, usage=_USAGE)
+        self._addressed = "bufferDeviceAddress" in context.physical.features
+        usage = _USAGE | lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._addressed
+        self.buffer = context.create(self, "Buffer", size=size, usage=usage)
         needs = struct("MemoryRequirements")
         lib.vkGetBufferMemoryRequirements(device, self.buffer, needs)
-        index, wanted = _memory_type(context.physical.memory, needs.memoryTypeBits, placement)
-        self._coherent = bool(context.physical.memory.memoryTypes[index].propertyFlags & COHERENT)
-        info = struct("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=index)
-        try:
-            self._memory = memory = create("vkAllocateMemory", "DeviceMemory", device, info, ffi.NULL)
-        except DeviceError as error:
-            raise DeviceError(f"{context.physical.name} cannot allocate {nbytes} bytes: {error}") from None
-        context.own(self, lambda: lib.vkFreeMemory(device, memory, ffi.NULL))
-        call("vkBindBufferMemory", device, self.buffer, memory, 0)
+        self._memory, properties, wanted = device_memory(context, self, needs, placement, self._addressed)
+        self._coherent = bool(properties & COHERENT)
+        call("vkBindBufferMemory", device, self.buffer, self._memory, 0)
         self.is_mapped = bool(wanted & _VISIBLE)
         if self.is_mapped:
             address = ffi.new("void**")
-            call("vkMapMemory", device, memory, 0, WHOLE_SIZE, 0, address)
+            call("vkMapMemory", device, self._memory, 0, WHOLE_SIZE, 0, address)
             self._mapped = np.frombuffer(ffi.buffer(address[0], size), np.uint8)
+
+    def address(self) -> int:
+        if not self._addressed:
+            raise UnsupportedError("bufferDeviceAddress", "this Vulkan device cannot pass an array by its address")
+        for name in (b"vkGetBufferDeviceAddress", b"vkGetBufferDeviceAddressKHR"):
+            if function := lib.vkGetDeviceProcAddr(self._device, name):
+                info = struct("BufferDeviceAddressInfo", buffer=self.buffer)
+                return int(ffi.cast("PFN_vkGetBufferDeviceAddress", function)(self._device, info))
+        raise DeviceError("the Vulkan driver offers addresses of buffers, but has no vkGetBufferDeviceAddress")
 
     def put(self, offset: int, host: Bytes) -> None:
         """The device must not be using the memory, here or in `get`."""
@@ -74,6 +80,21 @@ class Allocation:
             call(function, self._device, 1, struct("MappedMemoryRange", memory=self._memory, size=WHOLE_SIZE))
 
 
+def device_memory(
+    context: Context, owner: object, needs: Any, placement: Sequence[int], addressed: bool = False
+) -> tuple[Any, int, int]:
+    """Memory that lives as long as `owner`, its properties, and the entry of `placement` that it meets."""
+    index, wanted = _memory_type(context.physical.memory, needs.memoryTypeBits, placement)
+    flags = [struct("MemoryAllocateFlagsInfo", flags=lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT)] * addressed
+    info = struct("MemoryAllocateInfo", pNext=chain(flags), allocationSize=needs.size, memoryTypeIndex=index)
+    try:
+        memory = create("vkAllocateMemory", "DeviceMemory", context.device, info, ffi.NULL)
+    except DeviceError as error:
+        raise DeviceError(f"{context.physical.name} cannot allocate {needs.size} bytes: {error}") from None
+    context.own(owner, lambda: lib.vkFreeMemory(context.device, memory, ffi.NULL))
+    return memory, context.physical.memory.memoryTypes[index].propertyFlags, wanted
+
+
 def _memory_type(properties: Any, allowed: int, placement: Sequence[int]) -> tuple[int, int]:
     """The index of the best type, and the entry of `placement` that it meets."""
     for wanted in placement:
@@ -88,6 +109,9 @@ class Region:
     allocation: Allocation
     offset: int
     nbytes: int
+
+    def address(self) -> int:
+        return self.allocation.address() + self.offset
 
     def descriptor(self) -> Any:
         offset, size = (self.offset, self.nbytes) if self.nbytes else (0, _SMALLEST)

@@ -6,7 +6,7 @@ from typing import Any
 
 from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.driver.api import call, chain, create, ffi, lib, listed, strings, struct, text
-from crosswarp.errors import DeviceError
+from crosswarp.errors import DeviceError, UnsupportedError
 
 _UNKNOWN_DRIVER = 0
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
@@ -151,6 +151,10 @@ class PhysicalDevice:
             ppEnabledExtensionNames=strings(extensions),
         )
         return create("vkCreateDevice", "Device", self.handle, info, ffi.NULL)
+
+    def require(self, who: str, limit: str, amount: int) -> None:
+        if amount > (most := getattr(self._properties.limits, limit)):
+            raise UnsupportedError(limit, f"{who} needs {limit} = {amount}, but {self.name} has {most}")
 
     @property
     def driver_version(self) -> str:

@@ -1,15 +1,20 @@
 """A kernel, compiled for a device."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 from crosswarp.backends.vulkan.driver.api import array, create, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Context
+from crosswarp.backends.vulkan.driver.physical import PhysicalDevice
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
-from crosswarp.backends.vulkan.emitter.interface import ENTRY_POINT, ScalarBlock, scalar_block
+from crosswarp.backends.vulkan.emitter.interface import ENTRY_POINT
 from crosswarp.errors import CompileError, DeviceError, InternalError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.places import Binding, Place, packed
+from crosswarp.kernel.signature import Signature
 from crosswarp.spirv.grammar import ExecutionModel, Op
 from crosswarp.spirv.instructions import decode, read_string
 from crosswarp.target.capabilities import Capabilities
@@ -32,42 +37,49 @@ def binary_to_load(kernel: CompiledKernel, device: Capabilities) -> bytes:
     return binary if options.fast_math or controls == asked else with_float_controls(binary, controls)
 
 
-def _interface(kernel: CompiledKernel) -> tuple[ScalarBlock, Sequence[int]]:
-    """Where the scalars go, and the binding of each descriptor."""
-    arrays, scalars = len(kernel.signature.with_role("array")), kernel.signature.with_role("scalar")
-    if (layout := kernel.signature.layout) is None:
-        block = scalar_block(kernel.tir)
-        return block, range(arrays + (block.binding is not None))
-    ends = (offset + each.dtype.nbytes for offset, each in zip(layout.offsets, scalars, strict=True))
-    end, binding = max(ends, default=0), next(iter(layout.bindings[arrays:]), None)
-    return ScalarBlock(tuple(layout.offsets), end + -end % 4, binding), layout.bindings
+def _descriptor_type(place: Place) -> str:
+    if place.image is not None:
+        return "STORAGE_TEXEL_BUFFER" if place.image.view == "BUFFER" else "STORAGE_IMAGE"
+    return "STORAGE_BUFFER" if place.offset is None else "UNIFORM_BUFFER"
+
+
+def _block_bytes(signature: Signature) -> dict[Binding | None, int]:
+    scalars = (each.dtype.numpy.type(0) for each in signature.with_role("scalar"))
+    blocks = packed(signature.places, signature.in_order(repeat(None), scalars))
+    return {binding: len(block.data) for binding, block in blocks.items()}
+
+
+def _require_limits(physical: PhysicalDevice, kernel: CompiledKernel, types: Mapping[Binding, str]) -> None:
+    counts, sizes = Counter(types.values()), _block_bytes(kernel.signature)
+    amounts = {
+        "maxPushConstantsSize": sizes.pop(None, 0),
+        "maxUniformBufferRange": max(sizes.values(), default=0),
+        "maxBoundDescriptorSets": max((number + 1 for number, _ in types), default=1),
+        "maxPerStageDescriptorUniformBuffers": counts["UNIFORM_BUFFER"],
+        "maxPerStageDescriptorStorageImages": counts["STORAGE_IMAGE"] + counts["STORAGE_TEXEL_BUFFER"],
+    }
+    for limit, amount in amounts.items():
+        physical.require(f"kernel `{kernel.name}`", limit, amount)
 
 
 class Pipeline:
     def __init__(self, context: Context, kernel: CompiledKernel, binary: bytes) -> None:
         context.reclaim()
-        self.scalars, self.bindings = _interface(kernel)
-        self.descriptor_types = [lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * len(kernel.signature.with_role("array"))
-        if self.scalars.binding is not None:
-            self.descriptor_types.append(lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
-        self.pushes = self.scalars.binding is None and self.scalars.nbytes > 0
-        bindings = [
-            struct("DescriptorSetLayoutBinding", binding=i, descriptorType=kind, descriptorCount=1, stageFlags=COMPUTE)
-            for i, kind in zip(self.bindings, self.descriptor_types, strict=True)
-        ]
-        self.set_layout = context.create(
-            self,
-            "DescriptorSetLayout",
-            bindingCount=len(bindings),
-            pBindings=array("DescriptorSetLayoutBinding", bindings),
-        )
+        signature = kernel.signature
+        types = {place.binding: _descriptor_type(place) for place in signature.places if place.binding is not None}
+        _require_limits(context.physical, kernel, types)
+        self.descriptor_types = {binding: getattr(lib, f"VK_DESCRIPTOR_TYPE_{name}") for binding, name in types.items()}
+        self.read_only = {each.binding for each in signature.places if each.image and not each.image.writable}
+        sets = range(max((number + 1 for number, _ in types), default=1))
+        self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [self._set_layout(context, number) for number in sets])
+        pushed = _block_bytes(signature).get(None, 0)
         self.layout = context.create(
             self,
             "PipelineLayout",
-            setLayoutCount=1,
-            pSetLayouts=ffi.new("VkDescriptorSetLayout*", self.set_layout),
-            pushConstantRangeCount=int(self.pushes),
-            pPushConstantRanges=struct("PushConstantRange", stageFlags=COMPUTE, size=self.scalars.nbytes),
+            setLayoutCount=len(sets),
+            pSetLayouts=self.set_layouts,
+            pushConstantRangeCount=int(pushed > 0),
+            pPushConstantRanges=struct("PushConstantRange", stageFlags=COMPUTE, size=pushed),
         )
         try:
             stage = self._stage(context, kernel, binary)
@@ -77,6 +89,15 @@ class Pipeline:
             raise CompileError(f"{context.physical.name} refused kernel `{kernel.name}`: {error}") from None
         self.handle = handle
         context.own(self, lambda: lib.vkDestroyPipeline(context.device, handle, ffi.NULL))
+
+    def _set_layout(self, context: Context, number: int) -> Any:
+        bindings = [
+            struct("DescriptorSetLayoutBinding", binding=i, descriptorType=kind, descriptorCount=1, stageFlags=COMPUTE)
+            for (within, i), kind in self.descriptor_types.items()
+            if within == number
+        ]
+        listed = array("DescriptorSetLayoutBinding", bindings)
+        return context.create(self, "DescriptorSetLayout", bindingCount=len(bindings), pBindings=listed)
 
     def _stage(self, context: Context, kernel: CompiledKernel, binary: bytes) -> Any:
         module = context.create(self, "ShaderModule", codeSize=len(binary), pCode=ffi.from_buffer("uint32_t[]", binary))

@@ -1,15 +1,17 @@
 """Record a call's launches in one command buffer, so that each later call is a single submit."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosswarp.backends.vulkan.driver.api import array, create, ffi, lib, struct
+from crosswarp.backends.vulkan.driver.api import array, call, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Commands, Context
+from crosswarp.backends.vulkan.driver.images import Image, texel_buffer
 from crosswarp.backends.vulkan.driver.memory import ON_HOST, Allocation, Region
 from crosswarp.backends.vulkan.driver.pipeline import COMPUTE, Pipeline
+from crosswarp.kernel.places import ADDRESS_BYTES, Binding, packed
 from crosswarp.runtime.driver import Dispatch
 
 _BIND_POINT = lib.VK_PIPELINE_BIND_POINT_COMPUTE
@@ -18,42 +20,70 @@ _UNIFORM_ALIGNMENT = 256
 
 
 class _Bindings(NamedTuple):
-    """What one descriptor set holds. The steps of a host loop share theirs."""
+    """What the descriptor sets of one launch hold. The steps of a host loop share theirs."""
 
     pipeline: Pipeline
-    regions: tuple[Region, ...]
+    resources: tuple[tuple[Binding, Any], ...]
+    """Each is a region, an image or the view of a texel buffer."""
 
 
 def record(context: Context, dispatches: Sequence[Dispatch]) -> Commands:
     context.reclaim()
-    scalars = [dispatch.loaded.scalars.pack(dispatch.scalars) for dispatch in dispatches]
-    spilled = [data for data, each in zip(scalars, dispatches, strict=True) if each.loaded.scalars.binding is not None]
-    uniforms = _upload(context, spilled)
-    bindings = [
-        _Bindings(each.loaded, each.buffers if each.loaded.scalars.binding is None else (*each.buffers, uniforms[data]))
-        for data, each in zip(scalars, dispatches, strict=True)
-    ]
     commands = Commands(context)
+    blocks = list(map(_blocks, dispatches))
+    uniforms = _upload(context, (data for each in blocks for binding, data in each.items() if binding is not None))
+    bindings = []
+    for dispatch, own in zip(dispatches, blocks, strict=True):
+        resources = {binding: uniforms[data] for binding, data in own.items() if binding is not None}
+        bindings.append(_Bindings(dispatch.loaded, tuple((resources | _arrays(context, commands, dispatch)).items())))
     sets = _descriptor_sets(context, commands, list(dict.fromkeys(bindings)))
-    commands.uses += sets
+    commands.uses += [sets, [each.buffers for each in dispatches]]
     handle = commands.handle
     with commands.recording():
-        for dispatch, data, bound in zip(dispatches, scalars, bindings, strict=True):
-            pipeline = bound.pipeline
+        for dispatch, own, bound in zip(dispatches, blocks, bindings, strict=True):
+            pipeline, layout = bound.pipeline, bound.pipeline.layout
+            images = {binding: each for binding, each in bound.resources if isinstance(each, Image)}
+            for image in images.values():
+                image.copy_in(commands)
             lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
-            lib.vkCmdBindDescriptorSets(handle, _BIND_POINT, pipeline.layout, 0, 1, [sets[bound]], 0, ffi.NULL)
-            if pipeline.pushes:
-                lib.vkCmdPushConstants(handle, pipeline.layout, COMPUTE, 0, len(data), ffi.from_buffer(data))
+            lib.vkCmdBindDescriptorSets(handle, _BIND_POINT, layout, 0, len(sets[bound]), sets[bound], 0, ffi.NULL)
+            if data := own.get(None):
+                lib.vkCmdPushConstants(handle, layout, COMPUTE, 0, len(data), ffi.from_buffer(data))
             lib.vkCmdDispatch(handle, *dispatch.grid)
             commands.barrier()
+            for binding in images.keys() - pipeline.read_only:
+                images[binding].copy_out(commands)
     return commands
 
 
-def _upload(context: Context, blocks: Sequence[bytes]) -> dict[bytes, Region]:
-    """Puts the scalar blocks that are too large to push in one buffer."""
-    if not blocks:
+def _blocks(dispatch: Dispatch) -> dict[Binding | None, bytes]:
+    signature = dispatch.kernel.signature
+    blocks = packed(signature.places, signature.in_order(dispatch.buffers, dispatch.scalars))
+    for block in blocks.values():
+        for offset, region in block.addresses.items():
+            block.put(offset, region.address().to_bytes(ADDRESS_BYTES, "little"))
+    return {binding: bytes(block.data) for binding, block in blocks.items()}
+
+
+def _arrays(context: Context, commands: Commands, dispatch: Dispatch) -> dict[Binding, Any]:
+    bound: dict[Binding, Any] = {}
+    for position, place in enumerate(dispatch.kernel.signature.places_of("array")):
+        region, kind = dispatch.buffers[position], place.image
+        if place.binding is None or place.offset is not None:
+            continue
+        if kind is None:
+            bound[place.binding] = region
+        elif kind.view == "BUFFER":
+            bound[place.binding] = texel_buffer(context, commands, kind, region, dispatch.shapes[position][0])
+        else:
+            bound[place.binding] = Image(context, kind, region, kind.extent(dispatch.shapes[position]))
+    return bound
+
+
+def _upload(context: Context, blocks: Iterable[bytes]) -> dict[bytes, Region]:
+    """Puts the uniform blocks in one buffer."""
+    if not (distinct := dict.fromkeys(blocks)):
         return {}
-    distinct = dict.fromkeys(blocks)
     longest = max(map(len, distinct))
     stride = longest + -longest % _UNIFORM_ALIGNMENT
     allocation = Allocation(context, stride * len(distinct), ON_HOST)
@@ -62,35 +92,42 @@ def _upload(context: Context, blocks: Sequence[bytes]) -> dict[bytes, Region]:
 
 
 def _descriptor_sets(context: Context, owner: Commands, wanted: Sequence[_Bindings]) -> dict[_Bindings, Any]:
-    counts = Counter(kind for each in wanted for kind in each.pipeline.descriptor_types)
+    counts = Counter(kind for each in wanted for kind in each.pipeline.descriptor_types.values())
     counts[lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] += 1  # A pool cannot be empty.
     sizes = [struct("DescriptorPoolSize", type=kind, descriptorCount=count) for kind, count in counts.items()]
     pool = context.create(
         owner,
         "DescriptorPool",
-        maxSets=len(wanted),
+        maxSets=sum(len(each.pipeline.set_layouts) for each in wanted),
         poolSizeCount=len(sizes),
         pPoolSizes=array("DescriptorPoolSize", sizes),
     )
-    return {each: _descriptor_set(context, pool, each) for each in wanted}
+    return {each: _sets_of(context, pool, each) for each in wanted}
 
 
-def _descriptor_set(context: Context, pool: Any, bindings: _Bindings) -> Any:
-    layout = ffi.new("VkDescriptorSetLayout*", bindings.pipeline.set_layout)
-    info = struct("DescriptorSetAllocateInfo", descriptorPool=pool, descriptorSetCount=1, pSetLayouts=layout)
-    handle = create("vkAllocateDescriptorSets", "DescriptorSet", context.device, info)
+def _sets_of(context: Context, pool: Any, bindings: _Bindings) -> Any:
+    layouts = bindings.pipeline.set_layouts
+    info = struct(
+        "DescriptorSetAllocateInfo", descriptorPool=pool, descriptorSetCount=len(layouts), pSetLayouts=layouts
+    )
+    handles = ffi.new("VkDescriptorSet[]", len(layouts))
+    call("vkAllocateDescriptorSets", context.device, info, handles)
     writes = [
         struct(
             "WriteDescriptorSet",
-            dstSet=handle,
+            dstSet=handles[number],
             dstBinding=binding,
             descriptorCount=1,
-            descriptorType=kind,
-            pBufferInfo=region.descriptor(),
+            descriptorType=bindings.pipeline.descriptor_types[number, binding],
+            **_described(resource),
         )
-        for binding, kind, region in zip(
-            bindings.pipeline.bindings, bindings.pipeline.descriptor_types, bindings.regions, strict=True
-        )
+        for (number, binding), resource in bindings.resources
     ]
     lib.vkUpdateDescriptorSets(context.device, len(writes), array("WriteDescriptorSet", writes), 0, ffi.NULL)
-    return handle
+    return handles
+
+
+def _described(resource: Any) -> dict[str, Any]:
+    if isinstance(resource, Region | Image):
+        return {"pBufferInfo" if isinstance(resource, Region) else "pImageInfo": resource.descriptor()}
+    return {"pTexelBufferView": ffi.new("VkBufferView*", resource)}

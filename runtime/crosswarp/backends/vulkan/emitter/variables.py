@@ -2,9 +2,9 @@
 
 from crosswarp.backends.vulkan.emitter import operations
 from crosswarp.backends.vulkan.emitter.blocks import Blocks
-from crosswarp.backends.vulkan.emitter.interface import scalar_block
 from crosswarp.backends.vulkan.emitter.types import UINT32
 from crosswarp.errors import ScheduleError
+from crosswarp.kernel.places import own_places
 from crosswarp.spirv.grammar import BuiltIn, Capability, Decoration, Op, StorageClass
 from crosswarp.spirv.instructions import instruction
 from crosswarp.tir.buffer import GLOBAL, LOCAL, SHARED, Buffer
@@ -73,17 +73,18 @@ class Variables:
             self._memory[buffer] = self._declare(buffer.name, _STORAGE[buffer.scope], array)
 
     def _read_scalars(self, kernel: Kernel, used: frozenset[Var]) -> None:
-        block = scalar_block(kernel)
+        _, places = own_places(len(kernel.buffers), (var.dtype for var in kernel.scalars))
         members = [
-            (var, var.dtype if var.dtype.bits >= 32 else UINT32, offset)
-            for var, offset in zip(kernel.scalars, block.offsets, strict=True)
+            (var, var.dtype if var.dtype.bits >= 32 else UINT32, place.offset or 0)
+            for var, place in zip(kernel.scalars, places, strict=True)
             if var in used
         ]
         if not members:
             return
-        storage = StorageClass.PushConstant if block.binding is None else StorageClass.Uniform
+        block = places[0].binding
+        storage = StorageClass.PushConstant if block is None else StorageClass.Uniform
         struct = self._types.block([(var.name, self._types.of(stored), offset) for var, stored, offset in members])
-        variable = self._declare("scalars", storage, struct, block.binding)
+        variable = self._declare("scalars", storage, struct, block[1] if block else None)
         for position, (var, stored, _) in enumerate(members):
             pointer = self._types.pointer(storage, self._types.of(stored))
             member = self._blocks.compute(Op.AccessChain, pointer, variable, self._types.constant(position, INT32))
