@@ -1,0 +1,170 @@
+// What generated code calls to reach memory.
+//
+// An address has its allocation's number in the top 16 bits, so a miss cannot land in another array, also after a
+// trip through integers or memory. The other 48 are an offset, counted from their middle. ir.py has the same layout.
+
+enum { ALLOCATION_SHIFT = 48 };
+#define MIDDLE (1ull << 47)
+// What an index that is out of bounds adds to an address, so that the access is neither made nor reported again.
+#define REPORTED (1ll << 42)
+
+static i64 offset_in(u64 address) { return (address & (2 * MIDDLE - 1)) - MIDDLE; }
+
+COLD void cw_miss(Engine *e, u64 address, u32 site) {
+    u64 number = address >> ALLOCATION_SHIFT;
+    i64 offset = offset_in(address);
+    if (!number || number >= e->allocation_count) report(e, WILD_ADDRESS, running(e, site), nobody, 0, address, 0);
+    else if (offset < REPORTED / 2 || !e->request->fault_count)
+        report(e, OUT_OF_BOUNDS, running(e, site), nobody, number, offset, 0);
+}
+
+COLD i64 cw_bad_index(Engine *e, i64 index, u64 extent, u64 address, u32 site) {
+    u64 number = address >> ALLOCATION_SHIFT;
+    report(e, BAD_INDEX, running(e, site), nobody, number < e->allocation_count ? number : 0, index, extent);
+    return REPORTED;
+}
+
+COLD void cw_unset(Engine *e, u32 origin, u32 site) { report(e, UNSET_VALUE, running(e, site), nobody, origin, 0, 0); }
+COLD void cw_trap(Engine *e, u32 site) { report(e, TRAP, running(e, site), nobody, 0, 0, 0); }
+
+COLD void cw_exhausted(Engine *e, u32 site) { e->request->last = running(e, site); }
+
+COLD static u8 *nowhere(Engine *e) {
+    e->origins = e->lost_origins;
+    fill(e->lost_origins, 0, LARGEST_ACCESS);
+    return fill(e->scratch, 0, LARGEST_ACCESS);
+}
+
+static inline Allocation *resolve(Engine *e, u64 address, u32 number) {
+    u64 which = address >> ALLOCATION_SHIFT, offset = offset_in(address);
+    Allocation *allocation = &e->allocations[which < e->allocation_count ? which : 0];
+    Site *site = &e->sites[number];
+    if (!likely(offset < allocation->size && offset + site->size <= allocation->size)) return cw_miss(e, address, number), (void *)0;
+    if (!likely(!((allocation->offset + offset) & (site->alignment - 1))))
+        report(e, MISALIGNED, running(e, number), nobody, which, offset, site->alignment);
+    return allocation;
+}
+
+// Each byte of a thread's variables has a twin, which is 0 or the origin of its unset value.
+static u8 *in_variables(Engine *e, u64 start, u32 number) {
+    Site *site = &e->sites[number];
+    e->origins = e->variables + e->request->variable_bytes + start;
+    if (!(site->traits & ANY_SPACE)) {
+        if (!only_reads(site)) fill(e->origins, 0, site->size);
+        else if (*e->origins) cw_unset(e, *e->origins, number);
+    }
+    return e->variables + start;
+}
+
+static inline void require_written(Engine *e, u8 *written, u64 address, u32 number) {
+    u32 size = e->sites[number].size, word;
+    if (size == 4 && (copy(&word, written, 4), word == 0x01010101)) return;
+    for (u32 byte = 0; byte < size; byte++)
+        if (!written[byte])
+            return report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
+}
+
+static inline void mark_written(u8 *written, u32 size) {
+    if (size == 4) fill(written, 1, 4);
+    else fill(written, 1, size);
+}
+
+// A thread spins when it comes back to an address, having changed nothing there. Brent's way finds a cycle of any length.
+static void poll(Engine *e, u64 address) {
+    Thread *t = e->thread;
+    if (t->polled == address) e->spinning = 1;
+    if (t->polls++, !(t->polls & (t->polls - 1))) t->polled = address;
+}
+
+// A memory is neither copied nor watched until something stores to it. Then the launch starts again.
+COLD static u8 *needs_writable(Engine *e, Memory *memory) {
+    if (!e->request->status) e->request->culprit = memory - e->request->memories;
+    stop(e, NEEDS_WRITABLE);
+    return nowhere(e);
+}
+
+__attribute__((noinline)) static u8 *watched_read(Engine *e, Allocation *allocation, u64 address, u32 number) {
+    Memory *memory = allocation->memory;
+    Access now = {&e->sites[number], number, memory->space, address >> ALLOCATION_SHIFT, offset_in(address)};
+    u64 start = allocation->offset + now.offset;
+    if (memory->space == PRIVATE) return in_variables(e, start, number);
+    if (now.site->traits & POLLS) poll(e, address);
+    if (memory->written) require_written(e, memory->written + start, address, number);
+    if (memory->writable) note(e, memory, start, &now, note_read);
+    e->origins = e->no_origins;
+    return memory->data + start;
+}
+
+u8 *cw_read(Engine *e, u64 address, u32 number) {
+    Allocation *allocation = resolve(e, address, number);
+    if (!allocation) return nowhere(e);
+    Memory *memory = allocation->memory;
+    if (memory->writable || memory->written || e->sites[number].traits) return watched_read(e, allocation, address, number);
+    return memory->data + allocation->offset + offset_in(address);
+}
+
+u8 *cw_write(Engine *e, u64 address, u32 number) {
+    Allocation *allocation = resolve(e, address, number);
+    if (!allocation) return nowhere(e);
+    Memory *memory = allocation->memory;
+    Access now = {&e->sites[number], number, memory->space, address >> ALLOCATION_SHIFT, offset_in(address)};
+    u64 start = allocation->offset + now.offset;
+    if (memory->space == PRIVATE) return in_variables(e, start, number);
+    if (!memory->writable) return needs_writable(e, memory);
+    if (memory->written) mark_written(memory->written + start, now.site->size);
+    note(e, memory, start, &now, note_write);
+    e->changes += memory->space != SHARED;
+    e->origins = e->lost_origins;
+    return memory->data + start;
+}
+
+// An atomic has two halves, with its arithmetic in between. This one gives the old value.
+u64 cw_peek(Engine *e, u64 address, u32 number) {
+    Allocation *allocation = resolve(e, address, number);
+    u64 bits = 0;
+    if (!allocation) return 0;
+    Memory *memory = allocation->memory;
+    u64 start = allocation->offset + offset_in(address);
+    if (memory->written && !(e->sites[number].traits & OVERWRITES)) require_written(e, memory->written + start, address, number);
+    copy(&bits, (memory->space == PRIVATE ? e->variables : memory->data) + start, e->sites[number].size);
+    return bits;
+}
+
+void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
+    u64 which = address >> ALLOCATION_SHIFT;
+    Allocation *allocation = &e->allocations[which < e->allocation_count ? which : 0];
+    Memory *memory = allocation->memory;
+    Access now = {&e->sites[number], number, memory->space, which, offset_in(address)};
+    Site *site = now.site;
+    if (now.offset >= allocation->size || now.offset + site->size > allocation->size) return;
+    u64 start = allocation->offset + now.offset;
+    int stores = site->action != ATOMIC_READ;
+    if (memory->space == PRIVATE) {
+        if (stores) copy(in_variables(e, start, number), &bits, site->size);
+        return;
+    }
+    if (stores && old != bits) e->changes++;
+    else if (site->action != ATOMIC_WRITE) poll(e, address);
+    if (!memory->writable) {
+        if (stores) needs_writable(e, memory);
+        return;
+    }
+    // What it acquires happens before the access itself.
+    History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
+    if (history && history->handovers && site->action != ATOMIC_WRITE) observe(e, &history->handovers, site);
+    u64 *cell = note(e, memory, start, &now, note_atomic);
+    if (!stores) return;
+    copy(memory->data + start, &bits, site->size);
+    if (memory->written) mark_written(memory->written + start, site->size);
+    if (!cell || !(history = history_in(*cell))) return;
+    if (site->action == ATOMIC_WRITE) history->handovers = 0;  // Only an update continues a release sequence.
+    if (e->hands_over) publish(e, &history->handovers, site);
+}
+
+// What a lane offered at the exchange that the running thread has just left.
+Offer *cw_lane(Engine *e, u32 lane, u32 slot) {
+    Thread *t = e->thread;
+    if (lane >= e->width) return &e->absent[1];
+    if (!(t->active[lane / GROUP] & bit_of(lane)) || slot >= e->request->offers) return &e->absent[0];
+    return (Offer *)e->block->offers + ((t->number & -e->width) + lane) * e->request->offers + slot;
+}

@@ -1,0 +1,231 @@
+// Run the blocks of a launch, one at a time and each to its end, unless it spins: then others get their turn.
+
+#include "request.h"
+#include "state.h"
+#include "order.h"
+#include "history.h"
+#include "access.h"
+#include "block.h"
+
+#define EACH_SHARED(index, r) for (u64 index = 0; index < (r)->memory_count; index++) if ((r)->memories[index].space == SHARED)
+
+enum { WAITING_BYTES = 64 << 20 };
+
+static u64 rounded(u64 bytes) { return (bytes + 15) & ~15ull; }
+
+// Lays a block's parts out after it, and gives their end.
+static u64 lay_out(Engine *e, Block *block, int is_real) {
+    Request *r = e->request;
+    u64 at = (u64)(is_real ? block : 0) + rounded(sizeof *block);
+#define PART(bytes) (void *)((at += rounded(bytes)) - rounded(bytes))
+    block->threads = PART(e->threads * sizeof(Thread));
+    block->fences = PART(e->has_fences || e->hands_over ? e->threads * sizeof(Fences) : 0);
+    block->memories = PART(r->memory_count * sizeof(Memory));
+    block->frames = PART(r->frame_bytes + 2 * r->variable_bytes + LARGEST_ACCESS + e->threads * e->frame_stride);
+    block->offers = PART(e->threads * r->offers * sizeof(Offer));
+    EACH_SHARED(each, r) {
+        u64 size = r->memories[each].size;
+        u8 *data = PART(size), *written = PART(size);
+        if (is_real) block->memories[each] = (Memory){data, written, size, SHARED, 1};
+    }
+    return at;
+}
+
+static Block *start_block(Engine *e, u64 number) {
+    Request *r = e->request;
+    Block *block = e->spare;
+    if (block) e->spare = block->next;
+    else if ((block = take(e, e->block_bytes))) lay_out(e, block, 1);
+    else return 0;
+    block->number = number;
+    block->serial = ++e->serial;
+    block->steps = block->stuck_at = 0;
+    block->shuffle = (r->seed < 2 ? -r->seed : mix(mix(r->seed, number), 1) >> 32) & ((1u << e->thread_bits) - 1);
+    fill(block->floor, 0, sizeof block->floor);
+    for (u32 each = 0; each < e->threads; each++) block->threads[each] = (Thread){each, READY, .stamp = 1};
+    if (e->has_fences || e->hands_over) fill(block->fences, 0, e->threads * sizeof(Fences));
+    return block;
+}
+
+static void retire(Engine *e, Block *block) {
+    EACH_SHARED(each, e->request) {
+        Memory *memory = &block->memories[each];
+        if (!memory->cells) continue;
+        for (u64 *cell = memory->cells; cell < memory->cells + cell_count(memory); cell++)
+            if (*cell) forget(e, cell);
+        fill(memory->written, 0, memory->size);
+        fill(memory->data, 0, memory->size);
+        e->request->steps += memory->size / 4;
+    }
+    block->next = e->spare;
+    e->spare = block;
+}
+
+static enum Rest give_turn(Engine *e, Block *block) {
+    Request *r = e->request;
+    e->block = block;
+    e->special[BLOCK_ID] = block->number % r->grid[0];
+    e->special[BLOCK_ID + 1] = block->number / r->grid[0] % r->grid[1];
+    e->special[BLOCK_ID + 2] = block->number / r->grid[0] / r->grid[1];
+    // A fault may be the very reason that a loop goes on.
+    u64 limit = r->block_limit >> (r->fault_count ? 4 : 0);
+    i64 allowed = limit - MIN(limit, block->steps), fuel = MIN((u64)allowed, r->patience);
+    e->fuel = fuel;
+    EACH_SHARED(each, r) r->memories[each] = block->memories[each];
+    enum Rest rest = run_block(e);
+    EACH_SHARED(each, r) block->memories[each] = r->memories[each];
+    block->steps += fuel - e->fuel;
+    r->steps += fuel - e->fuel;
+    if (e->fuel < 0) stop(e, fuel < allowed ? WORTH_OPTIMIZING : ENDLESS);
+    block->stuck_at = rest == STUCK ? e->changes : 0;
+    return rest;
+}
+
+static u64 gcd(u64 a, u64 b) { return b ? gcd(b, a % b) : a; }
+
+// The order in which blocks start, and which are left out to keep to the budget.
+typedef struct {
+    u64 count, taken, next, stride;
+} Queue;
+
+static Queue make_queue(Request *r) {
+    u64 count = r->grid[0] * r->grid[1] * r->grid[2];
+    if (r->seed < 2) return (Queue){count, 0, r->seed ? count - 1 : 0, r->seed ? count - 1 : 1};
+    Queue queue = {count, 0, mix(r->seed, 2) % count, mix(r->seed, 3) % count};
+    while (gcd(count, queue.stride) != 1) queue.stride++;
+    return queue;
+}
+
+// The sample is spread evenly, in pairs of neighbours, and ends with the last block. Blocks that may wait for earlier
+// ones are not skipped over: their sample is the first of them.
+static void keep_to_budget(Engine *e, Queue *queue) {
+    Request *r = e->request;
+    u64 left = queue->count - queue->taken;
+    if (!r->blocks_run || !left) return;
+    double each = (double)r->steps / r->blocks_run, needed = each * left, room = (double)r->budget - r->steps;
+    double expected = r->steps + MIN(needed, room);
+    if (r->steps > r->patience / 16 && expected > r->patience) stop(e, WORTH_OPTIMIZING);
+    if (r->steps > r->launch_limit / 1024 && expected > r->launch_limit) stop(e, TOO_LONG);
+    // Until a quarter is spent, the first blocks may not be like the rest.
+    if (needed <= room || r->steps < r->budget / 4) return;
+    u64 skipped = e->polls          ? (room < 0 ? left : 0)
+                  : room < 2 * each ? left - 1
+                  : r->blocks_run % 2 ? 0
+                                      : MIN(left - 1, (u64)(2 * (needed / room - 1)));
+    queue->taken += skipped;
+    for (u64 stride = queue->stride; skipped; skipped /= 2, stride = 2 * stride % queue->count)
+        if (skipped % 2) queue->next = (queue->next + stride) % queue->count;
+}
+
+static void report_deadlock(Engine *e, Block *block) {
+    e->block = block;
+    Thread *spinner = block->threads;
+    while (spinner->state != SPINNING && spinner + 1 < block->threads + e->threads) spinner++;
+    report(e, DEADLOCK, waiting(e, spinner), nobody, 0, 0, 0);
+}
+
+static void run_blocks(Engine *e) {
+    Request *r = e->request;
+    Queue queue = make_queue(r);
+    Block *waiters = 0;  // The newest first.
+    u64 waiter_count = 0;
+    for (int all_stuck = 0; !r->status && (waiters || queue.taken < queue.count);) {
+        if (queue.taken < queue.count && (all_stuck || waiter_count * e->block_bytes < WAITING_BYTES)) {
+            Block *block = start_block(e, queue.next);
+            if (!block) break;
+            queue.taken++;
+            queue.next = (queue.next + queue.stride) % queue.count;
+            all_stuck = 0;
+            if (give_turn(e, block) != DONE) {
+                block->next = waiters;
+                waiters = block;
+                waiter_count++;
+                continue;
+            }
+            r->blocks_run++;
+            retire(e, block);
+            if (waiters) continue;
+            if (!e->crosses_blocks) e->event_count = 1, e->search.root = 0;
+            keep_to_budget(e, &queue);
+        } else if (all_stuck) {
+            report_deadlock(e, waiters);
+            break;
+        } else {
+            all_stuck = 1;
+            for (Block **link = &waiters, *block; (block = *link) && !r->status;) {
+                int may_go_on = block->stuck_at != e->changes;
+                all_stuck &= !may_go_on;
+                if (may_go_on && give_turn(e, block) == DONE) {
+                    *link = block->next;
+                    waiter_count--;
+                    r->blocks_run++;
+                    retire(e, block);
+                } else {
+                    link = &block->next;
+                }
+            }
+            if (r->steps > r->launch_limit) stop(e, TOO_LONG);
+        }
+    }
+    for (Block *next; waiters; waiters = next) next = waiters->next, retire(e, waiters);
+}
+
+// Finds which parts of the memory model the kernel can use at all. The others then cost nothing.
+static void survey(Engine *e) {
+    int updates = 0, releases = 0, releases_widely = 0;
+    for (Site *site = e->sites; site < e->sites + e->request->site_count; site++) {
+        int atomic = site->action >= ATOMIC_READ && site->action <= ATOMIC_UPDATE;
+        updates |= atomic && site->action != ATOMIC_READ;
+        releases |= site->releases;
+        releases_widely |= site->releases && site->scope == DEVICE;
+        e->polls |= site->action == POLL;
+        e->has_fences |= site->action == FENCE || (site->action == BARRIER && site->releases & ~site->acquires);
+        e->has_subgroup_fences |= site->scope == SUBGROUP && (atomic || site->action == FENCE);
+    }
+    e->hands_over = updates && releases;
+    e->crosses_blocks = updates && releases_widely;
+}
+
+static int set_up(Engine *e, Request *r) {
+    *e = (Engine){.request = r, .sites = r->sites, .allocations = r->allocations, .allocation_count = r->allocation_count,
+                  .threads = r->block[0] * r->block[1] * r->block[2], .width = r->width, .changes = 1, .event_count = 1,
+                  .absent = {{0, 1}, {0, 2}}};
+    survey(e);
+    while (1u << e->thread_bits < MAX(e->threads, e->width)) e->thread_bits++;
+    // Threads that never wait can all use one frame.
+    if (r->point_count > 1) e->frame_stride = rounded(r->frame_bytes + 2 * r->variable_bytes + r->offers * sizeof(Offer));
+    e->block_bytes = lay_out(e, &(Block){0}, 0);
+    for (u32 axis = 0; axis < 3; axis++) e->special[BLOCK_SIZE + axis] = r->block[axis], e->special[GRID_SIZE + axis] = r->grid[axis];
+    e->special[WIDTH] = r->width;
+    e->special[DIMENSIONS] = r->dimensions;
+    if (!(e->positions = take(e, e->threads * sizeof *e->positions))) return 0;
+    for (u32 each = 0; each < e->threads; each++) {
+        e->positions[each][0] = each % r->block[0];
+        e->positions[each][1] = each / r->block[0] % r->block[1];
+        e->positions[each][2] = each / r->block[0] / r->block[1];
+    }
+    return 1;
+}
+
+static void tear_down(Engine *e) {
+    Request *r = e->request;
+    for (Block *block = e->spare, *next; block; block = next) {
+        next = block->next;
+        EACH_SHARED(each, r) free(block->memories[each].cells);
+        free(block);
+    }
+    for (Memory *each = r->memories; each < r->memories + r->memory_count; each++)
+        if (each->space != SHARED) free(each->cells);
+    for (void **chunk = e->chunks, **next; chunk; chunk = next) next = *chunk, free(chunk);
+    free(e->events), free(e->positions), free(e);
+}
+
+void cw_launch(Request *r) {
+    Engine *e = calloc(1, sizeof *e);
+    if (!e) {
+        r->status = OUT_OF_MEMORY;
+        return;
+    }
+    if (set_up(e, r)) run_blocks(e);
+    tear_down(e);
+}

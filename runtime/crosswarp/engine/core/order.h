@@ -1,0 +1,253 @@
+// Happens-before, kept apart for each storage class.
+//
+// A thread's stamp, from 1, goes up at each release, and its accesses bear it. What a thread knows to have happened is:
+//   - its block's accesses below a floor, and its subgroup's below another, which whole barriers raise;
+//   - a graph of events, for all else. An acquire only adds an edge, so it costs the same however long the history.
+// The graph is searched only for conflicts that the floors leave open.
+
+static u32 add_event(Engine *e, Event event) {
+    if (e->event_count >= e->event_room) {
+        u64 room = MAX(1024, 2ull * e->event_room);
+        Event *larger = take(e, room >> 32 ? ~0ull : room * sizeof(Event));
+        if (!larger) return 0;
+        if (e->events) copy(larger, e->events, e->event_room * sizeof(Event));
+        give(e, e->events, e->event_room * sizeof(Event));
+        e->events = larger;
+        e->event_room = room;
+    }
+    e->events[e->event_count] = event;
+    return e->event_count++;
+}
+
+static u32 join(Engine *e, u32 a, u32 b) {
+    if (!a || !b || a == b) return a | b;
+    u32 *parents = e->events[MAX(a, b)].parents;
+    if (parents[0] == MIN(a, b) || parents[1] == MIN(a, b)) return MAX(a, b);
+    return add_event(e, (Event){.parents = {a, b}});
+}
+
+static u64 left_open_by(Engine *e, Event *event, u64 block, u32 group, u64 mask, u32 stamp) {
+    if (!event->mask || event->block != block) return mask;
+    if (stamp < event->floor) return 0;
+    if (stamp < event->subgroup_floor)
+        mask &= ~subgroup_mask(e, event->group * GROUP + __builtin_ctzll(event->mask), group);
+    return stamp < event->stamp && group == event->group ? mask & ~event->mask : mask;
+}
+
+static void enqueue(Engine *e, u32 number) {
+    Event *event = &e->events[number];
+    if (!number || event->mark == e->search.mark) return;
+    event->mark = e->search.mark;
+    event->next_queued = 0;
+    if (e->search.head) e->events[e->search.tail].next_queued = number;
+    else e->search.head = number;
+    e->search.tail = number;
+}
+
+// Breadth first, since the answer is mostly near. The next question about the same root goes on from where this stops.
+static u64 search(Engine *e, u32 root, u64 block, u32 group, u64 mask, u32 stamp) {
+    if (e->search.root != root) {
+        e->search.root = root;
+        e->search.mark++;
+        e->search.head = 0;
+        enqueue(e, root);
+    }
+    u32 seen = e->search.marks[block % BUCKETS] == e->search.mark ? e->search.heads[block % BUCKETS] : 0;
+    for (; seen && mask; seen = e->events[seen].next_in_bucket, e->fuel -= 4)
+        mask = left_open_by(e, &e->events[seen], block, group, mask, stamp);
+    for (; e->search.head && mask; e->fuel -= 8) {
+        u32 number = e->search.head;
+        Event *event = &e->events[number];
+        e->search.head = event->next_queued;
+        enqueue(e, event->parents[0]);
+        enqueue(e, event->parents[1]);
+        if (!event->mask) continue;
+        u32 bucket = event->block % BUCKETS;
+        event->next_in_bucket = e->search.marks[bucket] == e->search.mark ? e->search.heads[bucket] : 0;
+        e->search.marks[bucket] = e->search.mark;
+        e->search.heads[bucket] = number;
+        mask = left_open_by(e, event, block, group, mask, stamp);
+    }
+    return mask;
+}
+
+static inline u64 above_floors(Engine *e, u32 class, u64 block, u32 group, u64 mask, u32 stamp) {
+    Thread *t = e->thread;
+    if (block != e->block->number) return mask;
+    if (stamp < e->block->floor[class]) return 0;
+    if (stamp < t->subgroup_floor[class]) return mask & ~subgroup_mask(e, t->number, group);
+    return group == t->number / GROUP ? mask & ~bit_of(t->number) : mask;
+}
+
+// Those of these threads whose accesses with that stamp do not happen before the running thread's next.
+static inline u64 unordered(Engine *e, u32 class, u64 block, u32 group, u64 mask, u32 stamp) {
+    mask = above_floors(e, class, block, group, mask, stamp);
+    u32 known = e->thread->known[class];
+    return mask && known ? search(e, known, block, group, mask, stamp) : mask;
+}
+
+// --- Fences ---
+
+static Snapshot snapshot(Engine *e, Thread *t, u32 class) {
+    return (Snapshot){t->known[class], t->stamp, e->block->floor[class], t->subgroup_floor[class]};
+}
+
+static u32 event_of(Engine *e, Thread *t, Snapshot *s) {
+    if (!s->event)
+        s->event = add_event(e, (Event){e->block->number, bit_of(t->number), t->number / GROUP, s->stamp, s->floor,
+                                        s->subgroup_floor, {s->known}});
+    return s->event;
+}
+
+// Assumes that the thread's stamp has gone up since its last access.
+static void release(Engine *e, Thread *t, u32 class, u32 scope) {
+    t->fenced[class] = MAX(t->fenced[class], scope);
+    for (u32 level = SUBGROUP; level <= scope; level++)
+        e->block->fences[t->number].released[class][level] = snapshot(e, t, class);
+}
+
+static void acquire(Engine *e, Thread *t, u32 class, u32 scope) {
+    u32 *pending = e->block->fences[t->number].pending[class];
+    for (u32 level = SUBGROUP; level <= scope; level++) {
+        t->known[class] = join(e, t->known[class], pending[level]);
+        pending[level] = 0;
+    }
+}
+
+#define EACH_CLASS(class, classes) for (u32 class = 0; class < CLASSES; class++) if ((classes) >> class & 1)
+
+void cw_fence(Engine *e, u32 number) {
+    Site *site = &e->sites[number];
+    Thread *t = e->thread;
+    EACH_CLASS(class, site->acquires) acquire(e, t, class, site->scope);
+    t->stamp += site->releases != 0;
+    EACH_CLASS(class, site->releases) release(e, t, class, site->scope);
+    retag(e);
+}
+
+// --- Release sequences ---
+
+// What an atomic location's releases have left for the device, and in the rest of the list for one block or subgroup.
+typedef struct Handover {
+    struct Handover *next;
+    u64 block, serial;
+    u32 subgroup, events[CLASSES];
+} Handover;
+
+static Handover *find_handover(Engine *e, Handover **list, u32 level, int create) {
+    if (!*list && create && (*list = take_record(e))) **list = (Handover){0};
+    if (!*list || level == DEVICE) return *list;
+    u32 subgroup = level == BLOCK ? ~0u : e->thread->number / e->width;
+    // The newest are first, and one from before this block began is not its own.
+    for (Handover *each = (*list)->next; each && each->serial >= e->block->serial; each = each->next)
+        if (each->block == e->block->number && each->subgroup == subgroup) return each;
+    Handover *added = create ? take_record(e) : 0;
+    if (!added) return 0;
+    *added = (Handover){(*list)->next, e->block->number, e->serial, subgroup};
+    return (*list)->next = added;
+}
+
+static u32 narrowest(Engine *e) { return e->has_subgroup_fences ? SUBGROUP : BLOCK; }
+
+static void observe(Engine *e, Handover **list, Site *site) {
+    Thread *t = e->thread;
+    for (u32 level = narrowest(e); level <= site->scope; level++) {
+        Handover *handover = find_handover(e, list, level, 0);
+        if (!handover) continue;
+        for (u32 class = 0; class < CLASSES; class++) {
+            u32 *into = site->acquires >> class & 1 ? &t->known[class] : &e->block->fences[t->number].pending[class][level];
+            *into = join(e, *into, handover->events[class]);
+        }
+    }
+}
+
+static void publish(Engine *e, Handover **list, Site *site) {
+    Thread *t = e->thread;
+    if (site->releases) t->stamp++, retag(e);
+    for (u32 class = 0; class < CLASSES; class++) {
+        Snapshot now = snapshot(e, t, class);
+        for (u32 level = narrowest(e); level <= site->scope; level++) {
+            Snapshot *s = site->releases >> class & 1 ? &now : &e->block->fences[t->number].released[class][level];
+            int is_news = level == DEVICE || s->stamp > e->block->floor[class];
+            Handover *handover = s->stamp && is_news ? find_handover(e, list, level, 1) : 0;
+            if (handover) handover->events[class] = join(e, handover->events[class], event_of(e, t, s));
+        }
+    }
+}
+
+// --- Barriers ---
+
+// The threads in [first, end) that wait at one point.
+typedef struct {
+    Thread *first, *end;
+    u32 point, level, is_whole;
+} Party;
+
+#define EACH_MEMBER(t, party) \
+    for (Thread *t = (party)->first; t < (party)->end; t++) if (t->point == (party)->point && t->state != SPINNING)
+
+// Each comes to know all that any has done or knows. Their stamps have just become `stamp`.
+static void merge(Engine *e, Party *party, u32 class, u32 stamp) {
+    u32 known = 0, last = 0;
+    u64 masks[WIDEST / GROUP] = {0};
+    u32 group = party->first->number / GROUP;
+    EACH_MEMBER(t, party) {
+        if (t->known[class] != last) known = join(e, known, last = t->known[class]);
+        if (!party->is_whole) masks[t->number / GROUP - group] |= bit_of(t->number);
+    }
+    for (u32 half = 0; half < WIDEST / GROUP; half++)
+        if (masks[half]) known = add_event(e, (Event){e->block->number, masks[half], group + half, stamp, .parents = {known}});
+    if (party->level == BLOCK) e->block->floor[class] = stamp;
+    EACH_MEMBER(t, party) {
+        t->known[class] = known;
+        if (party->is_whole) t->subgroup_floor[class] = stamp;
+    }
+}
+
+// Where the barrier does not both release and acquire, it still carries what earlier fences released.
+static void carry(Engine *e, Party *party, u32 class, int acquires) {
+    u32 released = 0;
+    EACH_MEMBER(t, party) {
+        Snapshot *s = &e->block->fences[t->number].released[class][party->level];
+        if (!s->stamp || s->told) continue;
+        s->told = party->is_whole;
+        released = join(e, released, event_of(e, t, s));
+    }
+    u32 before = 0, after = released;
+    if (released) EACH_MEMBER(t, party) {
+        u32 *into = acquires ? &t->known[class] : &e->block->fences[t->number].pending[class][party->level];
+        if (*into != before) after = join(e, before = *into, released);
+        *into = after;
+    }
+}
+
+static void order_at_level(Engine *e, Party *party, Site *site, u32 stamp) {
+    for (u32 class = 0; class < CLASSES; class++) {
+        int acquires = site->acquires >> class & 1 && site->scope >= party->level;
+        int releases = site->releases >> class & 1 && site->scope >= party->level;
+        if (acquires && !releases && e->has_fences) {
+            releases = 1;
+            EACH_MEMBER(t, party) releases &= t->fenced[class] >= party->level;
+        }
+        if (acquires && releases) merge(e, party, class, stamp);
+        else if (e->has_fences) carry(e, party, class, acquires);
+    }
+}
+
+static void pass_barrier(Engine *e, Party *party, Site *site) {
+    u32 stamp = 0, fences = e->has_fences || e->hands_over;
+    EACH_MEMBER(t, party) stamp = MAX(stamp, t->stamp + 1);
+    EACH_MEMBER(t, party) {
+        t->stamp = stamp;
+        if (!fences) continue;
+        EACH_CLASS(class, site->acquires) acquire(e, t, class, site->scope);
+        EACH_CLASS(class, site->releases & ~site->acquires) release(e, t, class, site->scope);
+    }
+    if (party->level == BLOCK && (site->scope == SUBGROUP || e->has_subgroup_fences))
+        for (Thread *first = party->first; first < party->end; first += e->width) {
+            Party subgroup = {first, first + MIN(e->width, party->end - first), party->point, SUBGROUP, 1};
+            order_at_level(e, &subgroup, site, stamp);
+        }
+    order_at_level(e, party, site, stamp);
+    if (fences) EACH_MEMBER(t, party) EACH_CLASS(class, site->releases & site->acquires) release(e, t, class, site->scope);
+}

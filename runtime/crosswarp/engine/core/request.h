@@ -1,0 +1,72 @@
+// What Python hands to the core, and gets back. native/request.py mirrors it.
+// The core includes no header, so that Clang alone can build it on any system.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+enum Scope { THREAD, SUBGROUP, BLOCK, DEVICE, SCOPES };
+enum Space { GLOBAL, SHARED, IMAGE, PRIVATE, CLASSES = PRIVATE };
+enum Action { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, ATOMIC_UPDATE, FENCE, BARRIER, EXCHANGE, POLL, USE };
+enum Trait { POLLS = 1, WHOLE = 2, ANY_SPACE = 4, OVERWRITES = 8 };
+
+// ir.Site describes the fields.
+typedef struct {
+    u16 size, alignment;
+    u8 action, traits, scope, reach, meets, acquires, releases;
+} Site;
+
+typedef struct {
+    u8 *data, *written;
+    u64 size;
+    u32 space, writable;
+    u64 *cells;  // The core's own: one for each 1 << shift bytes.
+    u32 shift;
+} Memory;
+
+typedef struct {
+    Memory *memory;
+    u64 offset, size;
+} Allocation;
+
+enum Cause {
+    RACE, RACE_OF_SCOPES, NOT_VISIBLE, OUT_OF_BOUNDS, BAD_INDEX, WILD_ADDRESS, MISALIGNED, UNWRITTEN, UNSET_VALUE,
+    DIVERGENCE, DEADLOCK, TRAP
+};
+enum { NO_SITE = 0x7fffffff, EXITED = 0x7ffffffe, FAULTS_KEPT = 256 };
+
+typedef struct {
+    u64 block;
+    u32 thread, site;
+} Who;
+
+typedef struct {
+    Who first, second;
+    u32 cause, subject;  // The subject is an allocation, or the origin of an unset value.
+    i64 offset;
+    u64 extent, count;
+} Fault;
+
+enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY };
+
+struct Engine;
+// Runs a thread from a point, 0 being its start. Gives the point at which it waits, or 0 at its end.
+typedef u32 (*Code)(struct Engine *, u8 *frame, u8 *variables, u32 point);
+
+typedef struct {
+    Code code;
+    Site *sites;
+    u32 *points;  // The site of each.
+    Memory *memories;
+    Allocation *allocations;
+    u64 site_count, point_count, memory_count, allocation_count;
+    u64 frame_bytes, variable_bytes, offers, straight_steps;
+    u64 grid[3], block[3], dimensions, width, seed;
+    u64 budget, patience, block_limit, launch_limit, memory_limit;
+
+    u64 status, culprit, blocks_run, steps, fault_count;
+    Who last;
+    Fault faults[FAULTS_KEPT];
+} Request;

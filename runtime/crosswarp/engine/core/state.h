@@ -1,0 +1,171 @@
+// The state of a launch, its memory and its faults.
+
+void *calloc(__SIZE_TYPE__, __SIZE_TYPE__);
+void free(void *);
+#define fill __builtin_memset
+#define copy __builtin_memcpy
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define COLD __attribute__((noinline, cold))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+// Threads are named by a group of 64 and a mask, whatever the width of a subgroup.
+enum { GROUP = 64, WIDEST = 128, LARGEST_ACCESS = 256, BUCKETS = 1024 };
+
+// What a release fence fixed, for an atomic or a barrier to pass on later. It becomes an event only then.
+typedef struct {
+    u32 known, stamp, floor, subgroup_floor, event, told;
+} Snapshot;
+
+typedef struct {
+    Snapshot released[CLASSES][SCOPES];
+    u32 pending[CLASSES][SCOPES];  // Seen, but not yet acquired.
+} Fences;
+
+enum State { READY, SPINNING, AT_SUBGROUP, AT_BLOCK, ENDED };
+
+typedef struct {
+    u32 number, state, point, stamp;
+    u32 known[CLASSES], subgroup_floor[CLASSES];
+    u8 fenced[CLASSES];  // The scope of a release fence that no access has followed.
+    u64 active[2];
+    u64 polled, polls;
+} Thread;
+
+typedef struct Block {
+    struct Block *next;
+    u64 number, serial, steps, stuck_at;
+    u32 shuffle, floor[CLASSES];
+    Thread *threads;
+    Fences *fences;
+    Memory *memories;
+    u8 *frames, *offers;
+} Block;
+
+// Some accesses that happen before whoever knows the event, as do all that its parents stand for.
+typedef struct {
+    u64 block, mask;
+    u32 group, stamp, floor, subgroup_floor;
+    u32 parents[2];
+    u32 mark, next_queued, next_in_bucket;
+} Event;
+
+typedef struct {
+    u64 bits, origin;
+} Offer;
+
+// ir.Special gives the order.
+enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
+
+typedef struct Engine {
+    // Generated code reads these five, at the offsets in native/helpers.py.
+    i64 fuel;
+    u8 *origins;
+    u64 spinning;
+    Offer *offer;
+    u32 special[SPECIALS];
+
+    Request *request;
+    Site *sites;
+    Allocation *allocations;
+    u64 allocation_count;
+    u32 threads, thread_bits, width;
+    u64 frame_stride, block_bytes;
+    u32 (*positions)[3];
+    u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls;
+
+    Block *block, *spare;
+    Thread *thread;
+    u8 *variables;
+    u64 tag;  // The running thread and its stamp as a cell holds them, or 0 if they do not fit.
+    u64 serial, changes, bytes;
+
+    void *chunks, *unused;
+    u8 *chunk_next, *chunk_end;
+    Event *events;
+    u32 event_count, event_room;
+    struct {
+        u32 root, mark, head, tail, heads[BUCKETS], marks[BUCKETS];
+    } search;
+    Offer absent[2];
+    _Alignas(16) u8 scratch[LARGEST_ACCESS], no_origins[LARGEST_ACCESS], lost_origins[LARGEST_ACCESS];
+} Engine;
+
+// Generated code gives up at its next backward branch. Until then every access must still be safe.
+COLD static void stop(Engine *e, enum Status status) {
+    if (!e->request->status) e->request->status = status;
+    e->fuel = -1;
+}
+
+static void *take(Engine *e, u64 bytes) {
+    void *memory = bytes > e->request->memory_limit - e->bytes ? 0 : calloc(bytes + 1, 1);
+    if (memory) e->bytes += bytes;
+    else stop(e, OUT_OF_MEMORY);
+    return memory;
+}
+
+static void give(Engine *e, void *memory, u64 bytes) {
+    if (memory) e->bytes -= bytes;
+    free(memory);
+}
+
+// Records of the memory model all have one size.
+enum { RECORD = 40, CHUNK = 1 << 18 };
+
+static void *take_record(Engine *e) {
+    void **record = e->unused;
+    if (record) {
+        e->unused = *record;
+        return record;
+    }
+    if (e->chunk_end - e->chunk_next < RECORD) {
+        void **chunk = take(e, CHUNK);
+        if (!chunk) return 0;
+        *chunk = e->chunks;
+        e->chunks = chunk;
+        e->chunk_next = (u8 *)(chunk + 1);
+        e->chunk_end = (u8 *)chunk + CHUNK;
+    }
+    e->chunk_next += RECORD;
+    return e->chunk_next - RECORD;
+}
+
+static void give_record(Engine *e, void *record) {
+    *(void **)record = e->unused;
+    e->unused = record;
+}
+
+static Who running(Engine *e, u32 site) { return (Who){e->block->number, e->thread->number, site}; }
+static const Who nobody = {0, 0, NO_SITE};
+
+COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 subject, i64 offset, u64 extent) {
+    Request *r = e->request;
+    if (r->status) return;
+    for (Fault *each = r->faults; each < r->faults + r->fault_count; each++)
+        if (each->first.site == first.site && each->second.site == second.site && each->cause == cause &&
+            each->subject == subject) {
+            each->count++;
+            return;
+        }
+    if (r->fault_count == FAULTS_KEPT) stop(e, TOO_MANY_FAULTS);
+    else r->faults[r->fault_count++] = (Fault){first, second, cause, subject, offset, extent, 1};
+}
+
+static u64 bit_of(u32 thread) { return 1ull << thread % GROUP; }
+
+// Those of a group that are in a thread's subgroup.
+static u64 subgroup_mask(Engine *e, u32 thread, u32 group) {
+    u32 first = thread & -e->width;
+    if (e->width >= GROUP) return (group * GROUP & -e->width) == first ? ~0ull : 0;
+    return group == thread / GROUP ? ((1ull << e->width) - 1) << first % GROUP : 0;
+}
+
+// A cell that holds one access: 32 bits of block and thread, 14 of stamp, 16 of site and 2 of kind.
+enum { ONE_READ = 1, ONE_WRITE = 2, SITE_SHIFT = 2, STAMP_SHIFT = 18, THREAD_SHIFT = 32 };
+
+static void retag(Engine *e) {
+    u64 block = e->block->number, stamp = e->thread->stamp;
+    int fits = !(block >> (32 - e->thread_bits)) && !(stamp >> (THREAD_SHIFT - STAMP_SHIFT)) &&
+               !(e->request->site_count >> (STAMP_SHIFT - SITE_SHIFT));
+    e->tag = fits ? (block << e->thread_bits | e->thread->number) << THREAD_SHIFT | stamp << STAMP_SHIFT : 0;
+}
