@@ -11,6 +11,7 @@ from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Expr, Var
 from crosswarp.tir.stmt import NOTHING, Kernel
 
@@ -61,6 +62,12 @@ class CompiledKernel:
         if self.target.kind.language.name != "spirv" or self.code.binary is None:
             raise ArgumentError(f"kernel `{self.name}` was built for {self.target.kind.name}, which is not SPIR-V")
         return self.code.binary
+
+    @property
+    def fixed_width(self) -> int | None:
+        """The one width of subgroup that it is right for. None if it must be right for any."""
+        amounts = (need.amount for need in self.needs if need.capability == "thread_warp_size")
+        return next((evaluate_size(amount, {}) for amount in amounts if amount is not None), None)
 
     @property
     def tir(self) -> Kernel:

@@ -13,6 +13,8 @@ import numpy as np
 
 from crosswarp.tir.dtype import DType
 
+ENTRY_POINT = "main"
+"""Of our own SPIR-V."""
 PUSH_CONSTANT_BYTES = 128
 """What every Vulkan device takes."""
 ADDRESS_BYTES = 8

@@ -10,10 +10,9 @@ from crosswarp.backends.vulkan.driver.api import array, create, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Context
 from crosswarp.backends.vulkan.driver.physical import PhysicalDevice
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
-from crosswarp.backends.vulkan.emitter.interface import ENTRY_POINT
 from crosswarp.errors import CompileError, DeviceError, InternalError
 from crosswarp.kernel.compiled import CompiledKernel
-from crosswarp.kernel.places import Binding, Place, packed
+from crosswarp.kernel.places import ENTRY_POINT, Binding, Place, packed
 from crosswarp.kernel.signature import Signature
 from crosswarp.spirv.grammar import ExecutionModel, Op
 from crosswarp.spirv.instructions import decode, read_string

@@ -4,12 +4,12 @@ from crosswarp.backends.vulkan.emitter import operations
 from crosswarp.backends.vulkan.emitter.blocks import Blocks
 from crosswarp.backends.vulkan.emitter.expressions import Expressions, strict_operations
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
-from crosswarp.backends.vulkan.emitter.interface import ENTRY_POINT
 from crosswarp.backends.vulkan.emitter.layout import Layout
 from crosswarp.backends.vulkan.emitter.types import UINT32, Types
 from crosswarp.backends.vulkan.emitter.variables import Variables
 from crosswarp.errors import InternalError
 from crosswarp.kernel.compiled import Code
+from crosswarp.kernel.places import ENTRY_POINT
 from crosswarp.spirv.disassemble import disassemble
 from crosswarp.spirv.grammar import (
     ExecutionMode,
