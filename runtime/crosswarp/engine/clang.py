@@ -3,16 +3,19 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from crosswarp.engine.errors import NotCheckable
+from crosswarp.runtime.cache import cached_file
 
 CLANG_VARIABLE, TRANSLATOR_VARIABLE = "CROSSWARP_CLANG", "CROSSWARP_LLVM_SPIRV"
-_CONDA = "`micromamba install -c conda-forge clang llvm-spirv`"
+_CONDA = "`micromamba install -c conda-forge clang-19 llvm-spirv-19`"
 _INSTALL = {"darwin": "`xcode-select --install`", "win32": "`winget install LLVM.LLVM`"}
 
 
@@ -22,6 +25,35 @@ def find_clang() -> str:
         return path
     install = _INSTALL.get(sys.platform, "`apt install clang`")
     raise NotCheckable(f"the checker needs Clang: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}")
+
+
+def find_pair() -> tuple[str, str]:
+    """A Clang, and an llvm-spirv that can read its output: one of the same release of LLVM, or else of a later one."""
+    find_clang()
+    compilers, translators = installed("clang", CLANG_VARIABLE), installed("llvm-spirv", TRANSLATOR_VARIABLE)
+    pairs = [pair for pair in product(compilers, translators) if _release(pair[0]) <= _release(pair[1])]
+    if pairs:
+        return min(pairs, key=lambda pair: _release(pair[1]) - _release(pair[0]))
+    apt = f"`apt install llvm-spirv-{_release(compilers[0])}` or " * (sys.platform == "linux")
+    raise NotCheckable(
+        f"checking OpenCL C needs an llvm-spirv that is no older than Clang: run {apt}{_CONDA}, "
+        f"or name it in {TRANSLATOR_VARIABLE}"
+    )
+
+
+@cache
+def _release(program: str) -> int:
+    """Of the LLVM that it is built on."""
+    if numbered := re.search(r"-(\d+)(\.exe)?$", program):
+        return int(numbered[1])
+
+    def produce(path: Path) -> None:
+        path.write_bytes(subprocess.run([program, "--version"], capture_output=True).stdout)
+
+    found = re.search(rb"version (\d+)", cached_file([identity(program)], ".version", produce).read_bytes())
+    if not found:
+        raise NotCheckable(f"{program} does not tell its version, so it is not a working part of LLVM")
+    return int(found[1])
 
 
 def version() -> str:

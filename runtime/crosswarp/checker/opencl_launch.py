@@ -1,0 +1,26 @@
+"""Give the engine the code and the arguments of an OpenCL launch, as the driver would get them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosswarp.engine import opencl_c
+from crosswarp.engine.launch import Argument, Packed, Shared, Slot, Source, View
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.target.capabilities import Capabilities
+
+_EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
+
+
+def source(kernel: CompiledKernel, device: Capabilities | None = None) -> Source:
+    """A file's `#ifdef cl_khr_fp64` goes as on a device with these capabilities, or else as on one that has all."""
+    asks = device is not None and kernel.lowered is None
+    without = [extension for name, extension in _EXTENSIONS.items() if asks and not getattr(device, name)]
+    return opencl_c.source_of(kernel.source, kernel.symbol, name=kernel.name, files=kernel.files, without=without)
+
+
+def arguments(kernel: CompiledKernel, arrays: Sequence[View], scalars: Sequence[np.generic]) -> dict[Slot, Argument]:
+    """`arrays` and `scalars` are as in a `Dispatch`."""
+    local = zip(kernel.signature.with_role("shared"), kernel.shared_bytes, strict=True)
+    shared = [Shared(each.name, nbytes, each.dtype.nbytes) for each, nbytes in local]
+    return dict(enumerate(kernel.signature.in_order(arrays, (Packed(each.tobytes()) for each in scalars), shared)))
