@@ -65,7 +65,8 @@ def _packed_dot_products() -> Iterator[str]:
         a, b = (f"as_{'u' * (sign == 'u')}char4({name})" for sign, name in zip(signs, "ab", strict=True))
         name, total = f"4x8packed_{signs}_{kind}", " + ".join(f"{a}.{lane} * {b}.{lane}" for lane in "xyzw")
         yield f"{_DEFINED} {kind} dot_{name}(uint a, uint b) {{ return {total}; }}"
-        yield f"{_DEFINED} {kind} dot_acc_sat_{name}(uint a, uint b, {kind} c) {{ return add_sat(({kind})({total}), c); }}"
+        saturated = f"add_sat(dot_{name}(a, b), c)"
+        yield f"{_DEFINED} {kind} dot_acc_sat_{name}(uint a, uint b, {kind} c) {{ return {saturated}; }}"
 
 
 _PARTS = {

@@ -18,7 +18,8 @@ _VERSIONS = {"1.2": 120, "3.0": 300, "2.0": 200}
 """In the order in which they are tried. A driver that is not told a version takes 1.2."""
 _EXTENSIONS = (
     *("cl_khr_fp16", "cl_khr_fp64", "__opencl_c_fp64", "cl_khr_byte_addressable_store"),
-    *(f"cl_khr_{kind}_{part}_atomics" for kind in ("global_int32", "local_int32", "int64") for part in ("base", "extended")),
+    *(f"cl_khr_{kind}_base_atomics" for kind in ("global_int32", "local_int32", "int64")),
+    *(f"cl_khr_{kind}_extended_atomics" for kind in ("global_int32", "local_int32", "int64")),
     *("cl_khr_subgroups", "__opencl_c_subgroups", "cl_intel_subgroups", "cl_intel_subgroups_short"),
     *("__opencl_c_generic_address_space", "__opencl_c_program_scope_global_variables"),
     *(f"__opencl_c_atomic_{each}" for each in ("order_acq_rel", "order_seq_cst", "scope_device", "scope_all_devices")),

@@ -1,70 +1,80 @@
-"""Read a `.cl` file. The device's compiler gets all of it, and only the signature and its attributes are read here."""
+"""Read a `.cl` file. The device's compiler gets all of it, and Clang tells us a kernel's parameters and needs."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from crosswarp.checker import toolchain
-from crosswarp.checker.listing import Listing
-from crosswarp.errors import CompileError
-from crosswarp.frontends.declarations import Declaration, Token, declarations, reachable, split_list, walk
+from crosswarp.engine import opencl_c
+from crosswarp.engine.errors import NotCheckable
+from crosswarp.errors import CompileError, DeviceError
+from crosswarp.frontends import opencl_outline
 from crosswarp.frontends.interface import Entry, Request
-from crosswarp.frontends.signature import choose, parameter, parameter_name
+from crosswarp.frontends.signature import choose_name, parameter
 from crosswarp.kernel.compiled import Code
-from crosswarp.kernel.signature import Signature
+from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.target.needs import Need
+from crosswarp.tir.dtype import DType
 
-_PREDEFINED = {"__OPENCL_VERSION__": 120, "__OPENCL_C_VERSION__": 120, "CL_VERSION_1_2": 120, "cl_khr_fp64": 1}
+_Metadata = Mapping[str, list[str]]
+"""What Clang says of one kernel. Most keys have an item for each parameter."""
+
+_SPACES = {"1": "__global", "2": "__constant", "3": "__local"}
 
 
 def read(request: Request) -> Entry:
-    files, wanted = request.files(), request.entry
+    files = request.files()
     source = files.joined()
-    predefined = "".join(f"#define {name} {value}\n" for name, value in _PREDEFINED.items())
-    text = Listing(toolchain.preprocessed(predefined + source, str(files.path)), files.texts).text
-    everything = declarations(text)
-    kernels = [each for each in everything if each.has_body and {"kernel", "__kernel"} & set(each.words)]
-    kernel = choose(files.path, kernels, wanted)
-    aliases = {each.names[-1]: each.words[1:-2] for each in everything if each.words[0] == "typedef" and each.names}
-    assert kernel.parameters is not None
-    entry, parameters = kernel.names[0], []
-    for position, item in enumerate(split_list(kernel.parameters.inner)):
-        name = parameter_name(item, position)
-        if (spelling := _spelling(item, name, aliases)) != "void":
-            parameters.append(parameter(entry, name, spelling))
-    # A device without half arithmetic can still load and store it.
-    needs = [Need("float64")] * any(each.dtype.bits == 64 and each.dtype.is_float for each in parameters)
-    needs += [Need("float16")] * bool(re.search(r"cl_khr_fp16\s*:\s*enable", text))
-    signature = Signature(entry, entry, tuple(parameters))
-    required = _required_block(entry, everything, text)
-    return Entry("opencl", signature, lambda block: Code(source), tuple(needs), files.texts, required_block=required)
-
-
-def _required_block(entry: str, everything: Sequence[Declaration], text: str) -> tuple[int, ...] | None:
-    """None too where the host's compiler cannot work it out, which leaves it to the driver."""
-    attributes = (token for each in everything if each.names == [entry] for token in each.tokens if token.text == "(")
-    pairs = pairwise(walk(list(attributes)))
-    sizes = next((given for word, given in pairs if word.text.strip("_") == "reqd_work_group_size"), None)
-    if sizes is None:
-        return None
-    used = reachable(everything, [token.text for token in walk(sizes.inner)])
-    question = [
-        "typedef unsigned uint; template <long...> void __cw_sizes();",
-        *(text[each.start : each.stop] for each in everything if each in used),
-        "constexpr long __cw_axis(int axis, long x, long y, long z) { return axis == 0 ? x : axis == 1 ? y : z; }",
-        "auto* __cw_answer = &__cw_sizes<{}>;".format(
-            ", ".join(f"__cw_axis({axis}, {text[sizes.start + 1 : sizes.stop]}" for axis in range(3))
-        ),
-    ]
     try:
-        answer = re.search(r"__cw_sizesIJLl(\d+)ELl(\d+)ELl(\d+)E", toolchain.assembly("\n".join(question), entry))
-    except CompileError:
-        return None
-    return tuple(map(int, answer.groups())) if answer else None
+        without_half = _kernels_without(source, "cl_khr_fp16", request.entry)
+        kernels = without_half or _kernels(opencl_c.llvm_text(source))
+    except NotCheckable as refusal:
+        # With no Clang, or in a vendor's dialect, it can still be launched. The driver then tells of errors.
+        try:
+            return opencl_outline.read(files, source, request.entry)
+        except (CompileError, DeviceError) as error:
+            raise type(error)(f"{error}\n{refusal}") from None
+    entry = choose_name(files.path, list(kernels), request.entry)
+    parameters = tuple(_parameters(entry, kernels[entry]))
+    required = tuple(map(int, kernels[entry].get("reqd_work_group_size", ()))) or None
+    takes_double = any(each.dtype == DType("float64") for each in parameters)
+    needs_double = takes_double or ("double" in source and not _kernels_without(source, "cl_khr_fp64", entry))
+    needs = (Need("float64"),) * needs_double + (Need("float16"),) * (not without_half)
+    signature = Signature(entry, entry, parameters)
+    return Entry("opencl", signature, lambda block: Code(source), needs, files.texts, required_block=required)
 
 
-def _spelling(item: Sequence[Token], name: str, aliases: Mapping[str, Sequence[str]]) -> str:
-    words = ["*" if token.text == "[" else token.text for token in item if token.text != name]
-    for alias, meaning in reversed(list(aliases.items())):
-        words = [each for word in words for each in (meaning if word == alias else [word])]
-    return " ".join(words)
+def _kernels(ir: str) -> dict[str, _Metadata]:
+    nodes = {
+        number: [_unescaped(text) or integer for text, integer in re.findall(r'!"([^"]*)"|i32 (\d+)', items)]
+        for number, items in re.findall(r"^!(\d+) = !\{(.*)\}$", ir, re.MULTILINE)
+    }
+    definitions = re.findall(r'^define [^@\n]*\bspir_kernel [^@\n]*@"?([^("]+)(.*)', ir, re.MULTILINE)
+    return {
+        _unescaped(name): {key: nodes.get(number, []) for key, number in re.findall(r"!(\w+) !(\d+)", rest)}
+        for name, rest in definitions
+    }
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(rb"\\([0-9A-F]{2})", lambda found: bytes([int(found[1], 16)]), text.encode()).decode()
+
+
+def _parameters(entry: str, metadata: _Metadata) -> Iterator[Parameter]:
+    columns = (metadata[f"kernel_arg_{key}"] for key in ("name", "addr_space", "type_qual", "type", "base_type"))
+    for position, (name, space, qualifiers, written, base) in enumerate(zip(*columns, strict=True)):
+        plain = re.sub(r" __attribute__\(\(ext_vector_type\((\d+)\)\)\)", r"\1", base)
+        plain = re.sub(r"_Atomic\((.*)\)", r"\1", re.sub(r"\[\d*\]", "", plain))
+        spelling = " ".join(filter(None, (_SPACES.get(space) if "*" in plain else None, qualifiers, plain)))
+        made = parameter(entry, name or f"arg{position}", spelling)
+        # Earlier releases took these for structures, whose arrays are bytes.
+        takes_bytes = re.search(r"_Atomic|\b(size|ptrdiff|u?intptr)_t\b", f"{written} {base}")
+        yield replace(made, views=(DType("uint8"),)) if takes_bytes and made.role == "array" else made
+
+
+def _kernels_without(source: str, extension: str, wanted: str | None) -> dict[str, _Metadata]:
+    """Empty if the file or the wanted kernel needs it. Only storing a type does not, nor a use under `#ifdef`."""
+    try:
+        kernels = _kernels(opencl_c.llvm_text(source, without=[extension]))
+    except opencl_c.Refused:
+        return {}
+    return kernels if wanted is None or wanted in kernels else {}

@@ -49,8 +49,9 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
     order = signature.in_order(count(), count(arrays), count(arrays + scalars))
     linkage = _Linkage(kernel.symbol, kernel.name, order, kernel.shared_bytes, files=kernel.files)
     if signature.layout is not None:
-        views = [list(map(str, each.views)) for each in signature.parameters]
-        linkage = replace(linkage, places=list(map(asdict, signature.layout)), views=views)
+        linkage = replace(linkage, places=list(map(asdict, signature.layout)))
+    if any(each.views for each in signature.parameters):
+        linkage = replace(linkage, views=[list(map(str, each.views)) for each in signature.parameters])
     return asdict(linkage)
 
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -248,16 +248,25 @@ class OpenCLDriver(Driver):
             options.append("-cl-std=CL3.0")
         return options
 
+    def _built(self, kernel: CompiledKernel, options: list[str]) -> cl.Program:
+        if kernel.code.binary is not None:
+            return cl.Program(self._context, [self._device], [kernel.code.binary]).build(options)
+        try:
+            return cl.Program(self._context, kernel.source).build(options)
+        except cl.Error:
+            # A driver takes a file for OpenCL C 1.2 unless it is told otherwise.
+            major = self._device.version.removeprefix("OpenCL ")[0]
+            if kernel.lowered or major == "1" or any(each.startswith("-cl-std") for each in options):
+                raise
+            with suppress(cl.Error):
+                return cl.Program(self._context, kernel.source).build([*options, f"-cl-std=CL{major}.0"])
+            raise
+
     def load(self, kernel: CompiledKernel) -> _Loaded:
-        context, binary = self._context, kernel.code.binary
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                if binary is None:
-                    program = cl.Program(context, kernel.source)
-                else:
-                    program = cl.Program(context, [self._device], [binary])
-                program.build(self._build_options(kernel))
+                program = self._built(kernel, self._build_options(kernel))
             made = cl.Kernel(program, kernel.symbol)
         except cl.Error as error:
             log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
