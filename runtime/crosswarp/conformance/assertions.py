@@ -193,7 +193,9 @@ def _checked_inputs(module: Module, params: Sequence[Parameter], inputs: Sequenc
     given: dict[Parameter, Any] = {}
     for param, value in zip(params, inputs, strict=True):
         what = f"input `{param.name}` of `{module.entry_name}`"
-        if isinstance(param, Var):
+        if any(each.nbytes and each.name == param.name for each in module.plan.parameters):
+            given[param] = np.void(value) if isinstance(value, bytes) else np.asarray(value)  # The call checks it.
+        elif isinstance(param, Var):
             given[param] = checked_scalar(what, param.dtype, value)
         elif isinstance(value, np.ndarray | np.generic) and value.dtype == param.dtype.numpy:
             given[param] = np.asarray(value, order="C")

@@ -1,8 +1,9 @@
 """Read a `.cl` file. The device's compiler gets all of it, and Clang tells us a kernel's parameters and needs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from crosswarp.engine import opencl_c
 from crosswarp.engine.errors import NotCheckable
@@ -19,6 +20,7 @@ _Metadata = Mapping[str, list[str]]
 """What Clang says of one kernel. Most keys have an item for each parameter."""
 
 _SPACES = {"1": "__global", "2": "__constant", "3": "__local"}
+_NUMBER = re.compile("u?(char|short|int|long)|half|float|double")
 
 
 def read(request: Request) -> Entry:
@@ -34,7 +36,8 @@ def read(request: Request) -> Entry:
         except (CompileError, DeviceError) as error:
             raise type(error)(f"{error}\n{refusal}") from None
     entry = choose_name(files.path, list(kernels), request.entry)
-    parameters = tuple(_parameters(entry, kernels[entry]))
+    size_of = partial(_size_of, source, ["cl_khr_fp16"] * bool(without_half))
+    parameters = tuple(_parameters(entry, kernels[entry], size_of))
     required = tuple(map(int, kernels[entry].get("reqd_work_group_size", ()))) or None
     takes_double = any(each.dtype == DType("float64") for each in parameters)
     needs_double = takes_double or ("double" in source and not _kernels_without(source, "cl_khr_fp64", entry))
@@ -59,16 +62,31 @@ def _unescaped(text: str) -> str:
     return re.sub(rb"\\([0-9A-F]{2})", lambda found: bytes([int(found[1], 16)]), text.encode()).decode()
 
 
-def _parameters(entry: str, metadata: _Metadata) -> Iterator[Parameter]:
-    columns = (metadata[f"kernel_arg_{key}"] for key in ("name", "addr_space", "type_qual", "type", "base_type"))
-    for position, (name, space, qualifiers, written, base) in enumerate(zip(*columns, strict=True)):
+def _parameters(entry: str, metadata: _Metadata, size_of: Callable[[str], int]) -> Iterator[Parameter]:
+    keys = ("name", "addr_space", "access_qual", "type_qual", "type", "base_type")
+    for name, space, access, qualifiers, written, base in zip(
+        *(metadata[f"kernel_arg_{k}"] for k in keys), strict=True
+    ):
         plain = re.sub(r" __attribute__\(\(ext_vector_type\((\d+)\)\)\)", r"\1", base)
         plain = re.sub(r"_Atomic\((.*)\)", r"\1", re.sub(r"\[\d*\]", "", plain))
-        spelling = " ".join(filter(None, (_SPACES.get(space) if "*" in plain else None, qualifiers, plain)))
-        made = parameter(entry, name or f"arg{position}", spelling)
-        # Earlier releases took these for structures, whose arrays are bytes.
-        takes_bytes = re.search(r"_Atomic|\b(size|ptrdiff|u?intptr)_t\b", f"{written} {base}")
-        yield replace(made, views=(DType("uint8"),)) if takes_bytes and made.role == "array" else made
+        if "*" in plain:
+            made = parameter(entry, name, f"{_SPACES[space]} {qualifiers} {plain}")
+            # Earlier releases took these for structures, whose arrays are bytes.
+            takes_bytes = re.search(r"_Atomic|\b(size|ptrdiff|u?intptr)_t\b", f"{written} {base}")
+            yield replace(made, views=(DType("uint8"),)) if takes_bytes and made.role == "array" else made
+        elif access != "none" or plain in ("sampler_t", "queue_t") or _NUMBER.fullmatch(plain):
+            yield parameter(entry, name, plain)
+        elif plain.startswith("enum "):
+            yield Parameter(name, "scalar", DType("int32"))
+        else:
+            yield Parameter(name, "scalar", parameter(entry, name, f"{plain}*").dtype, nbytes=size_of(written))
+
+
+def _size_of(source: str, without: Collection[str], spelling: str) -> int:
+    question = f"{source}\n__constant uint __cw_size = sizeof({spelling});"
+    answer = re.search(r"^@__cw_size = .* i32 (\d+)", opencl_c.llvm_text(question, without), re.MULTILINE)
+    assert answer
+    return int(answer[1])
 
 
 def _kernels_without(source: str, extension: str, wanted: str | None) -> dict[str, _Metadata]:

@@ -26,6 +26,8 @@ class Parameter:
     """None for a bare pointer, which takes any shape and any number of lanes. An array of structures is bytes."""
     views: tuple[DType, ...] = ()
     """Other types that it takes, since the kernel declares its memory as those too."""
+    nbytes: int = 0
+    """Of a vector or a structure that OpenCL passes by value. `dtype` is a vector's element, or else uint8."""
 
     def variable(self) -> Buffer | Var:
         """A new TIR object with its name and type, for code that keeps its data by those."""

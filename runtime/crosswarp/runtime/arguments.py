@@ -27,9 +27,30 @@ def checked_arguments(name: str, parameters: Sequence[Parameter], args: Sequence
     values: list[Value] = []
     for param, arg in zip(parameters, args, strict=True):
         what = f"argument `{param.name}` of `{name}`"
-        is_array = param.role == "array"
-        values.append(_checked_array(what, param, arg) if is_array else checked_scalar(what, param.dtype, arg))
+        if param.role == "array":
+            values.append(_checked_array(what, param, arg))
+        else:
+            values.append(_checked_whole(what, param, arg) if param.nbytes else checked_scalar(what, param.dtype, arg))
     return values
+
+
+def _checked_whole(what: str, param: Parameter, arg: object) -> np.void:
+    """The bytes of a vector or a structure."""
+    lanes, data = param.nbytes // param.dtype.nbytes, None
+    if isinstance(arg, np.ndarray | np.void) and arg.dtype.kind == "V" and not arg.dtype.hasobject:
+        data = arg.tobytes()
+    elif isinstance(arg, bytes):
+        data = arg
+    elif isinstance(arg, tuple | list) or (isinstance(arg, np.ndarray) and arg.ndim == 1):
+        # A vector of three takes the room of four.
+        numbers = [*arg, 0] if (len(arg), lanes) == (3, 4) else arg
+        data = b"".join(checked_scalar(f"an item of {what}", param.dtype, each).tobytes() for each in numbers)
+    if data is None or len(data) != param.nbytes:
+        raise ArgumentError(
+            f"{what} is passed whole, so it must be {lanes} numbers of type {param.dtype} or a NumPy record of "
+            f"{param.nbytes} bytes, not {type(arg).__name__ if data is None else f'{len(data)} bytes'}"
+        )
+    return np.void(data)
 
 
 def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:

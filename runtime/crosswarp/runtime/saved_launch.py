@@ -35,6 +35,7 @@ class _Linkage:
     files: Mapping[str, str] = field(default_factory=dict)
     places: Sequence[Mapping[str, object]] = ()
     views: Sequence[Sequence[str]] = ()
+    nbytes: Sequence[int] = ()
 
 
 def function_of(launch: SingleLaunch) -> PrimFunc:
@@ -52,6 +53,8 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
         linkage = replace(linkage, places=list(map(asdict, signature.layout)))
     if any(each.views for each in signature.parameters):
         linkage = replace(linkage, views=[list(map(str, each.views)) for each in signature.parameters])
+    if any(each.nbytes for each in signature.parameters):
+        linkage = replace(linkage, nbytes=[each.nbytes for each in signature.parameters])
     return asdict(linkage)
 
 
@@ -85,7 +88,7 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
         fields_are_typed(linkage)
         # CUDA's dynamic shared memory is no parameter.
         and len(linkage.order) in (len(passed), len(passed) + len(linkage.shared_bytes))
-        and min((*linkage.shared_bytes, *linkage.bindings, *linkage.offsets), default=0) >= 0
+        and min((*linkage.shared_bytes, *linkage.bindings, *linkage.offsets, *linkage.nbytes), default=0) >= 0
         and sorted(linkage.order) == list(range(len(linkage.order)))
         and isinstance(plan.body, Launch)
         and not any(extent.variables for extent in tir.grid)
@@ -96,6 +99,8 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
     if linkage.views:
         views = (tuple(map(DType, each)) for each in linkage.views)
         parameters = tuple(replace(each, views=others) for each, others in zip(parameters, views, strict=True))
+    if linkage.nbytes:
+        parameters = tuple(replace(each, nbytes=size) for each, size in zip(parameters, linkage.nbytes, strict=True))
     signature = Signature(tir.name, linkage.symbol, parameters, _layout(linkage, len(tir.buffers)))
     sizes = tuple(linkage.shared_bytes)
     kernel = replace(outline, signature=signature, lowered=None, shared_bytes=sizes, files=linkage.files)

@@ -59,3 +59,19 @@ def test_a_file_loads_with_no_clang_or_in_a_dialect_that_clang_refuses(load, mon
     assert repr(load(text % "amd_bfe(*a, 1u, 2u)", name="k.cl")) == expected
     monkeypatch.setenv("CROSSWARP_CLANG", "no-such-clang")
     assert repr(load(text % "", name="k.cl")) == expected
+
+
+@testing.parametrize_targets("opencl")
+def test_vectors_and_structures_are_passed_by_value(load, dev, tmp_path):
+    text = """typedef struct { char tag; float scale; short shift; } Affine;
+    kernel void k(global const float* x, Affine f, int3 v, global float* y) {
+        int i = get_global_id(0);
+        y[i] = f.scale * x[i] + f.shift + f.tag * v.z;
+    }"""
+    record = np.array((2, 3.0, 4), np.dtype([("tag", "i1"), ("scale", "f4"), ("shift", "i2")], align=True))
+    load(text, name="k.cl").bind(1, 8).save(tmp_path / "saved")
+    module, inputs = cw.load_module(tmp_path / "saved"), [testing.integer_data(8), record, (5, 6, 7)]
+    testing.assert_conforms(module, dev, inputs, lambda x, f, v: 3 * x + 4 + 2 * 7, exact=True)
+    x = cw.nd.array(inputs[0], dev)
+    with pytest.raises(cw.ArgumentError, match="`f` .* record of 12 bytes, not 7 bytes"):
+        module(x, bytes(7), (5, 6, 7), x)
