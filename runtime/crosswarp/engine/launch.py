@@ -78,6 +78,8 @@ class Shared:
 class Binding:
     set: int
     binding: int
+    element: int = 0
+    """In an array of descriptors."""
 
 
 @dataclass(frozen=True)

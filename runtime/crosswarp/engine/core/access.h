@@ -5,21 +5,22 @@
 
 enum { ALLOCATION_SHIFT = 48 };
 #define MIDDLE (1ull << 47)
-// What an index that is out of bounds adds to an address, so that the access is neither made nor reported again.
-#define REPORTED (1ll << 42)
+// Where an index that is out of bounds leads, so that the access is neither made nor reported again.
+#define REPORTED (~0ull << ALLOCATION_SHIFT | MIDDLE)
 
 static i64 offset_in(u64 address) { return (address & (2 * MIDDLE - 1)) - MIDDLE; }
 
 COLD void cw_miss(Engine *e, u64 address, u32 site) {
     u64 number = address >> ALLOCATION_SHIFT;
-    i64 offset = offset_in(address);
+    if (number == REPORTED >> ALLOCATION_SHIFT && e->has_bad_index) return;
     if (!number || number >= e->allocation_count) report(e, WILD_ADDRESS, running(e, site), nobody, 0, address, 0);
-    else if (offset < REPORTED / 2 || !e->request->fault_count)
-        report(e, OUT_OF_BOUNDS, running(e, site), nobody, number, offset, 0);
+    else report(e, OUT_OF_BOUNDS, running(e, site), nobody, number, offset_in(address), 0);
 }
 
 COLD i64 cw_bad_index(Engine *e, i64 index, u64 extent, u64 address, u32 site) {
     u64 number = address >> ALLOCATION_SHIFT;
+    if (address == REPORTED) return REPORTED;
+    e->has_bad_index = 1;
     report(e, BAD_INDEX, running(e, site), nobody, number < e->allocation_count ? number : 0, index, extent);
     return REPORTED;
 }
@@ -30,8 +31,7 @@ COLD void cw_trap(Engine *e, u32 site) { report(e, TRAP, running(e, site), nobod
 COLD void cw_exhausted(Engine *e, u32 site) { e->request->last = running(e, site); }
 
 COLD static u8 *nowhere(Engine *e) {
-    e->origins = e->lost_origins;
-    fill(e->lost_origins, 0, LARGEST_ACCESS);
+    e->origins = e->no_origins;
     return fill(e->scratch, 0, LARGEST_ACCESS);
 }
 
@@ -49,10 +49,7 @@ static inline Allocation *resolve(Engine *e, u64 address, u32 number) {
 static u8 *in_variables(Engine *e, u64 start, u32 number) {
     Site *site = &e->sites[number];
     e->origins = e->variables + e->request->variable_bytes + start;
-    if (!(site->traits & ANY_SPACE)) {
-        if (!only_reads(site)) fill(e->origins, 0, site->size);
-        else if (*e->origins) cw_unset(e, *e->origins, number);
-    }
+    if (!only_reads(site)) fill(e->origins, 0, site->size);
     return e->variables + start;
 }
 
@@ -114,8 +111,28 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (memory->written) mark_written(memory->written + start, now.site->size);
     note(e, memory, start, &now, note_write);
     e->changes += memory->space != SHARED;
-    e->origins = e->lost_origins;
     return memory->data + start;
+}
+
+static Allocation *allocation_at(Engine *e, u64 address) {
+    return &e->allocations[address >> ALLOCATION_SHIFT < e->allocation_count ? address >> ALLOCATION_SHIFT : 0];
+}
+
+u64 cw_space_of(Engine *e, u64 address) { return allocation_at(e, address)->memory->space; }
+
+u64 cw_bytes_from(Engine *e, u64 address) {
+    u64 size = allocation_at(e, address)->size;
+    return size - MIN(size, (u64)offset_in(address));
+}
+
+// Follows the store of an unset value. Where the memory can remember that, only a later read is at fault.
+COLD void cw_store_unset(Engine *e, u64 address, u32 size, u32 origin, u32 number) {
+    Memory *memory = allocation_at(e, address)->memory;
+    u64 start = allocation_at(e, address)->offset + offset_in(address);
+    if (cw_bytes_from(e, address) < size) return;
+    if (memory->space == PRIVATE) fill(e->variables + e->request->variable_bytes + start, origin, size);
+    else if (memory->space == SHARED) fill(memory->written + start, 0, size);
+    else if (!(e->sites[number].traits & COPIES)) cw_unset(e, origin, number);
 }
 
 // An atomic has two halves, with its arithmetic in between. This one gives the old value.
@@ -131,12 +148,11 @@ u64 cw_peek(Engine *e, u64 address, u32 number) {
 }
 
 void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
-    u64 which = address >> ALLOCATION_SHIFT;
-    Allocation *allocation = &e->allocations[which < e->allocation_count ? which : 0];
+    Allocation *allocation = allocation_at(e, address);
     Memory *memory = allocation->memory;
-    Access now = {&e->sites[number], number, memory->space, which, offset_in(address)};
+    Access now = {&e->sites[number], number, memory->space, address >> ALLOCATION_SHIFT, offset_in(address)};
     Site *site = now.site;
-    if (now.offset >= allocation->size || now.offset + site->size > allocation->size) return;
+    if (cw_bytes_from(e, address) < site->size) return;
     u64 start = allocation->offset + now.offset;
     int stores = site->action != ATOMIC_READ;
     if (memory->space == PRIVATE) {

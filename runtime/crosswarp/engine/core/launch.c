@@ -2,6 +2,7 @@
 
 #include "request.h"
 #include "state.h"
+#include "floats.h"
 #include "order.h"
 #include "history.h"
 #include "access.h"
@@ -190,6 +191,7 @@ static int set_up(Engine *e, Request *r) {
     *e = (Engine){.request = r, .sites = r->sites, .allocations = r->allocations, .allocation_count = r->allocation_count,
                   .threads = r->block[0] * r->block[1] * r->block[2], .width = r->width, .changes = 1, .event_count = 1,
                   .absent = {{0, 1}, {0, 2}}};
+    e->origins = e->no_origins;
     survey(e);
     while (1u << e->thread_bits < MAX(e->threads, e->width)) e->thread_bits++;
     // Threads that never wait can all use one frame.

@@ -72,7 +72,7 @@ typedef struct Engine {
     u32 threads, thread_bits, width;
     u64 frame_stride, block_bytes;
     u32 (*positions)[3];
-    u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls;
+    u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index;
 
     Block *block, *spare;
     Thread *thread;
@@ -88,7 +88,7 @@ typedef struct Engine {
         u32 root, mark, head, tail, heads[BUCKETS], marks[BUCKETS];
     } search;
     Offer absent[2];
-    _Alignas(16) u8 scratch[LARGEST_ACCESS], no_origins[LARGEST_ACCESS], lost_origins[LARGEST_ACCESS];
+    _Alignas(16) u8 scratch[LARGEST_ACCESS], no_origins[LARGEST_ACCESS];
 } Engine;
 
 // Generated code gives up at its next backward branch. Until then every access must still be safe.
