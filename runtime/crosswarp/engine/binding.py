@@ -1,0 +1,115 @@
+"""Give each storage of a kernel its memory for one launch."""
+
+import ctypes
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from crosswarp.engine import limits
+from crosswarp.engine.errors import LimitExceeded
+from crosswarp.engine.ir import MIDDLE, Space, Storage, address_of
+from crosswarp.engine.launch import Argument, Bytes, Image, Launch, Memory, Packed, Shared, View
+from crosswarp.engine.native import request
+from crosswarp.engine.native.lowering import Layout
+
+
+class Array(NamedTuple):
+    """What an address can point into."""
+
+    name: str
+    space: Space
+    memory: int
+    offset: int
+    nbytes: int
+    element_bytes: int
+
+
+class Bound:
+    def __init__(self, layout: Layout, launch: Launch) -> None:
+        self.arrays: list[Array] = []
+        self._memories: list[tuple[Space, Memory | int]] = [(Space.PRIVATE, 0), (Space.GLOBAL, 0)]
+        """With the size of those that the core provides."""
+        self._numbers: dict[Memory, int] = {}
+        self._stored: dict[int, Memory] = {}
+        self._addressed: list[View] = []
+        self._first_addressed = len(layout.storages)
+        for number, storage in enumerate(layout.storages):
+            if storage.space is Space.PRIVATE:
+                home = layout.homes.get(number, 0)
+                self.arrays.append(Array(storage.name, Space.PRIVATE, 0, home, storage.size, storage.element_bytes))
+            else:
+                self.arrays.append(self._array(storage, None if storage.slot is None else launch.arguments.get(storage.slot)))
+        self.arrays += [self._view(view, Space.GLOBAL) for view in self._addressed]
+
+    def _array(self, storage: Storage, argument: Argument | None) -> Array:
+        if isinstance(argument, Image):
+            if not storage.is_extent:
+                return self._view(argument.texels, Space.IMAGE)
+            argument = Packed(struct.pack("<3I", *argument.extent))
+        if isinstance(argument, View):
+            return self._view(argument, Space.GLOBAL)
+        if isinstance(argument, Shared):
+            return self._shared(argument)
+        if storage.space is Space.SHARED:
+            return self._shared(Shared(storage.name, storage.size, storage.element_bytes))
+        data = self._filled(argument) if argument else storage.data
+        if data is None:
+            return Array(storage.name, Space.GLOBAL, 1, 0, 0, storage.element_bytes)
+        memory = Memory(np.frombuffer(data, np.uint8))
+        return self._view(View(storage.name, memory, 0, len(data), storage.element_bytes), Space.GLOBAL)
+
+    def _shared(self, shared: Shared) -> Array:
+        self._memories.append((Space.SHARED, min(shared.nbytes, MIDDLE)))
+        return Array(shared.name, Space.SHARED, len(self._memories) - 1, 0, shared.nbytes, shared.element_bytes)
+
+    def _filled(self, packed: Packed) -> bytes:
+        data = bytearray(packed.data)
+        for offset, view in packed.addresses.items():
+            struct.pack_into("<Q", data, offset, address_of(self._first_addressed + len(self._addressed)))
+            self._addressed.append(view)
+        return bytes(data)
+
+    def _view(self, view: View, space: Space) -> Array:
+        memory = view.memory
+        assert 0 <= view.offset <= view.offset + view.nbytes <= memory.data.nbytes
+        assert all(each.flags.c_contiguous and each.nbytes == memory.data.nbytes for each in _parts(memory))
+        if memory not in self._numbers:
+            self._numbers[memory] = len(self._memories)
+            self._memories.append((space, memory))
+        return Array(view.name, space, self._numbers[memory], view.offset, view.nbytes, view.element_bytes)
+
+    def allow_stores(self, number: int) -> None:
+        memory = self._memories[number][1]
+        assert isinstance(memory, Memory)
+        self._stored[number] = memory
+
+    def attach(self, wanted: request.Request) -> None:
+        """Each attempt gets new copies of what it stores to."""
+        self._copies: dict[int, Memory] = {}
+        allowed = limits.MEGABYTES.value << 20
+        copied = sum(each.nbytes for memory in self._stored.values() for each in _parts(memory))
+        if copied > allowed:
+            raise LimitExceeded(f"checking needs a copy of {copied >> 20:,} MB of arrays; {limits.MEGABYTES.advice}")
+        memories = (request.Memory * len(self._memories))()
+        for number, (space, memory) in enumerate(self._memories):
+            if isinstance(memory, int):
+                memories[number] = request.Memory(None, None, memory, space)
+                continue
+            if number in self._stored:
+                memory = self._copies[number] = Memory(*(each.copy() for each in _parts(memory)))
+            data, written = memory.data, None if memory.written is None else memory.written.ctypes.data
+            memories[number] = request.Memory(data.ctypes.data, written, data.nbytes, space, number in self._stored)
+        first, stride = ctypes.addressof(memories), ctypes.sizeof(request.Memory)
+        allocations = [(first + each.memory * stride, each.offset, each.nbytes) for each in self.arrays]
+        wanted.memories, wanted.memory_count = memories, len(memories)
+        wanted.allocations = (request.Allocation * len(allocations))(*allocations)
+        wanted.allocation_count, wanted.memory_limit = len(allocations), min(allowed - copied, 2**62)
+
+    def keep_results(self) -> None:
+        for number, copy in self._copies.items():
+            self._stored[number].data, self._stored[number].written = copy.data, copy.written
+
+
+def _parts(memory: Memory) -> list[Bytes]:
+    return [memory.data] if memory.written is None else [memory.data, memory.written]

@@ -1,0 +1,153 @@
+"""Turn the core's faults, which are numbers, into findings with names and lines."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from crosswarp.engine.binding import Array
+from crosswarp.engine.findings import Finding, Kind, Position, Step
+from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space
+from crosswarp.engine.launch import Launch, Source
+from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Who
+from crosswarp.engine.prepared import Prepared
+
+_SCOPES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.IMAGE: "global", Space.PRIVATE: "local"}
+_ACTIONS = {Action.EXCHANGE: "subgroup operation", Action.POLL: "read"}
+_ACTIONS |= dict.fromkeys((Action.ATOMIC_READ, Action.ATOMIC_WRITE, Action.ATOMIC_UPDATE), "atomic")
+_CAUSES: dict[Cause, tuple[Kind, str]] = {
+    Cause.RACE: ("race", "no barrier orders them"),
+    Cause.RACE_OF_SCOPES: ("race", "the scope of one atomic leaves out the other thread"),
+    Cause.NOT_VISIBLE: (
+        "race",
+        "they are ordered, but the write need not reach the other thread: declare the buffer `coherent`",
+    ),
+    Cause.OUT_OF_BOUNDS: ("out_of_bounds", ""),
+    Cause.BAD_INDEX: ("out_of_bounds", ""),
+    Cause.WILD_ADDRESS: ("out_of_bounds", "the address is in none of the kernel's buffers"),
+    Cause.MISALIGNED: ("misaligned", "its type must start at a multiple of {extent} bytes"),
+    Cause.UNWRITTEN: ("uninitialized", "nothing has written it"),
+    Cause.UNSET_VALUE: ("uninitialized", "the value comes from a variable that was never set"),
+    Cause.DIVERGENCE: ("divergent_barrier", "all threads must reach the same barrier"),
+    Cause.DEADLOCK: ("deadlock", "it spins on memory that no thread will change, so the launch cannot end"),
+    Cause.TRAP: ("trap", ""),
+}
+_ORIGINS: dict[int, tuple[Kind, str]] = {
+    Origin.INACTIVE_LANE: ("bad_mask", "the value comes from a lane that took no part in a subgroup operation"),
+    Origin.LANE_PAST_WIDTH: ("width_dependent", "the value comes from a lane that a subgroup of this width lacks"),
+    Origin.ZERO_DIVISOR: ("trap", "the value comes from an integer division by zero"),
+}
+
+
+class Scene:
+    """The launch in which faults occurred."""
+
+    def __init__(self, source: Source, prepared: Prepared, launch: Launch, arrays: Sequence[Array]) -> None:
+        self._source, self._layout, self._launch, self._arrays = source, prepared.layout, launch, arrays
+        self._texts: dict[str | None, str] = {**prepared.texts, **source.files, None: source.listing}  # type: ignore[dict-item]
+        self._lines: dict[str | None, list[str]] = {}
+
+    def explain(self, faults: Iterable[Fault]) -> tuple[Finding, ...]:
+        return tuple(without_consequences(fold(map(self._finding, faults))))
+
+    def cite(self, site: int) -> str:
+        place = self._layout.sites[site].place
+        return ": ".join(filter(None, (self._where(place), self._text(place))))
+
+    def _finding(self, fault: Fault) -> Finding:
+        cause = Cause(fault.cause)
+        kind, reason = _CAUSES[cause]
+        sides = [who for who in (fault.first, fault.second) if who.site != NO_SITE]
+        width = self._launch.width if self._layout.uses_width else 1
+        reason = reason.format(extent=fault.extent) or self._layout.sites[fault.first.site].note
+        finding = Finding(kind, self._source.name, width, tuple(map(self._step, sides)), reason, count=fault.count)
+        if cause is Cause.UNSET_VALUE:
+            if fault.subject in _ORIGINS:
+                kind, reason = _ORIGINS[fault.subject]
+                return replace(finding, kind=kind, reason=reason)
+            name = self._layout.origins.get(fault.subject)
+            return replace(finding, scope="local", buffer=name, reason="nothing has written it") if name else finding
+        if cause is Cause.WILD_ADDRESS and abs(fault.offset) < 2**32:
+            return replace(finding, reason="the pointer is null")
+        if not fault.subject:
+            return replace(finding, reason=f"the index is {fault.offset}") if cause is Cause.BAD_INDEX else finding
+        return self._with_array(finding, fault, self._arrays[fault.subject])
+
+    def _with_array(self, finding: Finding, fault: Fault, array: Array) -> Finding:
+        element, reason = fault.offset // array.element_bytes, finding.reason
+        if fault.cause == Cause.BAD_INDEX:
+            along = " along this axis" * (fault.extent * array.element_bytes != array.nbytes)
+            element, reason = fault.offset, f"`{array.name}` has {fault.extent} elements{along}"
+        elif fault.cause == Cause.OUT_OF_BOUNDS:
+            reason = f"`{array.name}` has {array.nbytes // array.element_bytes} elements"
+            if 0 <= fault.offset < array.nbytes:  # A wide access that starts inside.
+                element = array.nbytes // array.element_bytes
+        elif fault.cause == Cause.RACE:
+            reason += self._about_barriers(array.space)
+        return replace(finding, scope=_SCOPES[array.space], buffer=array.name, element=element, reason=reason)
+
+    def _about_barriers(self, space: Space) -> str:
+        """A barrier that leaves this memory out looks, in the source, as if it would do."""
+        for site in self._layout.sites:
+            if site.action is Action.BARRIER and (lack := _lack(site, space)):
+                return f". The barrier at {self._where(site.place)} {lack}"
+        return ""
+
+    def _step(self, who: Who) -> Step:
+        thread, block = _position(who.thread, self._launch.block), _position(who.block, self._launch.grid)
+        if who.site == EXITED:
+            return Step("exit", thread, block, None, "")
+        site = self._layout.sites[who.site]
+        place, action = site.place, _ACTIONS.get(site.action, site.action.name.lower())
+        unit = "line" if place.file else "instruction"
+        return Step(action, thread, block, place.line, self._text(place), place.file, tuple(self._calls(place)), unit)
+
+    def _calls(self, place: Place) -> Iterator[str]:
+        while place.caller:
+            yield f"in `{place.function}`, called at {self._where(place.caller)}"
+            place = place.caller
+
+    def _where(self, place: Place) -> str:
+        return f"{place.file}:{place.line}" if place.file else f"instruction {place.line}"
+
+    def _text(self, place: Place) -> str:
+        if place.file not in self._lines:
+            self._lines[place.file] = self._texts.get(place.file, "").split("\n")
+        lines = self._lines[place.file]
+        return lines[place.line - 1].strip() if 0 < place.line <= len(lines) else ""
+
+
+def _lack(barrier: Site, space: Space) -> str:
+    if not (barrier.releases & barrier.acquires) >> space & 1:
+        return f"does not order {space.name.lower()} memory"
+    if barrier.scope < barrier.meets:
+        return f"orders memory only within a {'subgroup' if barrier.scope is Scope.SUBGROUP else 'thread'}"
+    return ""
+
+
+def _position(flat: int, extents: Sequence[int]) -> Position:
+    x, y = (*extents, 1)[:2]
+    return flat % x, flat // x % y, flat // (x * y)
+
+
+def fold(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each kind of fault on one buffer at the same lines."""
+    folded: dict[object, Finding] = {}
+    for finding in findings:
+        places = sorted((step.line or 0, step.file or "", step.action) for step in finding.steps)
+        key = (finding.kind, finding.kernel, finding.buffer, *places)
+        first = folded.get(key)
+        folded[key] = finding if first is None else replace(first, count=first.count + finding.count)
+    return list(folded.values())
+
+
+def without_consequences(findings: list[Finding]) -> list[Finding]:
+    """A read that races with the first write is uninitialized only by the order in which the threads ran."""
+    racing = {
+        (each.buffer, step.line)
+        for each in findings
+        if each.kind == "race"
+        for step in each.steps
+        if step.action != "write"
+    }
+    return [
+        each for each in findings if each.kind != "uninitialized" or (each.buffer, each.steps[0].line) not in racing
+    ]

@@ -1,0 +1,1 @@
+"""From thread IR to machine code, through LLVM."""

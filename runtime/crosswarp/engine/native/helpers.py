@@ -1,0 +1,106 @@
+"""The small functions that generated code calls. The optimizer inlines them."""
+
+FUEL, ORIGINS, SPINNING, OFFER, SPECIALS = 0, 8, 16, 24, 32
+"""Offsets in the core's `Engine`."""
+
+CORE = {
+    "cw_read": "ptr @cw_read(ptr, i64, i32)",
+    "cw_write": "ptr @cw_write(ptr, i64, i32)",
+    "cw_peek": "i64 @cw_peek(ptr, i64, i32)",
+    "cw_commit": "void @cw_commit(ptr, i64, i32, i64, i64)",
+    "cw_fence": "void @cw_fence(ptr, i32)",
+    "cw_lane": "ptr @cw_lane(ptr, i32, i32)",
+    "cw_bytes_from": "i64 @cw_bytes_from(ptr, i64)",
+    "cw_space_of": "i64 @cw_space_of(ptr, i64)",
+    "cw_widen": "double @cw_widen(i32, i32, i32) memory(none)",
+    "cw_narrow": "i32 @cw_narrow(double, i32, i32, i32) memory(none)",
+    "cw_miss": "void @cw_miss(ptr, i64, i32) cold",
+    "cw_bad_index": "i64 @cw_bad_index(ptr, i64, i64, i64, i32) cold",
+    "cw_unset": "void @cw_unset(ptr, i32, i32) cold",
+    "cw_store_unset": "void @cw_store_unset(ptr, i64, i32, i32, i32) cold",
+    "cw_trap": "void @cw_trap(ptr, i32) cold",
+    "cw_exhausted": "void @cw_exhausted(ptr, i32) cold",
+}
+
+_HELPERS = {
+    "check_index": """i64 @check_index(ptr %e, i64 %address, i64 %index, i64 %extent, i32 %site) ATTRIBUTES {
+  %fits = icmp ult i64 %index, %extent
+  br i1 %fits, label %good, label %bad
+good:
+  ret i64 %address
+bad:
+  %nowhere = call i64 @cw_bad_index(ptr %e, i64 %index, i64 %extent, i64 %address, i32 %site)
+  ret i64 %nowhere
+}""",
+    # The offset among a thread's variables, or after a miss 0, where there is room that belongs to none.
+    "locate": """i64 @locate(ptr %e, i64 %address, i64 %base, i64 %starts, i64 %home, i32 %site) ATTRIBUTES {
+  %offset = sub i64 %address, %base
+  %fits = icmp ult i64 %offset, %starts
+  br i1 %fits, label %good, label %bad
+good:
+  %at = add i64 %home, %offset
+  ret i64 %at
+bad:
+  call void @cw_miss(ptr %e, i64 %address, i32 %site)
+  ret i64 0
+}""",
+    "require": """void @require(ptr %e, i8 %origin, i8 %least, i32 %site) ATTRIBUTES {
+  %fine = icmp ult i8 %origin, %least
+  br i1 %fine, label %good, label %bad
+bad:
+  %wide = zext i8 %origin to i32
+  call void @cw_unset(ptr %e, i32 %wide, i32 %site)
+  br label %good
+good:
+  ret void
+}""",
+    "store_unset": """void @store_unset(ptr %e, i64 %start, i64 %offset, i32 %size, i8 %origin, i32 %site) ATTRIBUTES {
+  %fine = icmp eq i8 %origin, 0
+  br i1 %fine, label %good, label %bad
+bad:
+  %address = add i64 %start, %offset
+  %wide = zext i8 %origin to i32
+  call void @cw_store_unset(ptr %e, i64 %address, i32 %size, i32 %wide, i32 %site)
+  br label %good
+good:
+  ret void
+}""",
+}
+_NATIVE_HALVES = {
+    "from_half": """float @from_half(i16 %bits) ATTRIBUTES {
+  %half = bitcast i16 %bits to half
+  %value = fpext half %half to float
+  ret float %value
+}""",
+    "to_half": """i16 @to_half(float %value) ATTRIBUTES {
+  %half = fptrunc float %value to half
+  %bits = bitcast half %half to i16
+  ret i16 %bits
+}""",
+}
+_CORE_HALVES = {
+    "from_half": """float @from_half(i16 %bits) ATTRIBUTES {
+  %wide = zext i16 %bits to i32
+  %double = call double @cw_widen(i32 %wide, i32 5, i32 10)
+  %value = fptrunc double %double to float
+  ret float %value
+}""",
+    "to_half": """i16 @to_half(float %value) ATTRIBUTES {
+  %double = fpext float %value to double
+  %wide = call i32 @cw_narrow(double %double, i32 5, i32 10, i32 0)
+  %bits = trunc i32 %wide to i16
+  ret i16 %bits
+}""",
+}
+
+
+def preamble(called: dict[str, str], has_halves: bool) -> list[str]:
+    """`called` has the signature of each function that the kernel calls."""
+    helpers = _HELPERS | (_NATIVE_HALVES if has_halves else _CORE_HALVES)
+    lines = [f"declare {signature} nounwind" for signature in CORE.values()]
+    for name, signature in called.items():
+        if name in helpers:
+            lines.append("define internal " + helpers[name].replace("ATTRIBUTES", "alwaysinline nounwind"))
+        elif name not in CORE:
+            lines.append(f"declare {signature}" + " nounwind willreturn memory(none)" * ("." not in name))
+    return lines

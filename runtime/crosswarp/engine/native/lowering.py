@@ -1,0 +1,42 @@
+"""Take a program through the passes to LLVM IR, and keep what a launch must know of it."""
+
+from dataclasses import dataclass
+
+from crosswarp.engine.ir import Program, Site, Storage
+from crosswarp.engine.native.liveness import drop_dead
+from crosswarp.engine.native.loops import add_latches
+from crosswarp.engine.native.promotion import promote
+from crosswarp.engine.native.text import Writer
+from crosswarp.engine.native.unset import Origins, follow_unset
+
+
+@dataclass(frozen=True)
+class Layout:
+    sites: list[Site]
+    points: list[int]
+    """The site of each place at which a thread waits."""
+    storages: list[Storage]
+    homes: dict[int, int]
+    """Where each private storage starts among a thread's variables."""
+    origins: dict[int, str]
+    frame_bytes: int
+    variable_bytes: int
+    offers: int
+    straight_steps: int
+    instructions: int
+    uses_width: bool
+
+
+def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
+    promote(program)
+    drop_dead(program)
+    straight_steps = add_latches(program)
+    if follow_unset(program, origins := Origins()):
+        drop_dead(program)
+    writer = Writer(program, origins)
+    names = {number: name for name, number in origins.names.items()}
+    instructions = sum(len(block.instructions) for block in program.blocks)
+    return writer.text(has_halves), Layout(
+        *(list(writer.sites), writer.points, program.storages, writer.homes, names),
+        *(writer.frame_bytes, writer.variable_bytes, writer.offers, straight_steps, instructions, program.uses_width),
+    )

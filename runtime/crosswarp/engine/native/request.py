@@ -1,0 +1,66 @@
+"""The structures of core/request.h."""
+
+from ctypes import POINTER, Structure, c_int64, c_uint32, c_uint64, c_void_p
+from enum import IntEnum
+from struct import Struct
+
+from crosswarp.engine.findings import FAULTS_KEPT
+from crosswarp.engine.ir import Site
+
+NO_SITE, EXITED = 0x7FFFFFFF, 0x7FFFFFFE
+_SITE = Struct("=HH7Bx")
+
+
+class Cause(IntEnum):
+    RACE, RACE_OF_SCOPES, NOT_VISIBLE, OUT_OF_BOUNDS, BAD_INDEX, WILD_ADDRESS, MISALIGNED = range(7)
+    UNWRITTEN, UNSET_VALUE, DIVERGENCE, DEADLOCK, TRAP = range(7, 12)
+
+
+class Status(IntEnum):
+    FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY = range(7)
+
+
+def packed(site: Site) -> bytes:
+    return _SITE.pack(
+        *(site.size, site.alignment, site.action, site.traits),
+        *(site.scope, site.reach, site.meets, site.acquires, site.releases),
+    )
+
+
+def _words(names: str) -> list[tuple[str, type[c_uint64]]]:
+    return [(name, c_uint64) for name in names.split()]
+
+
+class Memory(Structure):
+    _fields_ = (
+        *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
+        *(("cells", c_void_p), ("shift", c_uint32)),
+    )
+
+
+class Allocation(Structure):
+    _fields_ = (("memory", c_void_p), *_words("offset size"))
+
+
+class Who(Structure):
+    _fields_ = (("block", c_uint64), ("thread", c_uint32), ("site", c_uint32))
+
+
+class Fault(Structure):
+    _fields_ = (
+        *(("first", Who), ("second", Who), ("cause", c_uint32), ("subject", c_uint32), ("offset", c_int64)),
+        *_words("extent count"),
+    )
+
+
+class Request(Structure):
+    _fields_ = (
+        *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
+        *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation))),
+        *_words("site_count point_count memory_count allocation_count"),
+        *_words("frame_bytes variable_bytes offers straight_steps"),
+        *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed")),
+        *_words("budget patience block_limit launch_limit memory_limit"),
+        *_words("status culprit blocks_run steps fault_count"),
+        *(("last", Who), ("faults", Fault * FAULTS_KEPT)),
+    )

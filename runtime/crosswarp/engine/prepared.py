@@ -1,0 +1,67 @@
+"""Translate and compile a kernel once, and keep it in the cache."""
+
+import hashlib
+import pickle
+import zlib
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+from crosswarp.engine.launch import Source
+from crosswarp.engine.native import machine
+from crosswarp.engine.native.lowering import Layout, lower
+from crosswarp.engine.native.request import packed
+from crosswarp.engine.spirv.cooperative import has_matrices
+from crosswarp.engine.spirv.translate import translate
+from crosswarp.runtime.cache import cached_file
+
+
+@cache
+def _engine_version() -> bytes:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+class Prepared:
+    """Most launches are over before an optimizer would be. So code is optimized only once one proves to be long."""
+
+    layout: Layout
+    texts: dict[str, str]
+    """The files whose text the module holds."""
+
+    def __init__(self, binary: bytes, entry: str, width: int) -> None:
+        def produce(path: Path) -> None:
+            program, texts = translate(binary, entry, width)
+            text, layout = lower(program, machine.has_halves())
+            path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
+
+        self._key: list[str | bytes] = [_engine_version(), *machine.identity(), binary, entry, str(width)]
+        self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
+        self.sites = b"".join(map(packed, self.layout.sites))
+        self.is_hot = False
+
+    def _load(self, optimizes: bool) -> machine.Loaded:
+        def produce(path: Path) -> None:
+            path.write_bytes(machine.compile_text(zlib.decompress(self._text).decode(), optimizes))
+
+        machine.core()
+        return machine.Loaded(cached_file([*self._key, str(optimizes)], ".o", produce).read_bytes())
+
+    @cached_property
+    def _quick(self) -> machine.Loaded:
+        return self._load(False)
+
+    @cached_property
+    def _optimized(self) -> machine.Loaded:
+        return self._load(True)
+
+    @property
+    def code(self) -> int:
+        return (self._optimized if self.is_hot else self._quick).address()
+
+
+_recent = lru_cache(64)(Prepared)
+
+
+def prepare(source: Source, width: int) -> Prepared:
+    """Only cooperative matrices make the code depend on the width."""
+    return _recent(source.binary, source.entry, width if has_matrices(source.binary) else 0)
