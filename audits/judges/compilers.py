@@ -1,7 +1,6 @@
 """Judges of emitted code."""
 
 import shutil
-import subprocess
 
 import pytest
 
@@ -10,6 +9,7 @@ from crosswarp import CompileError, DeviceError
 from crosswarp.backends.cuda import nvrtc
 from crosswarp.backends.vulkan.emitter.audit import check_barriers
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.spirv import validator
 
 
 class SpirvVal(KernelJudge):
@@ -20,9 +20,9 @@ class SpirvVal(KernelJudge):
             raise Unavailable("spirv-val (Debian's spirv-tools)")
 
     def examine(self, kernel: CompiledKernel) -> int:
-        done = subprocess.run(["spirv-val", "--target-env", "vulkan1.1", "-"], input=kernel.spirv, capture_output=True)
-        if done.returncode:
-            raise CompileError((done.stderr + done.stdout).decode(errors="replace") or f"exit status {done.returncode}")
+        ask = validator.complaint_about_foreign if kernel.lowered is None else validator.complaint
+        if (complaint := ask(kernel.spirv)) is not None:
+            raise CompileError(complaint)
         return 1
 
 

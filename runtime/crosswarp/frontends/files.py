@@ -21,7 +21,7 @@ def read_bytes(path: Path) -> bytes:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     data = read_bytes(path)
     try:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
@@ -32,7 +32,7 @@ def _read_text(path: Path) -> str:
     return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     """On the same lines. A directive goes on after a comment of several, so its rest is continued there."""
 
     def blank(found: re.Match[str]) -> str:
@@ -46,19 +46,19 @@ def _without_comments(text: str) -> str:
 
 class Files:
     def __init__(self, path: Path, include_dirs: Sequence[Path], defines: Mapping[str, object]) -> None:
-        self.path, self._include_dirs, self._defines = path, include_dirs, defines
-        self.texts = {str(path): _read_text(path)}
+        self.path, self.include_dirs, self.defines = path, include_dirs, defines
+        self.texts = {str(path): read_text(path)}
 
     def joined(self, is_builtin: Callable[[str, bool], bool] = lambda name, angled: False) -> str:
         """A header that is not found is an error, unless `is_builtin` says that the compiler needs none."""
-        defines = [f"#define {name} {value}" for name, value in self._defines.items()]
+        defines = [f"#define {name} {value}" for name, value in self.defines.items()]
         return "\n".join([*defines, *self._lines([self.path], is_builtin)]) + "\n"
 
     def _lines(self, chain: Sequence[Path], is_builtin: Callable[[str, bool], bool]) -> Iterator[str]:
         path = chain[-1]
         if str(path) not in self.texts:
-            self.texts[str(path)] = _read_text(path)
-        text, once = _ONCE.subn("", _without_comments(self.texts[str(path)]))
+            self.texts[str(path)] = read_text(path)
+        text, once = _ONCE.subn("", without_comments(self.texts[str(path)]))
         if once:
             guard = f"CROSSWARP_ONCE_{list(self.texts).index(str(path))}"
             yield from (f"#ifndef {guard}", f"#define {guard}")
@@ -79,6 +79,6 @@ class Files:
             yield "#endif"
 
     def _find(self, name: str, includer: Path, angled: bool) -> Path | None:
-        folders = [*[includer.parent] * (not angled), *self._include_dirs]
+        folders = [*[includer.parent] * (not angled), *self.include_dirs]
         candidates = (folder / name.replace("\\", "/") for folder in folders)
         return next((each.resolve() for each in candidates if each.is_file()), None)

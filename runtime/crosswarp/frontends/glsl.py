@@ -1,45 +1,71 @@
-"""Read a `.comp` file, which glslang compiles to SPIR-V."""
+"""Read a compute shader in GLSL, which glslang compiles to SPIR-V."""
 
 import re
 import shutil
-import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
-from crosswarp.checker.listing import Listing
+from crosswarp.checker.listing import marker
+from crosswarp.engine.clang import identity
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.frontends.files import Files
 from crosswarp.frontends.interface import Entry, Request
+from crosswarp.frontends.shader_compiler import OUTPUT, compiled
 from crosswarp.frontends.spirv import read_binary
 from crosswarp.runtime.cache import cached_file
+from crosswarp.spirv.debug import without_source
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
+_ALIAS = re.compile(r"crosswarp-file-\d+")
+_BEYOND_VULKAN_1_1 = (b"SPV_KHR_workgroup_memory_explicit_layout", b"SPV_NV_cooperative_matrix2")
+"""Extensions that need a later SPIR-V, which glslang does not always say."""
+_NEWER = "`micromamba install -c conda-forge glslang`"
 
 
 def read(request: Request) -> Entry:
-    source, binary = _compiled(request.files())
-    return read_binary(request.path, binary, request.entry, source)
+    files = request.files()
+    source = files.joined()
+    return read_binary(request, _compiled(files, source), source, files.texts)
 
 
-def _compiled(files: Files) -> tuple[str, bytes]:
-    """The source and the binary."""
+def _compiled(files: Files, source: str) -> bytes:
     program = shutil.which("glslangValidator") or shutil.which("glslang")
     if program is None:
-        raise DeviceError(f"{files.path} needs glslangValidator: `apt install glslang-tools`, or load a .spv file")
-    source = files.joined()
-    listing = Listing(source, files.texts)
+        raise DeviceError(f"{files.path} needs glslangValidator: run `apt install glslang-tools` or {_NEWER}")
+    # glslang takes no escapes in the name of a file, so it is given plain ones.
+    names = {f"crosswarp-file-{number}": name for number, name in enumerate(files.texts)}
+    aliases = {marker(name, 0).removeprefix("#line 0 "): f'"{alias}"' for alias, name in names.items()}
+    text = re.sub(r'^(#line \d+ )(".*")$', lambda at: at[1] + aliases.get(at[2], at[2]), source, flags=re.MULTILINE)
     # Nothing may come before the version, not even a macro.
-    version = _VERSION.search(listing.text)
-    text = f"{version[0] if version else ''}\n{_VERSION.sub('', listing.text)}"
-
-    def where(found: re.Match[str]) -> str:
-        return "{}:{}:".format(*listing.origins[min(max(int(found[1]) - 2, 0), len(listing.origins) - 1)])
+    version = _VERSION.search(text)
+    text = f"{version[0] if version else ''}\n#extension GL_GOOGLE_cpp_style_line_directive : enable\n" + (
+        _VERSION.sub("", text)
+    )
 
     def produce(path: Path) -> None:
-        (path.parent / "kernel.comp").write_text(text, encoding="utf-8")
-        command = [program, "--quiet", "--target-env", "vulkan1.1", "-o", path.name, "kernel.comp"]
-        done = subprocess.run(command, cwd=path.parent, capture_output=True, encoding="utf-8", errors="replace")
-        if done.returncode:
-            log = re.sub(r"kernel\.comp:(\d+):", where, (done.stdout + done.stderr).removeprefix("kernel.comp\n"))
-            raise CompileError(f"{files.path} does not compile:\n{log}")
+        try:
+            path.write_bytes(_for_oldest_vulkan(files.path, program, text))
+        except CompileError as error:
+            raise CompileError(_explained(str(error), names)) from None
 
-    return source, cached_file([program, str(Path(program).stat().st_mtime), text], ".spv", produce).read_bytes()
+    return without_source(cached_file([identity(program), "lines", text], ".spv", produce).read_bytes(), names)
+
+
+def _for_oldest_vulkan(path: Path, program: str, text: str) -> bytes:
+    def build(vulkan: str) -> bytes:
+        command = [program, "--quiet", "-g", "--target-env", vulkan, "-o", OUTPUT, "kernel.comp"]
+        return compiled(path, command, {"kernel.comp": text})
+
+    try:
+        binary = build("vulkan1.1")
+        if not any(name in binary for name in _BEYOND_VULKAN_1_1):
+            return binary
+    except CompileError as error:
+        if not re.search(r"SPIR-V (version|1\.)", str(error)):
+            raise
+    return build("vulkan1.3")
+
+
+def _explained(log: str, names: Mapping[str, str]) -> str:
+    hint = f"\nA newer glslang may know the extension: {_NEWER}" * ("extension not supported" in log)
+    return _ALIAS.sub(lambda found: names.get(found[0], found[0]), log.replace("\nkernel.comp\n", "\n")) + hint

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -24,7 +25,8 @@ class Request:
     entry: str | None
     defines: Mapping[str, object]
     include_dirs: Sequence[StrPath]
-    constants: Mapping[str, ArrayLike]
+    constants: Mapping[Any, ArrayLike]
+    """By name, or in a shader by id."""
 
     def files(self) -> Files:
         """For a language that has C's preprocessor."""
@@ -63,4 +65,4 @@ class FrontEnd:
 
     read: Callable[[Request], Entry]
     takes: tuple[str, ...] = ()
-    """Which of `defines` and `constants` mean something in its language."""
+    """Which of `defines`, `constants` and `subgroup_size` mean something in its language."""

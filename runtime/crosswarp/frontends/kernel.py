@@ -13,11 +13,13 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike
 
 from crosswarp.argument_types import checked
+from crosswarp.engine.launch import WIDTHS
 from crosswarp.errors import ArgumentError, DeviceError
-from crosswarp.frontends import cuda, glsl, opencl, spirv
+from crosswarp.frontends import cuda, glsl, hlsl, opencl, slang, spirv, wgsl
 from crosswarp.frontends.interface import Entry, FrontEnd, Request, StrPath
 from crosswarp.frontends.limits import refuse_impossible
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.signature import Signature
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.events import observers
@@ -30,12 +32,17 @@ from crosswarp.tir.construct import const
 
 Sizes = SupportsIndex | Iterable[SupportsIndex]
 
+_OF_SHADERS = ("constants", "subgroup_size")
 FRONT_ENDS = {
     ".cu": FrontEnd(cuda.read, takes=("defines", "constants")),
     ".cuh": FrontEnd(cuda.read, takes=("defines", "constants")),
     ".cl": FrontEnd(opencl.read, takes=("defines",)),
-    ".comp": FrontEnd(glsl.read, takes=("defines",)),
-    ".spv": FrontEnd(spirv.read),
+    ".comp": FrontEnd(glsl.read, takes=("defines", *_OF_SHADERS)),
+    ".glsl": FrontEnd(glsl.read, takes=("defines", *_OF_SHADERS)),
+    ".hlsl": FrontEnd(hlsl.read, takes=("defines", *_OF_SHADERS)),
+    ".slang": FrontEnd(slang.read, takes=("defines", *_OF_SHADERS)),
+    ".wgsl": FrontEnd(wgsl.read, takes=_OF_SHADERS),
+    ".spv": FrontEnd(spirv.read, takes=_OF_SHADERS),
 }
 _MODULES_KEPT = 32
 
@@ -47,11 +54,14 @@ def load_kernel(
     *,
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[StrPath] = (),
-    constants: Mapping[str, ArrayLike] | None = None,
+    constants: Mapping[str, ArrayLike] | Mapping[int, ArrayLike] | Mapping[str | int, ArrayLike] | None = None,
+    subgroup_size: int | None = None,
 ) -> "Kernel":
-    """A kernel of a `.cu`, `.cl`, `.comp` or `.spv` file. `entry` can be left out if the file has only one.
+    """A kernel of a file in CUDA, OpenCL C, GLSL, HLSL, Slang, WGSL or SPIR-V. `entry` chooses among several.
 
-    `defines` are macros. `constants` gives CUDA's `__constant__` and `__device__` variables their first values.
+    `defines` are macros. `constants` gives CUDA's `__constant__` and `__device__` variables their first values,
+    and sets a shader's specialization constants, by name or by id. `subgroup_size` is for a shader whose program
+    requires that size of its pipeline.
     """
     if "\0" in os.fspath(path):
         raise ArgumentError(f"cannot read {os.fspath(path)!r}: a path cannot hold a NUL")
@@ -61,10 +71,15 @@ def load_kernel(
     for name, value in (defines or {}).items():
         if not re.fullmatch(r"\w+(\([\w, ]*\))?", name) or "\n" in str(value):
             raise ArgumentError(f"{name!r}: {value!r} is not a macro's name with a value of one line")
-    for option, given in (("constants", constants), ("defines", defines)):
+    for option, given in (("constants", constants), ("defines", defines), ("subgroup_size", subgroup_size)):
         if given and option not in FRONT_ENDS[suffix].takes:
             raise ArgumentError(f"a {suffix} file takes no {option}")
-    return Kernel(file, FRONT_ENDS[suffix].read(Request(file, entry, defines or {}, include_dirs, constants or {})))
+    if subgroup_size not in (None, *WIDTHS):
+        raise ArgumentError(f"subgroup_size is a power of two up to {WIDTHS[-1]}, not {subgroup_size}")
+    found = FRONT_ENDS[suffix].read(Request(file, entry, defines or {}, include_dirs, constants or {}))
+    if subgroup_size is not None:
+        found = replace(found, needs=(*found.needs, Need("thread_warp_size", const(subgroup_size))))
+    return Kernel(file, found)
 
 
 class Kernel:
@@ -140,7 +155,7 @@ class Kernel:
         limits = {
             "max_threads_per_block": math.prod(block),
             "max_shared_memory_per_block": entry.static_shared_bytes(block) + sum(shared),
-            "max_buffers": len(signature.with_role("array")),
+            "max_buffers": _buffers(signature),
             # CUDA's limit along x is 2**31 - 1 on every GPU.
             "max_blocks_per_axis": max(grid[self.kind == "cuda" :]),
         }
@@ -159,6 +174,13 @@ class Kernel:
         parameters = self._entry.signature.parameters
         spelled = (f"{each.name}: {each.dtype}{'[]' * (each.role != 'scalar')}" for each in parameters)
         return f"<Kernel {self.name}({', '.join(spelled)}) for {self.kind}>"
+
+
+def _buffers(signature: Signature) -> int:
+    """A shader's images have limits of their own, and the arrays that it takes by address have none."""
+    if signature.layout is None:
+        return len(signature.with_role("array"))
+    return sum(place.offset is None and place.image is None for place in signature.places_of("array"))
 
 
 def _whole_numbers(what: str, given: Sizes, least: int) -> tuple[int, ...]:

@@ -66,7 +66,7 @@ class Module:
         known = self._recordings.get(tuple(map(id, args)))
         recording = known[0] if known else self._recording_for(args)
         for observer in observers:
-            observer.launching(self, args, recording.device, recording.launches)
+            observer.launching(self, self.plan.resolve(args)[1], recording.device, recording.launches)
         recording.run()
 
     def _recording_for(self, args: Sequence[object]) -> Recording:

@@ -45,6 +45,10 @@ class Plan(ABC):
     def as_tir(self) -> PrimFunc:
         """For printing and saving."""
 
+    def resolve(self, args: Sequence[object]) -> tuple["Plan", Sequence[object]]:
+        """The plan that these arguments ask for, and one argument for each of its parameters."""
+        return self, args
+
     def record(self, args: Sequence[object]) -> Recording:
         dev, work = self.prepare(args)
         return Recording(dev, len(work), _in_turn(dev._driver, work))

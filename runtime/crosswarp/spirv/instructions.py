@@ -47,6 +47,15 @@ def encode(instructions: Iterable[Instruction], bound: int) -> bytes:
     return struct.pack(f"<{len(words)}I", *words)
 
 
+def rewritten(binary: bytes, instructions: Iterable[Instruction]) -> bytes:
+    """A module with the header of `binary`."""
+    return binary[: 4 * _HEADER_WORDS] + encode(instructions, 0)[4 * _HEADER_WORDS :]
+
+
+def version_of(binary: bytes) -> tuple[int, int]:
+    return binary[6], binary[5]
+
+
 def id_bound(binary: bytes) -> int:
     return int.from_bytes(binary[12:16], "little")
 

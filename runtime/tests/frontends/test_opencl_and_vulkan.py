@@ -70,11 +70,11 @@ def test_a_shader_keeps_its_own_bindings_and_local_size(load, dev):
     ("name", "content", "message"),
     [
         ("a b.comp", FILL.replace("start +", "oops +"), r"a b.comp:5: 'oops'"),
-        ("a.comp", FILL.replace("binding = 5", "set = 1, binding = 5"), "a descriptor set other than 0"),
+        ("a.comp", FILL + "layout(binding = 0) buffer B { int b; } many[2];", "an array of buffers .*`many`"),
         ("a.spv", "not words", "a.spv: .* not SPIR-V"),
-        ("a.hlsl", "", "cannot tell the language"),
+        ("a.metal", "", "cannot tell the language"),
     ],
-    ids=["error", "set", "foreign", "suffix"],
+    ids=["error", "descriptors", "foreign", "suffix"],
 )
 def test_a_bad_file_is_refused_by_name(load, name, content, message):
     with pytest.raises(cw.Error, match=message):

@@ -5,7 +5,27 @@ from functools import cache
 from typing import Any
 
 from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
-from crosswarp.backends.vulkan.driver.api import call, chain, create, ffi, lib, listed, strings, struct, text
+from crosswarp.backends.vulkan.driver.api import (
+    array,
+    call,
+    chain,
+    check,
+    create,
+    ffi,
+    lib,
+    listed,
+    strings,
+    struct,
+    text,
+)
+from crosswarp.backends.vulkan.driver.features import (
+    CORE_FEATURES,
+    CORE_SINCE,
+    EXTENSIONS,
+    FEATURES,
+    MEMORY_MODEL,
+    Switches,
+)
 from crosswarp.errors import DeviceError, UnsupportedError
 
 _UNKNOWN_DRIVER = 0
@@ -21,24 +41,6 @@ _NEWEST_VERSION = (1, 3)
 _PORTABILITY_ENUMERATION = "VK_KHR_portability_enumeration"
 _PORTABILITY_SUBSET = "VK_KHR_portability_subset"
 
-# The optional parts of Vulkan that we use, each with the version that took it in.
-_CORE_SINCE = {
-    "VK_KHR_16bit_storage": (1, 1),
-    "VK_KHR_8bit_storage": (1, 2),
-    "VK_KHR_driver_properties": (1, 2),
-    "VK_KHR_shader_float16_int8": (1, 2),
-    "VK_KHR_shader_float_controls": (1, 2),
-    "VK_EXT_subgroup_size_control": (1, 3),
-    "VK_KHR_shader_integer_dot_product": (1, 3),
-}
-_CORE_FEATURES = ("shaderInt16", "shaderInt64", "shaderFloat64")
-_FEATURES = {
-    "VK_KHR_16bit_storage": ("16BitStorage", ("storageBuffer16BitAccess",)),
-    "VK_KHR_8bit_storage": ("8BitStorage", ("storageBuffer8BitAccess",)),
-    "VK_KHR_shader_float16_int8": ("ShaderFloat16Int8", ("shaderFloat16", "shaderInt8")),
-    "VK_EXT_subgroup_size_control": ("SubgroupSizeControl", ("subgroupSizeControl", "computeFullSubgroups")),
-    "VK_KHR_shader_integer_dot_product": ("ShaderIntegerDotProduct", ("shaderIntegerDotProduct",)),
-}
 _FLOAT_FEATURES = {16: ("shaderFloat16", "storageBuffer16BitAccess"), 64: ("shaderFloat64",)}
 _TYPE_ORDER = (
     lib.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
@@ -87,8 +89,8 @@ class PhysicalDevice:
         lib.vkGetPhysicalDeviceProperties(handle, self._properties)
         self.name = text(self._properties.deviceName)
         self.type: int = self._properties.deviceType
-        self._api = min(_version(self._properties.apiVersion), instance_version)
-        if self._api < (1, 1):
+        self.api = min(_version(self._properties.apiVersion), instance_version)
+        if self.api < (1, 1):
             raise DeviceError(f"{self.name} has only Vulkan 1.0, and 1.1 is needed")
         self.queue_family = self._compute_family()
         self._extensions = _extension_names("vkEnumerateDeviceExtensionProperties", handle)
@@ -109,40 +111,40 @@ class PhysicalDevice:
                 return index
         raise DeviceError(f"{self.name} has no compute queue")
 
-    def _has(self, extension: str) -> bool:
-        return self._api >= _CORE_SINCE[extension] or extension in self._extensions
+    def _is_core(self, extension: str) -> bool:
+        return extension in CORE_SINCE and self.api >= CORE_SINCE[extension]
+
+    def has(self, extension: str) -> bool:
+        return self._is_core(extension) or extension in self._extensions
 
     def _query(self, name: str, extension: str | None = None) -> Any:
         """A structure of properties. It is all zeros if the device lacks the extension."""
         properties = struct(f"PhysicalDevice{name}Properties")
-        if extension is None or self._has(extension):
+        if extension is None or self.has(extension):
             lib.vkGetPhysicalDeviceProperties2(self.handle, struct("PhysicalDeviceProperties2", pNext=properties))
         return properties
 
     def _query_features(self) -> frozenset[str]:
-        optional = [
-            (struct(f"PhysicalDevice{name}Features"), fields)
-            for extension, (name, fields) in _FEATURES.items()
-            if self._has(extension)
-        ]
-        core = struct("PhysicalDeviceFeatures2", pNext=chain([each for each, _ in optional]))
+        optional = [Switches(each) for each in FEATURES if self.has(each)]
+        core = struct("PhysicalDeviceFeatures2", pNext=chain([each.pointer for each in optional]))
         lib.vkGetPhysicalDeviceFeatures2(self.handle, core)
-        groups = [(core.features, _CORE_FEATURES), *optional]
-        return frozenset(field for group, fields in groups for field in fields if getattr(group, field))
+        found = {name for name in CORE_FEATURES if getattr(core.features, name)}
+        found.update(*(each.on() for each in optional))
+        # The memory model alone would forbid the device scope to every shader, even one that does not use the model.
+        return frozenset(found if "vulkanMemoryModelDeviceScope" in found else found - MEMORY_MODEL)
 
     def create_device(self) -> Any:
-        """A logical device with one queue, and with every feature enabled that the capabilities rely on."""
-
-        def enabled(name: str, fields: tuple[str, ...]) -> Any:
-            return struct(f"PhysicalDevice{name}Features", **{field: field in self.features for field in fields})
-
-        wanted = {_PORTABILITY_SUBSET, *(name for name, since in _CORE_SINCE.items() if self._api < since)}
+        """A logical device with one queue. Any shader may come later, so it gets all that we know how to ask for."""
+        wanted = {_PORTABILITY_SUBSET, *(name for name in EXTENSIONS if not self._is_core(name))}
         extensions = sorted(wanted & self._extensions)
+        optional = [Switches(each, self.features) for each in FEATURES if self.has(each)]
         priority = ffi.new("float*", 1.0)
         info = struct(
             "DeviceCreateInfo",
-            pNext=chain([enabled(*group) for extension, group in _FEATURES.items() if self._has(extension)]),
-            pEnabledFeatures=enabled("", _CORE_FEATURES),
+            pNext=chain([each.pointer for each in optional]),
+            pEnabledFeatures=struct(
+                "PhysicalDeviceFeatures", **{name: name in self.features for name in CORE_FEATURES}
+            ),
             queueCreateInfoCount=1,
             pQueueCreateInfos=struct(
                 "DeviceQueueCreateInfo", queueFamilyIndex=self.queue_family, queueCount=1, pQueuePriorities=priority
@@ -151,6 +153,24 @@ class PhysicalDevice:
             ppEnabledExtensionNames=strings(extensions),
         )
         return create("vkCreateDevice", "Device", self.handle, info, ffi.NULL)
+
+    def offers(self, name: str) -> bool:
+        """Whether shaders can use the feature, extension, float control or kind of subgroup operation of this name."""
+        if name.startswith("VK_SUBGROUP_FEATURE_"):
+            in_compute = self._subgroup.supportedStages & lib.VK_SHADER_STAGE_COMPUTE_BIT
+            return bool(in_compute and self._subgroup.supportedOperations & getattr(lib, name))
+        return self.has(name) or name in self.features or bool(getattr(self._floats, name, 0))
+
+    def cooperative_matrices(self, vendor: str) -> list[dict[str, int]]:
+        """The products that it has, by the extension of `KHR` or of `NV`."""
+        name = f"vkGetPhysicalDeviceCooperativeMatrixProperties{vendor}"
+        function = ffi.cast(f"PFN_{name}", lib.vkGetInstanceProcAddr(_instance()[0], name.encode()))
+        count, kind = ffi.new("uint32_t*"), f"CooperativeMatrixProperties{vendor}"
+        check(name, function(self.handle, count, ffi.NULL))
+        products = array(kind, [struct(kind)] * count[0])
+        check(name, function(self.handle, count, products))
+        fields = [field for field, _ in ffi.typeof(f"Vk{kind}").fields[2:]]
+        return [{field: getattr(product, field) for field in fields} for product in products]
 
     def require(self, who: str, limit: str, amount: int) -> None:
         if amount > (most := getattr(self._properties.limits, limit)):

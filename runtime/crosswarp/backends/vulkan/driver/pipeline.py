@@ -9,6 +9,7 @@ from typing import Any
 from crosswarp.backends.vulkan.driver.api import array, create, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Context
 from crosswarp.backends.vulkan.driver.physical import PhysicalDevice
+from crosswarp.backends.vulkan.driver.requirements import has_cooperative_matrices, require_declared
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
 from crosswarp.errors import CompileError, DeviceError, InternalError
 from crosswarp.kernel.compiled import CompiledKernel
@@ -66,6 +67,8 @@ class Pipeline:
         context.reclaim()
         signature = kernel.signature
         types = {place.binding: _descriptor_type(place) for place in signature.places if place.binding is not None}
+        if kernel.lowered is None:
+            require_declared(context.physical, kernel.name, binary)
         _require_limits(context.physical, kernel, types)
         self.descriptor_types = {binding: getattr(lib, f"VK_DESCRIPTOR_TYPE_{name}") for binding, name in types.items()}
         self.read_only = {each.binding for each in signature.places if each.image and not each.image.writable}
@@ -100,13 +103,17 @@ class Pipeline:
 
     def _stage(self, context: Context, kernel: CompiledKernel, binary: bytes) -> Any:
         module = context.create(self, "ShaderModule", codeSize=len(binary), pCode=ffi.from_buffer("uint32_t[]", binary))
-        subgroups = {}
-        if kernel.lowered is not None and (width := kernel.lowered.warp_size) is not None:
-            if kernel.block[0] % width:
-                raise InternalError(f"`{kernel.name}` needs full warps of {width}, but its block is {kernel.block}")
-            subgroups["flags"] = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+        physical, subgroups = context.physical, {}
+        width = kernel.fixed_width
+        if kernel.lowered is not None and width is not None and kernel.block[0] % width:
+            raise InternalError(f"`{kernel.name}` needs full warps of {width}, but its block is {kernel.block}")
+        if width is None and kernel.lowered is None and has_cooperative_matrices(binary):
+            width = physical.capabilities().thread_warp_size
+        if width is not None:
+            if kernel.block[0] % width == 0 and physical.offers("computeFullSubgroups"):
+                subgroups["flags"] = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
             # Where the size cannot be required, it is the reported one, since we do not allow it to vary.
-            if math.prod(kernel.block) <= width * context.physical.subgroups_with_required_size:
+            if math.prod(kernel.block) <= width * physical.subgroups_with_required_size:
                 size = struct("PipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=width)
                 subgroups["pNext"] = size
         name = ffi.new("char[]", (kernel.symbol if kernel.lowered is None else ENTRY_POINT).encode())

@@ -12,6 +12,7 @@ from crosswarp.spirv.instructions import Instruction
 _UNDEF, _TRUE, _FALSE, _CONSTANT, _COMPOSITE, _NULL = 1, 41, 42, 43, 44, 46
 _SPEC_TRUE, _SPEC_FALSE, SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = range(48, 53)
 CONSTANTS = (_UNDEF, _TRUE, _FALSE, _CONSTANT, _COMPOSITE, _NULL, *range(_SPEC_TRUE, _SPEC_OP + 1))
+SETTABLE = (_SPEC_TRUE, _SPEC_FALSE, SPEC_CONSTANT)
 _INT, _FLOAT, _VECTOR, _ARRAY, _STRUCT = 21, 22, 23, 28, 30
 _SHUFFLE, _EXTRACT, _INSERT, _SELECT = 79, 81, 82, 169
 
@@ -60,13 +61,17 @@ _SIGNED: dict[int, Callable[..., int]] = {
 
 
 def specialized(each: Instruction, values: Mapping[int, int]) -> Instruction:
-    """With another default, if it is a specialization constant whose result is among `values`."""
+    """With another default, if it is a specialization constant whose result is among `values`.
+
+    A float is given as its bits. A negative integer fills its words with its sign.
+    """
     opcode, operands = each
-    if opcode not in (_SPEC_TRUE, _SPEC_FALSE, SPEC_CONSTANT) or operands[1] not in values:
+    if opcode not in SETTABLE or operands[1] not in values:
         return each
     value = values[operands[1]]
     if opcode == SPEC_CONSTANT:
-        return Instruction(opcode, (*operands[:2], value, *[0] * len(operands[3:])))
+        words = (value >> 32 * place & 0xFFFFFFFF for place in range(len(operands) - 2))
+        return Instruction(opcode, (*operands[:2], *words))
     return Instruction(_SPEC_TRUE if value else _SPEC_FALSE, operands)
 
 
@@ -80,7 +85,7 @@ class Constants:
 
     def number(self, result: int) -> int:
         """With its sign, if its type has one."""
-        opcode, operands = self._types[self._type_of(result)]
+        opcode, operands = self._types[self.type_of(result)]
         value: int = self.value(result)
         return _signed(value, operands[0]) if opcode == _INT and operands[1] else value
 
@@ -89,7 +94,7 @@ class Constants:
             self._values[result] = self._evaluate(self._definitions[result])
         return self._values[result]
 
-    def _type_of(self, result: int) -> int:
+    def type_of(self, result: int) -> int:
         return self._definitions[result].operands[0]
 
     def _bits(self, type_id: int) -> int:
@@ -132,7 +137,7 @@ class Constants:
         def scalar(*values: int) -> int:
             if opcode not in _SIGNED:
                 return _UNSIGNED[opcode](*values) % (1 << bits)
-            widths = (self._bits(self._type_of(each)) for each in operands)
+            widths = (self._bits(self.type_of(each)) for each in operands)
             return _SIGNED[opcode](*map(_signed, values, widths)) % (1 << bits)
 
         values = list(map(self.value, operands))
