@@ -61,15 +61,15 @@ class _Variable(NamedTuple):
     """`buffer`, `image`, or `block` for one whose members are passed by value."""
 
 
-def parameters(shader: Shader, function: int) -> list[Placed]:
+def parameters(shader: Shader, function: int, keeps_unused: bool) -> list[Placed]:
     """Raises CompileError with what the shader has and we do not cover."""
+    used = shader.reached(function)
     by_binding: dict[Binding | None, list[_Variable]] = defaultdict(list)
     for pointer, variable, storage, *_ in shader.all(VARIABLE):
-        if storage in (UNIFORM_CONSTANT, UNIFORM, PUSH_CONSTANT, STORAGE_BUFFER):
+        if storage in (UNIFORM_CONSTANT, UNIFORM, PUSH_CONSTANT, STORAGE_BUFFER) and (keeps_unused or variable in used):
             content, marks = shader.types[pointer].operands[1], shader.decorations[variable]
             binding = None if storage == PUSH_CONSTANT else (marks.get(DESCRIPTOR_SET, 0), marks[BINDING])
             by_binding[binding].append(_Variable(variable, content, _kind(shader, variable, content, storage)))
-    used = shader.reached(function)
     bound: list[Placed] = []
     members: list[Placed] = []
     for binding in sorted(by_binding, key=lambda each: (each is None, each)):

@@ -27,9 +27,16 @@ def read(request: Request) -> Entry:
 
 
 def read_binary(
-    request: Request, binary: bytes, source: str | None = None, files: Mapping[str, str] | None = None
+    request: Request,
+    binary: bytes,
+    source: str | None = None,
+    files: Mapping[str, str] | None = None,
+    keeps_unused: bool = True,
 ) -> Entry:
-    """`source` and `files` are what it was compiled from, if we did that."""
+    """`source` and `files` are what it was compiled from, if we did that.
+
+    With `keeps_unused`, a variable that the entry point does not use is a parameter too.
+    """
     path = request.path
     try:
         shader = Shader(without_source(binary))
@@ -37,18 +44,19 @@ def read_binary(
             raise CompileError("it is SPIR-V {}.{}, and load_kernel reads 1.0 to {}.{}".format(*version, *_NEWEST))
         if source is None and (complaint := validator.complaint_about_foreign(binary)) is not None:
             raise CompileError(f"{path} is not valid for Vulkan:\n{complaint}")
-        return _entry(request, shader, source or f"; SPIR-V from {path}\n", files or embedded_files(binary))
+        text = source or f"; SPIR-V from {path}\n"
+        return _entry(request, shader, text, files or embedded_files(binary), keeps_unused)
     except (LookupError, RecursionError, TypeError, ValueError, ZeroDivisionError) as error:
         raise CompileError(f"{path} is damaged: {error!r}") from None
     except CompileError as error:
         raise CompileError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 
 
-def _entry(request: Request, shader: Shader, source: str, files: Mapping[str, str]) -> Entry:
+def _entry(request: Request, shader: Shader, source: str, files: Mapping[str, str], keeps_unused: bool) -> Entry:
     functions = {read_string(each[2:])[0]: each[1] for each in shader.all(ENTRY_POINT) if each[0] == GL_COMPUTE}
     entry = choose_name(request.path, list(functions), request.entry)
     shader, fixed = with_constants(request.path, shader, request.constants)
-    placed = parameters(shader, functions[entry])
+    placed = parameters(shader, functions[entry], keeps_unused)
     needs = [Need(_NEEDS[each[0]]) for each in shader.all(CAPABILITY) if each[0] in _NEEDS]
     for_block = lru_cache(1)(lambda block: Specialized(request.path, shader, functions[entry], fixed, block))
     return Entry(

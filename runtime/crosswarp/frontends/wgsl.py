@@ -1,20 +1,31 @@
 """Read a compute shader in WGSL, which naga, the compiler of wgpu and Firefox, turns into SPIR-V."""
 
+import ctypes
+import importlib.util
+import os
 import re
 import shutil
-from collections.abc import Iterator
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from crosswarp.engine.clang import find_clang, identity
 from crosswarp.errors import ArgumentError, CompileError, DeviceError
+from crosswarp.frontends import wgpu_naga
 from crosswarp.frontends.files import read_text, without_comments
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.shader_compiler import OUTPUT, compiled
+from crosswarp.frontends.signature import choose_name
 from crosswarp.frontends.spirv import read_binary
+from crosswarp.runtime.cache import cached_file
 from crosswarp.spirv.debug import without_source
 
-_INPUT = "crosswarp-input.wgsl"
+_INPUT, _LOADER = "crosswarp-input.wgsl", "libvulkan.so.1"
+_KERNEL = re.compile(r"@\s*compute\b[^{]*?\bfn\s+(\w+)")
 _OVERRIDE = re.compile(r"(?:@\s*id\s*\(\s*(\d+)[iu]?\s*,?\s*\)\s*)?\boverride\s+(\w+)")
 # WebGPU would clamp an index that is out of bounds, each browser in its own way. Unclamped, it is a finding.
 _OPTIONS = ("--generate-debug-symbols", "--index-bounds-check-policy", "Unchecked")
@@ -23,13 +34,53 @@ _OPTIONS = ("--generate-debug-symbols", "--index-bounds-check-policy", "Unchecke
 def read(request: Request) -> Entry:
     path, source = str(request.path), read_text(request.path)
     overrides = list(_overrides(request, source))
-    if (program := shutil.which("naga")) is None:
-        raise DeviceError(f"{path} needs naga: run `cargo install naga-cli`")
+    if (program := compiler()) is None:
+        wheel = "`pip install 'crosswarp[wgsl]'` or " * (sys.platform == "linux")
+        raise DeviceError(f"{path} needs naga: run {wheel}`cargo install naga-cli`")
+    entry = choose_name(request.path, _KERNEL.findall(without_comments(source)), request.entry)
+
+    def produce(output: Path) -> None:
+        try:
+            output.write_bytes(compiled(request.path, _command(program, entry, overrides), {_INPUT: source}))
+        except CompileError as error:
+            raise CompileError(re.sub(rf"{_INPUT}|(?<=─ )wgsl(?=:\d)", lambda _: path, str(error))) from None
+
+    binary = cached_file([identity(program), source, entry, *overrides], ".spv", produce).read_bytes()
+    request = replace(request, entry=entry, constants={})
+    return read_binary(request, without_source(binary, {_INPUT: path}), source, {path: source}, keeps_unused=False)
+
+
+def compiler() -> str | None:
+    """The `naga` command, or else the first file of the wgpu package."""
+    package = importlib.util.find_spec("wgpu") if sys.platform == "linux" else None
+    return shutil.which("naga") or (package.origin if package else None)
+
+
+def _command(program: str, entry: str, overrides: Sequence[str]) -> list[str]:
+    if program.endswith(".py"):
+        return [sys.executable, "-P", wgpu_naga.__file__, _relay(), _loader(), _INPUT, entry, OUTPUT, *overrides]
+    return [program, *_OPTIONS, *(word for each in overrides for word in ("--override", each)), _INPUT, OUTPUT]
+
+
+def _relay() -> str:
+    def produce(path: Path) -> None:
+        command = [find_clang(), "-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{_LOADER}", "-xc", "-", "-o", str(path)]
+        done = subprocess.run(command, input=wgpu_naga.RELAY, capture_output=True, text=True)
+        if done.returncode:
+            raise DeviceError(f"wgpu's compiler needs a small library, which Clang cannot link:\n{done.stderr}")
+
+    return str(cached_file([identity(find_clang()), wgpu_naga.RELAY], ".so", produce))
+
+
+def _loader() -> str:
+    """The file of Vulkan's loader."""
     try:
-        binary = compiled(request.path, [program, *_OPTIONS, *overrides, _INPUT, OUTPUT], {_INPUT: source})
-    except CompileError as error:
-        raise CompileError(str(error).replace(_INPUT, path)) from None
-    return read_binary(replace(request, constants={}), without_source(binary, {_INPUT: path}), source, {path: source})
+        function = ctypes.CDLL(_LOADER).vkGetInstanceProcAddr
+    except OSError:
+        raise DeviceError(f"wgpu's compiler needs {_LOADER}: run `apt install mesa-vulkan-drivers`") from None
+    found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's name.
+    ctypes.CDLL(None).dladdr(function, found)
+    return str(Path(os.fsdecode(found[0])).absolute())
 
 
 def _overrides(request: Request, source: str) -> Iterator[str]:
@@ -40,4 +91,4 @@ def _overrides(request: Request, source: str) -> Iterator[str]:
             raise ArgumentError(f"{request.path} has no override {given!r}; it has {', '.join(keys) or 'none'}")
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             raise ArgumentError(f"override {given!r} of {request.path} must be a number, not {type(value).__name__}")
-        yield from ("--override", f"{key}={float(value)!r}")
+        yield f"{key}={float(value)!r}"

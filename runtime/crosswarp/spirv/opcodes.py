@@ -73,6 +73,8 @@ _RUNS = {
     4450: "SDot UDot SUDot SDotAccSat UDotAccSat SUDotAccSat TypeCooperativeMatrixKHR CooperativeMatrixLoadKHR "
     "CooperativeMatrixStoreKHR CooperativeMatrixMulAddKHR CooperativeMatrixLengthKHR",
     5056: "ReadClockKHR",
+    5358: "TypeCooperativeMatrixNV CooperativeMatrixLoadNV CooperativeMatrixStoreNV CooperativeMatrixMulAddNV "
+    "CooperativeMatrixLengthNV",
     5571: "SubgroupShuffleINTEL SubgroupShuffleDownINTEL SubgroupShuffleUpINTEL SubgroupShuffleXorINTEL "
     "SubgroupBlockReadINTEL SubgroupBlockWriteINTEL",
     5614: "AtomicFMinEXT AtomicFMaxEXT",

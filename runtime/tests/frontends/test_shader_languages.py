@@ -1,6 +1,5 @@
 """Each language reaches SPIR-V through its own compiler, with the lines of the user's files."""
 
-import shutil
 import subprocess
 import sys
 
@@ -9,12 +8,12 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import testing
-from crosswarp.frontends import slang
+from crosswarp.frontends import slang, wgsl
 from crosswarp.spirv.instructions import version_of
 
 on_vulkan = testing.parametrize_targets("vulkan")
 needs_slang = pytest.mark.skipif(slang.compiler() is None, reason="Slang is not installed")
-needs_naga = pytest.mark.skipif(not shutil.which("naga"), reason="naga is not installed")
+needs_naga = pytest.mark.skipif(wgsl.compiler() is None, reason="naga is not installed")
 X = np.arange(1, 9, dtype="float32")
 
 
@@ -143,6 +142,7 @@ WGSL = """struct Line { a: f32, b: f32 }
 @id(7) override shift: f32 = 0.0;
 override width: u32 = 1;
 @group(0) @binding(0) var<storage, read_write> values: array<f32>;
+@group(0) @binding(1) var<storage> unused: array<f32>;
 @group(1) @binding(0) var<uniform> line: Line;
 @compute @workgroup_size(8)
 fn apply(@builtin(local_invocation_index) t: u32) {
@@ -157,8 +157,8 @@ def test_wgsl_runs_with_its_overrides(tmp_path, load, run):
     module = load("\ufeff" + WGSL, name="k.wgsl", constants={"shift": 0.5}).bind(1, 8)
     assert np.array_equal(run(module, X, {"a": 2, "b": 1})[0], 2 * X + 1.5)
     wide = load(WGSL, name="k.wgsl", constants={"width": 8}).bind(1, 8)
-    assert (str(tmp_path / "k.wgsl"), 8, WGSL.split("\n")[7].strip()) in cited(cw.check(wide, X, 2, 1))
-    with pytest.raises(cw.CompileError, match=r"k\.wgsl:8"):
+    assert (str(tmp_path / "k.wgsl"), 9, WGSL.split("\n")[8].strip()) in cited(cw.check(wide, X, 2, 1))
+    with pytest.raises(cw.CompileError, match=r"k\.wgsl:9"):
         load(WGSL.replace("+ shift", "+ oops"), name="k.wgsl")
 
 
@@ -179,6 +179,7 @@ def test_a_wrong_override_is_named(load):
 def test_a_missing_compiler_is_one_line_that_says_how_to_get_it(load, monkeypatch, suffix, advice):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setitem(sys.modules, "slangpy", None)
+    monkeypatch.setitem(sys.modules, "wgpu", None)
     with pytest.raises(cw.DeviceError) as raised:
         load("", name=f"k.{suffix}")
     assert advice in str(raised.value)
