@@ -71,14 +71,24 @@ _RUNS = {
     4428: "SubgroupAllKHR SubgroupAnyKHR SubgroupAllEqualKHR GroupNonUniformRotateKHR SubgroupReadInvocationKHR "
     "ExtInstWithForwardRefsKHR",
     4450: "SDot UDot SUDot SDotAccSat UDotAccSat SUDotAccSat TypeCooperativeMatrixKHR CooperativeMatrixLoadKHR "
-    "CooperativeMatrixStoreKHR CooperativeMatrixMulAddKHR CooperativeMatrixLengthKHR",
+    "CooperativeMatrixStoreKHR CooperativeMatrixMulAddKHR CooperativeMatrixLengthKHR ConstantCompositeReplicateEXT "
+    "SpecConstantCompositeReplicateEXT CompositeConstructReplicateEXT",
     5056: "ReadClockKHR",
+    5293: "CooperativeMatrixConvertNV",
     5358: "TypeCooperativeMatrixNV CooperativeMatrixLoadNV CooperativeMatrixStoreNV CooperativeMatrixMulAddNV "
     "CooperativeMatrixLengthNV",
+    5366: "CooperativeMatrixReduceNV CooperativeMatrixLoadTensorNV CooperativeMatrixStoreTensorNV "
+    "CooperativeMatrixPerElementOpNV TypeTensorLayoutNV TypeTensorViewNV CreateTensorLayoutNV "
+    "TensorLayoutSetDimensionNV TensorLayoutSetStrideNV TensorLayoutSliceNV TensorLayoutSetClampValueNV "
+    "CreateTensorViewNV TensorViewSetDimensionNV TensorViewSetStrideNV",
+    5382: "TensorViewSetClipNV",
+    5384: "TensorLayoutSetBlockSizeNV",
+    5390: "CooperativeMatrixTransposeNV",
     5571: "SubgroupShuffleINTEL SubgroupShuffleDownINTEL SubgroupShuffleUpINTEL SubgroupShuffleXorINTEL "
     "SubgroupBlockReadINTEL SubgroupBlockWriteINTEL",
     5614: "AtomicFMinEXT AtomicFMaxEXT",
     5630: "AssumeTrueKHR ExpectKHR DecorateString MemberDecorateString",
     6035: "AtomicFAddEXT",
+    6916: "FDot2MixAcc32VALVE FDot2MixAcc16VALVE FDot4MixAcc32VALVE",
 }
 NAMES = {first + step: name for first, run in _RUNS.items() for step, name in enumerate(run.split())}

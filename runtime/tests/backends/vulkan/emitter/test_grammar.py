@@ -7,6 +7,7 @@ import pytest
 from crosswarp.backends.vulkan.language import SPIRV
 from crosswarp.spirv import grammar
 from crosswarp.spirv.disassemble import COMPUTATION, OPERANDS
+from crosswarp.spirv.opcodes import NAMES
 
 HEADERS = Path("/usr/include/spirv/unified1")
 ENUMS = [each for each in vars(grammar).values() if isinstance(each, type) and each.__module__ == grammar.__name__]
@@ -33,6 +34,15 @@ def test_numbers_are_those_of_the_khronos_grammar(enum: type[IntEnum]):
     ours = {name.rstrip("_"): int(value) for name, value in enum.__members__.items()}
     theirs = numbers(enum.__name__)
     assert ours == {name: theirs[name] for name in ours}
+
+
+def test_the_readers_opcodes_are_those_of_the_khronos_grammar():
+    """Only an extension's instruction can be newer than the installed grammar."""
+    theirs = numbers("Op")
+    newer = {opcode for opcode, name in NAMES.items() if name not in theirs}
+    assert all(opcode >= 4096 and opcode not in theirs.values() for opcode in newer)
+    assert all(theirs[name] == opcode for opcode, name in NAMES.items() if opcode not in newer)
+    assert len(set(NAMES.values())) == len(NAMES)
 
 
 def test_the_disassembler_knows_each_instructions_operands():
