@@ -34,6 +34,7 @@ _ORIGINS: dict[int, tuple[Kind, str]] = {
     Origin.INACTIVE_LANE: ("bad_mask", "the value comes from a lane that took no part in a subgroup operation"),
     Origin.LANE_PAST_WIDTH: ("width_dependent", "the value comes from a lane that a subgroup of this width lacks"),
     Origin.ZERO_DIVISOR: ("trap", "the value comes from an integer division by zero"),
+    Origin.OUTSIDE_IMAGE: ("out_of_bounds", "the value was read from outside an image"),
 }
 
 

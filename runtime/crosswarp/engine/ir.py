@@ -91,7 +91,7 @@ class Special(IntEnum):
 class Origin(IntEnum):
     """Why a value is unset, unless it comes from a variable. Those have the numbers that follow."""
 
-    INACTIVE_LANE, LANE_PAST_WIDTH, ZERO_DIVISOR = 1, 2, 3
+    INACTIVE_LANE, LANE_PAST_WIDTH, ZERO_DIVISOR, OUTSIDE_IMAGE = 1, 2, 3, 4
 
 
 class Place(NamedTuple):

@@ -78,8 +78,6 @@ class Shared:
 class Binding:
     set: int
     binding: int
-    element: int = 0
-    """In an array of descriptors."""
 
 
 @dataclass(frozen=True)

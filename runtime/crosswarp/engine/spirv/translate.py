@@ -1,0 +1,34 @@
+"""Translate one kernel of a module."""
+
+from crosswarp.engine.builder import Mismatch
+from crosswarp.engine.errors import InvalidModule, NotCheckable
+from crosswarp.engine.ir import Program
+from crosswarp.engine.spirv import arithmetic, calls, cooperative, images, subgroups, sync
+from crosswarp.engine.spirv.context import Context
+from crosswarp.engine.spirv.flow import inline
+from crosswarp.engine.spirv.module import Module, Op
+from crosswarp.engine.spirv.variables import kernel_argument, start_variables
+
+_REGISTERED = (arithmetic, calls, cooperative, images, subgroups, sync)
+"""Importing them fills the table of instructions."""
+_SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, ZeroDivisionError, RecursionError, StopIteration)
+
+
+def translate(binary: bytes, entry: str, width: int) -> tuple[Program, dict[str, str]]:
+    """And the text of the files that the module holds. Only cooperative matrices need the width."""
+    module = Module(binary)
+    if module.entries.get(entry) not in module.functions:
+        raise InvalidModule(f"this SPIR-V has no compute kernel `{entry}`; it has {sorted(module.entries) or 'none'}")
+    c, function = Context(module, width), module.functions[module.entries[entry]]
+    c.op = Op("EntryPoint", (), 1, None)
+    try:
+        start_variables(c)
+        arguments = [kernel_argument(c, *each) for each in enumerate(function.parameters)]
+        inline(c, function, arguments, None, None)
+    except _SIGNS_OF_DAMAGE as error:
+        if module.unknown:
+            raise NotCheckable(f"the checker cannot read Op{module.unknown[0]}, which the module declares") from None
+        cause = f": {error}" if isinstance(error, Mismatch | ValueError) else ""
+        raise InvalidModule(f"this SPIR-V is not valid at instruction {c.op.number}, Op{c.op.name}{cause}") from error
+    c.builder.end()
+    return c.builder.program, module.texts
