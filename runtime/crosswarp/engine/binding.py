@@ -39,7 +39,9 @@ class Bound:
                 home = layout.homes.get(number, 0)
                 self.arrays.append(Array(storage.name, Space.PRIVATE, 0, home, storage.size, storage.element_bytes))
             else:
-                self.arrays.append(self._array(storage, None if storage.slot is None else launch.arguments.get(storage.slot)))
+                self.arrays.append(
+                    self._array(storage, None if storage.slot is None else launch.arguments.get(storage.slot))
+                )
         self.arrays += [self._view(view, Space.GLOBAL) for view in self._addressed]
 
     def _array(self, storage: Storage, argument: Argument | None) -> Array:

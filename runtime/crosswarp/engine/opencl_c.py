@@ -3,7 +3,6 @@
 Nothing is optimized, since an optimizer drops the very accesses that we want judged.
 """
 
-import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -64,9 +63,7 @@ def source_of(
 
     key = [*map(clang.identity, (compiler, translator)), *_CLANG, *_WITH_LINES, *_TRANSLATOR, whole]
     binary = _in_first_version(compile_as, key, options, without)
-    # That is how the debug information spells a relative path.
-    cited = {os.path.join(".", file): content for file, content in {own_file: text, **(files or {})}.items()}
-    return Source(binary, entry, name or entry, cited)
+    return Source(binary, entry, name or entry, {own_file: text, **(files or {})})
 
 
 def llvm_text(text: str, without: Collection[str] = ()) -> str:

@@ -207,7 +207,9 @@ class Writer:
         if isinstance(fixed := each.operands[0], Constant) and 0 <= fixed.bits - base < starts:
             return self._at("%variables", home + fixed.bits - base)
         limits = (f"i64 {number}" for number in (base, starts, home))
-        return self._at("%variables", self._invoke("i64", "locate", "ptr %e", address, *limits, self._site(access.site)))
+        return self._at(
+            "%variables", self._invoke("i64", "locate", "ptr %e", address, *limits, self._site(access.site))
+        )
 
     def _load(self, each: Instruction) -> None:
         pointer, offsets = self._reach(each, "cw_read"), each.detail.offsets

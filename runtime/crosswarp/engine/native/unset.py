@@ -119,7 +119,9 @@ class _Follower:
         if op == "store":
             for offset, value in zip(each.detail.offsets, operands[1:], strict=True):
                 if value in self._twins:
-                    self._effect("store_unset", (operands[0], self._twin(value)), (each.detail, offset, value.type.size))
+                    self._effect(
+                        "store_unset", (operands[0], self._twin(value)), (each.detail, offset, value.type.size)
+                    )
 
     def _origin_of(self, each: Instruction) -> Value:
         if each.op == "unset":

@@ -33,7 +33,9 @@ class _Call:
 
     def load(self, position: int, offset: ir.Value | None, count: int, aligned: int = 1) -> Scalars:
         pointer, offsets = self._reach(position, offset, count)
-        return memory.read(self._c, pointer, offsets, [self.element(position)] * count, Operands(aligned * offsets.step))
+        return memory.read(
+            self._c, pointer, offsets, [self.element(position)] * count, Operands(aligned * offsets.step)
+        )
 
     def store(self, position: int, offset: ir.Value | None, values: Scalars, aligned: int = 1) -> None:
         pointer, offsets = self._reach(position, offset, len(values))

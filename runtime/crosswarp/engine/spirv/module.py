@@ -97,7 +97,9 @@ class Module:
     def _add(self, op: Op) -> None:
         name, words = op.name, op.words
         if name == "Line":
-            self._line = (self._strings[words[0]], words[1]) if words[1] else self._line
+            # llvm-spirv puts the working directory before a relative path.
+            file = self._strings[words[0]].removeprefix("./" * self.is_opencl)
+            self._line = (file, words[1]) if words[1] else self._line
         elif name.startswith("ExtInst") and name != "ExtInstImport" and _is_commentary(self.sets[words[2]]):
             if self.sets[words[2]] == "NonSemantic.Shader.DebugInfo.100":
                 self._add_debug(words[1], words[3], words[4:])

@@ -194,7 +194,10 @@ def _shuffle_two(c: Context, type: Type, low: int, high: int, step: int) -> Scal
     width, delta = b.special(Special.WIDTH), c.scalar(step)
     position = b.op("add", lane(b), delta if "Down" in c.op.name else b.op("sub", width, delta))
     is_high = b.compare("uge", position, width)
-    source, first = b.select(is_high, b.op("sub", position, width), position), b.op("mul", b.convert(is_high, ir.I32), count)
+    source, first = (
+        b.select(is_high, b.op("sub", position, width), position),
+        b.op("mul", b.convert(is_high, ir.I32), count),
+    )
     return tuple(b.from_lane(source, b.op("add", first, index), each) for index, each in enumerate(type.scalars))
 
 
