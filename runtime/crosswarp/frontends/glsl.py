@@ -19,6 +19,7 @@ _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 _ALIAS = re.compile(r"crosswarp-file-\d+")
 _BEYOND_VULKAN_1_1 = (b"SPV_KHR_workgroup_memory_explicit_layout", b"SPV_NV_cooperative_matrix2")
 """Extensions that need a later SPIR-V, which glslang does not always say."""
+_UNKNOWN = "extension not supported"
 _NEWER = "`micromamba install -c conda-forge glslang`"
 
 
@@ -28,9 +29,14 @@ def read(request: Request) -> Entry:
     return read_binary(request, _compiled(files, source), source, files.texts)
 
 
+def compilers() -> list[str]:
+    """Under its older name and its newer. The second is asked if the first does not know an extension."""
+    found = (shutil.which(name) for name in ("glslangValidator", "glslang"))
+    return list({identity(program): program for program in found if program}.values())
+
+
 def _compiled(files: Files, source: str) -> bytes:
-    program = shutil.which("glslangValidator") or shutil.which("glslang")
-    if program is None:
+    if not (programs := compilers()):
         raise DeviceError(f"{files.path} needs glslangValidator: run `apt install glslang-tools` or {_NEWER}")
     # glslang takes no escapes in the name of a file, so it is given plain ones.
     names = {f"crosswarp-file-{number}": name for number, name in enumerate(files.texts)}
@@ -43,12 +49,15 @@ def _compiled(files: Files, source: str) -> bytes:
     )
 
     def produce(path: Path) -> None:
-        try:
-            path.write_bytes(_for_oldest_vulkan(files.path, program, text))
-        except CompileError as error:
-            raise CompileError(_explained(str(error), names)) from None
+        for program in programs:
+            try:
+                path.write_bytes(_for_oldest_vulkan(files.path, program, text))
+                return
+            except CompileError as error:
+                if program == programs[-1] or _UNKNOWN not in str(error):
+                    raise CompileError(_explained(str(error), names)) from None
 
-    return without_source(cached_file([identity(program), "lines", text], ".spv", produce).read_bytes(), names)
+    return without_source(cached_file([*map(identity, programs), "lines", text], ".spv", produce).read_bytes(), names)
 
 
 def _for_oldest_vulkan(path: Path, program: str, text: str) -> bytes:
@@ -67,5 +76,5 @@ def _for_oldest_vulkan(path: Path, program: str, text: str) -> bytes:
 
 
 def _explained(log: str, names: Mapping[str, str]) -> str:
-    hint = f"\nA newer glslang may know the extension: {_NEWER}" * ("extension not supported" in log)
+    hint = f"\nA newer glslang may know the extension: {_NEWER}" * (_UNKNOWN in log)
     return _ALIAS.sub(lambda found: names.get(found[0], found[0]), log.replace("\nkernel.comp\n", "\n")) + hint

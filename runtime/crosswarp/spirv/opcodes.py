@@ -66,6 +66,7 @@ _RUNS = {
     "GroupNonUniformBitwiseAnd GroupNonUniformBitwiseOr GroupNonUniformBitwiseXor GroupNonUniformLogicalAnd "
     "GroupNonUniformLogicalOr GroupNonUniformLogicalXor GroupNonUniformQuadBroadcast GroupNonUniformQuadSwap",
     400: "CopyLogical PtrEqual PtrNotEqual PtrDiff",
+    4195: "BitcastExtractEXT",
     4416: "TerminateInvocation TypeUntypedPointerKHR",
     4421: "SubgroupBallotKHR SubgroupFirstInvocationKHR",
     4428: "SubgroupAllKHR SubgroupAnyKHR SubgroupAllEqualKHR GroupNonUniformRotateKHR SubgroupReadInvocationKHR "
