@@ -72,11 +72,13 @@ class _Inlined:
 
     def translate(self) -> None:
         b, order, most = self._c.builder, self._graph.order, limits.INSTRUCTIONS.value
+        entered = set()
         for label, following in zip(order, [*order[1:], None], strict=True):
             if not self._continues:
                 if label not in self._blocks:
                     continue
                 b.enter(self._blocks[label])
+                entered.add(label)
             self._continues = False
             *body, last = self._function.blocks[label]
             for op in body:
@@ -84,7 +86,7 @@ class _Inlined:
                 if b.size > most:
                     raise LimitExceeded(f"the kernel has too many instructions; {limits.INSTRUCTIONS.advice}")
             self._step(last, label, following)
-        if any(not block.instructions for block in self._blocks.values()):
+        if self._blocks.keys() - entered:
             raise NotCheckable("the checker cannot follow a jump into the middle of a loop")
         if not self._continues:
             b.enter(self._after)
