@@ -11,6 +11,14 @@ _DECLARED = "__attribute__((overloadable, convergent))"
 _DEFINED = "static inline __attribute__((overloadable, always_inline, nodebug))"
 _WORKGROUP, _DEVICE = 2, 1
 
+_FENCES = ("barrier", "work_group_barrier", "sub_group_barrier", "mem_fence", "read_mem_fence", "write_mem_fence")
+_CHOICES = " else ".join(f"if (__cw_flags == {flags}) NAME({flags}, ##__VA_ARGS__);" for flags in range(4))
+VARYING_FENCES = "".join(
+    f"#define {name}(flags, ...) ({{ uint __cw_flags = (flags) & 3; {_CHOICES.replace('NAME', name)} }})\n"
+    for name in _FENCES
+)
+"""For text whose flags are not constants, at which llvm-spirv crashes. Threads that differ in them then diverge."""
+
 
 def prelude(text: str) -> str:
     """What this text may need. Most need nothing, and parsing it all would take longer than parsing a kernel."""
@@ -73,4 +81,6 @@ _PARTS = {
     r"\batom(ic)?_(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor|\s*##)|\batom(ic)?\s*##": _old_atomics,
     r"\bintel_sub_group_": _intel_subgroups,
     r"4x8packed": _packed_dot_products,
+    # llvm-spirv would drop it.
+    r"\b__builtin_trap\b": lambda: iter(["#define __builtin_trap __builtin_unreachable"]),
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 from crosswarp.engine import clang
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.launch import Source
-from crosswarp.engine.opencl_builtins import prelude
+from crosswarp.engine.opencl_builtins import VARYING_FENCES, prelude
 from crosswarp.runtime.cache import cached_file
 
 _VERSIONS = {"1.2": 120, "3.0": 300, "2.0": 200}
@@ -41,6 +41,10 @@ class Refused(NotCheckable):
     """Clang does not take the text. A driver still may, if the text is in its own dialect."""
 
 
+class _Untranslated(NotCheckable):
+    pass
+
+
 def source_of(
     text: str,
     entry: str,
@@ -59,7 +63,14 @@ def source_of(
     whole = _whole(text, own_file)
 
     def compile_as(flags: Sequence[str]) -> bytes:
-        return _translate([compiler, *_CLANG, *_WITH_LINES, *flags], [translator, *_TRANSLATOR], whole)
+        commands = [compiler, *_CLANG, *_WITH_LINES, *flags], [translator, *_TRANSLATOR]
+        try:
+            return _translate(*commands, whole)
+        except _Untranslated as failure:
+            try:
+                return _translate(*commands, VARYING_FENCES + whole)
+            except NotCheckable:
+                raise failure from None
 
     key = [*map(clang.identity, (compiler, translator)), *_CLANG, *_WITH_LINES, *_TRANSLATOR, whole]
     binary = _in_first_version(compile_as, key, options, without)
@@ -126,5 +137,5 @@ def _translate(compiler: Sequence[str], translator: Sequence[str], text: str) ->
         binary, log = second.communicate(first.stdout)
     if second.returncode or not binary:
         cause = log.decode(errors="replace").strip().partition("PLEASE submit")[0] or f"status {second.returncode}"
-        raise NotCheckable(f"{Path(translator[0]).name} cannot make SPIR-V of this OpenCL C: {cause}")
+        raise _Untranslated(f"{Path(translator[0]).name} cannot make SPIR-V of this OpenCL C: {cause}")
     return binary

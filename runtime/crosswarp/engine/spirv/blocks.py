@@ -2,11 +2,9 @@
 
 from crosswarp.engine import ir
 from crosswarp.engine.ir import Action, Constant, Scope, Site, Space, Special, Storage, Trait, Value
-from crosswarp.engine.spirv import memory
 from crosswarp.engine.spirv.builtins import block_threads
-from crosswarp.engine.spirv.context import Context, Scalars, effect, value
+from crosswarp.engine.spirv.context import Context, Scalars
 from crosswarp.engine.spirv.reductions import EXCLUSIVE, REDUCE, identity
-from crosswarp.engine.spirv.types import Type
 
 _MOST_THREADS, _SLOT_BYTES = 4096, 8
 
@@ -58,24 +56,3 @@ def broadcast(c: Context, given: Value, position: Scalars) -> Value:
     for axis in reversed(range(len(position))):
         slot = b.op("add", b.op("mul", slot, b.special(Special.BLOCK_SIZE, axis)), b.convert(position[axis], ir.I32))
     return board.get(slot)
-
-
-@value("GroupAsyncCopy")
-def _copy(c: Context, type: Type, scope: int, target: int, source: int, count: int, stride: int, event: int) -> Scalars:
-    """Any thread may copy any element. Here it is a neighbour of the likely owner, so that a missing wait races."""
-    b, into, origin = c.builder, c.pointer(target), c.pointer(source)
-    b.barrier(Site(Action.BARRIER, b.place, meets=Scope.BLOCK))
-    threads = b.convert(block_threads(b), ir.I64)
-    first = b.op("urem", b.op("add", b.convert(b.special(Special.FLAT_ID), ir.I64), 1), threads)
-    with b.loop(first, c.index(count), threads) as near:
-        far, size = b.op("mul", near, c.index(stride)), into.pointee.size
-        is_gather = into.storage_class == memory.StorageClass.WORKGROUP
-        element = memory.load(c, memory.moved(c, origin, far if is_gather else near, size))
-        memory.store(c, memory.moved(c, into, near if is_gather else far, size), element)
-    return (Constant(ir.I64, 1),)
-
-
-@effect("GroupWaitEvents")
-def _wait(c: Context, *_: int) -> None:
-    b, spaces = c.builder, 1 << Space.SHARED | 1 << Space.GLOBAL
-    b.barrier(Site(Action.BARRIER, b.place, scope=Scope.BLOCK, meets=Scope.BLOCK, acquires=spaces, releases=spaces))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded, NotCheckable
 from crosswarp.engine.ir import BOOL, Block, Constant, Place, Register
+from crosswarp.engine.spirv import copies
 from crosswarp.engine.spirv.context import Context, Pointer, Scalars, value
 from crosswarp.engine.spirv.module import Function, Op
 from crosswarp.engine.spirv.types import Type
@@ -148,6 +149,7 @@ class _Inlined:
     def _return(self, op: Op, is_last: bool) -> None:
         c = self._c
         if self._type is None:
+            copies.require_finished(c)
             c.builder.end()
         elif is_last:
             self.result, self._continues = c.get(op.words[0]) if op.words else (), True

@@ -2,7 +2,7 @@
 
 from crosswarp.engine import ir
 from crosswarp.engine.ir import Action, Constant, Scope, Site, Trait, Value
-from crosswarp.engine.spirv import semantics
+from crosswarp.engine.spirv import copies, semantics
 from crosswarp.engine.spirv.context import Context, Scalars, effect, value
 from crosswarp.engine.spirv.memory import PLAIN, checked_address
 from crosswarp.engine.spirv.tables import is_used
@@ -26,7 +26,8 @@ def _barrier(c: Context, execution: int, memory: int, bits: int) -> None:
         scope, acquires = scope if acquires else meets, semantics.EVERY_SPACE
     traits = Trait.WHOLE.value * c.module.is_opencl
     site = Site(Action.BARRIER, b.place, traits=traits, scope=scope, meets=meets)
-    return b.barrier(site._replace(acquires=acquires, releases=releases))
+    b.barrier(site._replace(acquires=acquires, releases=releases))
+    return copies.go_on(c)
 
 
 @effect("MemoryBarrier")

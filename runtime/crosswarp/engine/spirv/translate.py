@@ -3,7 +3,7 @@
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, NotCheckable
 from crosswarp.engine.ir import Program
-from crosswarp.engine.spirv import arithmetic, calls, cooperative, images, subgroups, sync
+from crosswarp.engine.spirv import arithmetic, calls, cooperative, copies, images, subgroups, sync
 from crosswarp.engine.spirv.context import Context
 from crosswarp.engine.spirv.flow import inline
 from crosswarp.engine.spirv.module import Module, Op
@@ -23,6 +23,7 @@ def translate(binary: bytes, entry: str, width: int) -> tuple[Program, dict[str,
     c.op = Op("EntryPoint", (), 1, None)
     try:
         start_variables(c)
+        copies.start(c)
         arguments = [kernel_argument(c, *each) for each in enumerate(function.parameters)]
         inline(c, function, arguments, None, None)
     except _SIGNS_OF_DAMAGE as error:
