@@ -65,11 +65,13 @@ def verdicts(steps, threads):
 
 
 def _races(steps, threads, barriers_fence):
-    known, fenced, seen = ([frozenset()] * threads for _ in range(3))
+    known, fenced, by_fence, seen = ([frozenset()] * threads for _ in range(4))
     accesses, flags = [], {}
     for action, actors, operand in steps:
         if action in (BARRIER, SUBGROUP_BARRIER):
             together = frozenset().union(*(known[t] | seen[t] if barriers_fence else known[t] for t in actors))
+        elif action == LOCAL_BARRIER:  # Any barrier passes on what a fence before it released.
+            passed_on = frozenset().union(*(by_fence[t] for t in actors))
         for t in actors:
             if action in (READ, WRITE):
                 if any(WRITE in (action, other) and number not in known[t] for number, other in enumerate(accesses)):
@@ -79,8 +81,10 @@ def _races(steps, threads, barriers_fence):
             elif action in (BARRIER, SUBGROUP_BARRIER):
                 known[t] = together
                 fenced[t] = together if barriers_fence else fenced[t]
+            elif action == LOCAL_BARRIER:
+                known[t] |= passed_on
             elif action == RELEASE_FENCE:
-                fenced[t] = known[t]
+                fenced[t] = by_fence[t] = known[t]
             elif action in (SET, RELEASE):
                 flags[operand] = known[t] if action == RELEASE else fenced[t]
             elif action == AWAIT:
@@ -103,6 +107,6 @@ def test_the_verdict_is_that_of_happens_before(opencl, has_flags):
         findings = player(blocks, block, *arrays, len(steps), width=width, seed=seed % 4).findings
         assert {each.kind for each in findings} <= {"race"}, findings[0]
         # The two differ only where a barrier of a block's scope would have to serve as a fence within that block.
-        assert bool(findings) in (expected := verdicts(steps, blocks * block)), (blocks, block, width, steps)
+        assert bool(findings) in (expected := verdicts(steps, blocks * block)), f"{blocks, block, width, steps}"
         counts[expected] += 1
     assert min(counts[True, True], counts[False, False]) > 300

@@ -223,7 +223,8 @@ static void carry(Engine *e, Party *party, u32 class, int acquires) {
 
 static void order_at_level(Engine *e, Party *party, Site *site, u32 stamp) {
     for (u32 class = 0; class < CLASSES; class++) {
-        int acquires = site->acquires >> class & 1 && site->scope >= party->level;
+        // `memoryBarrierBuffer(); barrier();` has no second fence, and every device takes it as if it had.
+        int acquires = (site->acquires || !site->releases) && site->scope >= party->level;
         int releases = site->releases >> class & 1 && site->scope >= party->level;
         if (acquires && !releases && e->has_fences) {
             releases = 1;

@@ -10,7 +10,6 @@ from crosswarp.engine.spirv.module import StorageClass
 _SCOPES = (Scope.DEVICE, Scope.DEVICE, Scope.BLOCK, Scope.SUBGROUP, Scope.THREAD, Scope.DEVICE)
 _CLASSES = {0x40: Space.GLOBAL, 0x100: Space.SHARED, 0x200: Space.GLOBAL, 0x800: Space.IMAGE}
 _ACQUIRES, _RELEASES, _MAKES_AVAILABLE, _MAKES_VISIBLE = 0x1A, 0x1C, 0x2000, 0x4000
-EVERY_SPACE = sum(1 << space for space in set(_CLASSES.values()))
 _VOLATILE, _ALIGNED, _AVAILABLE, _VISIBLE, _NOT_PRIVATE = 1, 2, 8, 16, 32
 _WIDEST_ALIGNMENT = 128
 

@@ -21,9 +21,8 @@ def _barrier(c: Context, execution: int, memory: int, bits: int) -> None:
     acquires, releases = semantics.orders(c, bits)
     if meets is Scope.THREAD:
         return _fence(c, memory, bits)
-    if acquires or not releases:
-        # `memoryBarrierBuffer(); barrier();` has no second fence, and every device takes it as if it had.
-        scope, acquires = scope if acquires else meets, semantics.EVERY_SPACE
+    if not acquires | releases:  # It still passes on what earlier fences released.
+        scope = meets
     traits = Trait.WHOLE.value * c.module.is_opencl
     site = Site(Action.BARRIER, b.place, traits=traits, scope=scope, meets=meets)
     b.barrier(site._replace(acquires=acquires, releases=releases))
