@@ -66,7 +66,7 @@ def test_threads_may_write_different_lanes_of_one_vector():
 
 def test_half_arithmetic_rounds_at_each_step():
     x = np.array([0.1, 2048, 60000, 1e-4], np.float16)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         wanted = x * x + np.float16(1) - x * x
     np.testing.assert_array_equal(*evaluate(["x * x + 1.0h - x * x"], np.float16, x=x).values(), wanted)
 
