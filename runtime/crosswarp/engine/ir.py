@@ -27,10 +27,11 @@ class Type:
         return max(1, self.bits // 8)
 
 
-INTEGERS = {bits: Type(f"int{bits}", bits, f"i{bits}") for bits in (1, 8, 16, 32, 64, 128)}
-BOOL, I8, I16, I32, I64, I128 = INTEGERS.values()
+INTEGERS = {bits: Type(f"int{bits}", bits, f"i{bits}") for bits in (1, 4, 8, 16, 32, 64, 128)}
+BOOL, I4, I8, I16, I32, I64, I128 = INTEGERS.values()
 F16, F32, F64 = Type("float16", 16, "i16", 5), Type("float32", 32, "float", 8), Type("float64", 64, "double", 11)
 BF16, E4M3, E5M2 = Type("bfloat16", 16, "i16", 8), Type("e4m3", 8, "i8", 4), Type("e5m2", 8, "i8", 5)
+E2M1 = Type("e2m1", 4, "i4", 2)
 
 
 class Register:

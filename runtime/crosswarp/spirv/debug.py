@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from crosswarp.spirv.instructions import Instruction, decode, read_string, rewritten
 
 _CONTINUED, _SOURCE, _STRING = 2, 3, 7
+_HLSL = 5
 _GLSLANG_PREFACE = re.compile(r"\A(// OpModuleProcessed .*\n)+#line 1\n")
 
 
@@ -33,13 +34,15 @@ def _bytes(words: tuple[int, ...]) -> bytes:
 
 
 def without_source(binary: bytes, renamed: Mapping[str, str] | None = None) -> bytes:
-    """Without the source's text, or its language, which an older driver refuses if it does not know it."""
+    """Without the source's text. Its language goes too, if it is one that an older driver would refuse."""
 
     def named(each: Instruction) -> Instruction:
+        if each.opcode == _SOURCE:
+            return Instruction(_SOURCE, each.operands[:2] if each.operands[0] <= _HLSL else (0, 0))
         if each.opcode != _STRING or (name := (renamed or {}).get(read_string(each.operands[1:])[0])) is None:
             return each
         data = name.encode(errors="replace")
         data += bytes(4 - len(data) % 4)
         return Instruction(_STRING, (each.operands[0], *struct.unpack(f"<{len(data) // 4}I", data)))
 
-    return rewritten(binary, (named(each) for each in decode(binary) if each.opcode not in (_SOURCE, _CONTINUED)))
+    return rewritten(binary, (named(each) for each in decode(binary) if each.opcode != _CONTINUED))

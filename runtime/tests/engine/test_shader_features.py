@@ -236,7 +236,9 @@ def test_bfloat16_and_floats_of_eight_and_four_bits(shader):
     a = 256 + np.arange(16, dtype="float32")
     _, o = computed(shader(["float a", "float o"], body, *extensions), 16, a, np.zeros((4, 16), "float32"))
     assert o[0].tolist() == (2 * np.rint(a / 2)).tolist()
-    assert o[1].tolist() == [1.5 + (1.375 * 2.0 ** (exponent - 7) if exponent else 0.375 / 64) for exponent in range(16)]
+    assert o[1].tolist() == [
+        1.5 + (1.375 * 2.0 ** (exponent - 7) if exponent else 0.375 / 64) for exponent in range(16)
+    ]
     assert o[2].tolist() == o[3].tolist() == [sign * each for sign in (1, -1) for each in (0, 0.5, 1, 1.5, 2, 3, 4, 6)]
 
 
@@ -271,7 +273,9 @@ def test_integer_dot_products(shader):
 def test_a_dot_product_of_halves_is_added_in_single_precision(shader):
     before = """spirv_instruction(extensions = ["SPV_VALVE_mixed_float_dot_product"], capabilities = [6912], id = 6916)
     float mixed(f16vec2 a, f16vec2 b, float c);"""
-    kernel = shader(["f16vec2 a", "float o"], "o[t] = mixed(a[t], a[7 - t], o[t]);", "EXT_spirv_intrinsics", before=before)
+    kernel = shader(
+        ["f16vec2 a", "float o"], "o[t] = mixed(a[t], a[7 - t], o[t]);", "EXT_spirv_intrinsics", before=before
+    )
     a, c = numbers((8, 2), "float16", -999, 999), numbers(8, "float32")
     assert np.array_equal(computed(kernel, 8, a, c)[1], (a.astype("float32") * a[::-1]).sum(axis=1) + c)
 
@@ -339,6 +343,112 @@ def test_images_convert_their_texels_and_have_atomics(shader):
     assert counts.tolist() == np.bincount(source[..., 0].ravel() > 127, minlength=2).tolist()
     assert np.array_equal(doubled, np.clip(2 * signs[:, ::-1].astype(int), -127, 127))
     assert kinds(shader([], body, before=before, constants={"STEP": 0}), 6, *args) == {"race"}
+
+
+# --- Cooperative matrices ---
+
+MODEL = "#pragma use_vulkan_memory_model"
+TENSORS = "KHR_cooperative_matrix", "NV_cooperative_matrix2", "EXT_buffer_reference"
+MATRICES = """#define M(type, rows, columns, use) coopmat<type, gl_ScopeWorkgroup, rows, columns, gl_MatrixUse##use>
+#define LAYOUT(mode) createTensorLayoutNV(2, gl_CooperativeMatrixClampMode##mode##NV)
+"""
+
+
+@pytest.mark.parametrize("width", [4, 32, 128])
+def test_nvidias_first_matrices_are_multiplied_in_each_subgroup(shader, width):
+    body = """fcoopmatNV<16, gl_ScopeSubgroup, 8, 16> x; fcoopmatNV<16, gl_ScopeSubgroup, 16, 8> y;
+    fcoopmatNV<32, gl_ScopeSubgroup, 8, 8> z = fcoopmatNV<32, gl_ScopeSubgroup, 8, 8>(1.0);
+    coopMatLoadNV(x, a, 128 * gl_SubgroupID, 16, false);
+    coopMatLoadNV(y, b, 0, 2, true);
+    z = coopMatMulAddNV(x, y, z) * 2.0;
+    for (int i = 0; i < z.length(); i++) z[i] = max(z[i], 0.0);
+    coopMatStoreNV(z, o, 64 * gl_SubgroupID, 8, false);"""
+    extensions = "NV_cooperative_matrix", "KHR_shader_subgroup_basic"
+    kernel = shader(["float16_t a", "uvec4 b", "float o"], body, *extensions, before=MODEL)
+    a, b, o = numbers((16, 16), "float16"), numbers((8, 16), "float16", seed=1), np.zeros((16, 8), "float32")
+    assert np.array_equal(computed(kernel, 2 * width, a, b, o, width=width)[2], np.maximum(2 * (a @ b.T + 1), 0))
+    assert kinds(kernel, 2 * width, a, b, o[1:], width=width) == {"out_of_bounds"}
+
+
+@pytest.mark.parametrize("scope", ["Subgroup", "Workgroup"])
+def test_a_product_of_matrices_orders_no_shared_memory(shader, scope):
+    before = MATRICES.replace("Workgroup", scope) + "shared int tile[64];"
+    body = """M(int8_t, 8, 16, A) x; M(uint8_t, 16, 8, B) y;
+    coopMatLoad(x, a, 0, 16, gl_CooperativeMatrixLayoutRowMajor);
+    coopMatLoad(y, b, 0, 16, gl_CooperativeMatrixLayoutColumnMajor);
+    M(int, 8, 8, Accumulator) z = M(int, 8, 8, Accumulator)(0x7FFFFFFF - 9999);
+    coopMatStore(coopMatMulAdd(x, y, z, gl_MatrixOperandsSaturatingAccumulation), tile, 0, 8, 0);
+    if (WAITS) barrier(); else coopMatStore(coopMatMulAdd(x, y, z), o, 64, 8, 0);
+    for (int i = 0; i < 4; i++) o[4 * t + i] = tile[4 * t + i];"""
+    right, hasty = (
+        shader(["int8_t a", "uint8_t b", "int o"], body, *TENSORS, before=before, defines={"WAITS": waits})
+        for waits in ("true", "false")
+    )
+    args = numbers((8, 16), "int8", -99, 99), numbers((8, 16), "uint8", 0, 256), np.zeros((16, 8), "int32")
+    expected = np.minimum(args[0].astype(int) @ args[1].T + 2**31 - 10000, 2**31 - 1)
+    width = 16 if scope == "Subgroup" else 4
+    assert np.array_equal(computed(right, 16, *args, width=width)[2][:8], expected)
+    assert "race" in kinds(hasty, 16, *args, width=width)
+
+
+def test_tensor_layouts_clamp_slice_and_transpose(shader):
+    def copy(place, mode, view=""):
+        return f"""z = M(float, 6, 8, Accumulator)(77);
+        coopMatLoadTensorNV(z, a, 0, sliceTensorLayoutNV(setTensorLayoutClampValueNV(
+            setTensorLayoutDimensionNV(LAYOUT({mode}), 3, 5), floatBitsToUint(0.5)), -2, 6, -1, 8){view});
+        coopMatStore(z, o, {48 * place}, 8, 0);"""
+
+    body = "M(float, 6, 8, Accumulator) z;"
+    body += "".join(copy(*each) for each in enumerate(["Constant", "ClampToEdge", "Repeat", "MirrorRepeat"]))
+    body += copy(4, "Constant", ", setTensorViewClipNV(createTensorViewNV(2), 1, 4, 0, 8)")
+    body += """coopMatStoreTensorNV(z, b, 1, sliceTensorLayoutNV(setTensorLayoutStrideNV(
+        setTensorLayoutDimensionNV(LAYOUT(Constant), 7, 4), 5, 1), 0, 8, 0, 6), createTensorViewNV(2, false, 1, 0));
+    if (a[0] < 0) {"""
+    body += copy(5, "Constant").replace("LAYOUT(Constant)", "createTensorLayoutNV(2)") + "}"
+    kernel = shader(["float a", "float o", "float b"], body, *TENSORS, before=MATRICES)
+    a, rest = numbers((3, 5), "float32", 0, 99), (np.zeros((6, 6, 8), "float32"), np.zeros((7, 5), "float32"))
+    _, o, b = computed(kernel, 10, a, *rest)
+    padded = [np.pad(a, ((2, 1), (1, 2)), constant_values=0.5)]
+    padded += [np.pad(a, ((2, 1), (1, 2)), mode) for mode in ("edge", "wrap", "reflect")]
+    clipped = np.pad(padded[0][:4], ((1, 1), (0, 0)), constant_values=77)
+    assert np.array_equal(o[:5], [*padded, clipped])
+    assert np.array_equal(b, np.pad(clipped.T[:7, :4], ((0, 0), (1, 0))))
+    assert kinds(kernel, 10, -1 - a, *rest) == {"trap"}
+
+
+def test_matrices_are_decoded_reduced_and_mapped_by_the_shaders_functions(shader):
+    before = """struct Packed { float scale; int8_t q[4]; };
+    layout(binding = 1) buffer P { Packed blocks[]; };
+    layout(buffer_reference, buffer_reference_align = 4) buffer Block { Packed it; };
+    float one(const in Block b, const in uint at[2], const in uint in_block[2]) {
+        return b.it.scale * float(b.it.q[in_block[1]]) + at[0];
+    }
+    vec2 two(const in Block b, const in uint at[2], const in uint in_block[2]) {
+        return b.it.scale * vec2(b.it.q[in_block[1]], b.it.q[in_block[1] + 1]) + at[0];
+    }
+    float add(const in float x, const in float y) { return x + y; }
+    float mapped(const in uint row, const in uint column, const in float x, const in float k, const in float y) {
+        return k * x - y + 100 * row + column;
+    }"""
+    body = """M(float, 4, 8, Accumulator) z, r, s; M(float, 2, 4, Accumulator) small; M(float, 8, 4, B) turned;
+    coopMatLoadTensorNV(z, blocks, 0,
+        setTensorLayoutDimensionNV(setTensorLayoutBlockSizeNV(createTensorLayoutNV(2), 1, 4), 4, 8), one, two);
+    coopMatReduceNV(r, z, gl_CooperativeMatrixReduceRowNV, add); coopMatStore(r, o, 0, 8, 0);
+    coopMatReduceNV(r, z, gl_CooperativeMatrixReduceColumnNV, add); coopMatStore(r, o, 32, 8, 0);
+    coopMatPerElementNV(s, z, mapped, 3.0, r); coopMatStore(M(float, 4, 8, A)(s), o, 64, 8, 0);
+    coopMatReduceNV(r, z, gl_CooperativeMatrixReduceRowAndColumnNV, add); coopMatStore(r, o, 96, 8, 0);
+    coopMatTransposeNV(turned, z); coopMatStore(turned, o, 128, 4, 0);
+    coopMatReduceNV(small, z, gl_CooperativeMatrixReduce2x2NV, add); coopMatStore(small, o, 160, 4, 0);"""
+    kernel = shader(["float o"], body, *TENSORS, "NV_cooperative_matrix_decode_vector", before=MATRICES + before)
+    blocks = np.zeros((4, 2), [("scale", "float32"), ("q", "int8", 4)])
+    blocks["scale"], blocks["q"] = numbers((4, 2), "float32"), numbers((4, 2, 4), "int8")
+    o, _ = computed(kernel, 12, np.zeros((6, 4, 8), "float32"), blocks.view("uint8"))
+    row, column = np.indices((4, 8))
+    z = (blocks["scale"][..., None] * blocks["q"]).reshape(4, 8) + row
+    expected = z.sum(axis=1)[row], z.sum(axis=0)[column], 3 * z - z.sum(axis=0) + 100 * row + column
+    assert np.array_equal(o[:5], [*expected, np.full((4, 8), z.sum()), z.T.reshape(4, 8)])
+    assert np.array_equal(o[5, 0].reshape(2, 4), z.reshape(2, 2, 4, 2).sum(axis=(1, 3)))
+    assert kinds(kernel, 12, o, blocks.view("uint8").ravel()[:-1]) == {"out_of_bounds"}
 
 
 # --- Other languages ---

@@ -1,10 +1,12 @@
-// Floats of any narrow format. The one with four bits of exponent has no infinity, and one NaN.
+// Floats of any narrow format. The one with four bits of exponent has no infinity, and one NaN. The one
+// with two has neither, and is only ever widened.
 
 enum Rounding { NEAREST_EVEN, TOWARD_ZERO, UP, DOWN };
 enum { FRACTION = 52, BIAS = 1023 };
 #define INFINITE (0x7ffull << FRACTION)
 
 static u32 first_special(u32 exponent_bits, u32 fraction_bits) {
+    if (exponent_bits == 2) return 4u << fraction_bits;
     return exponent_bits == 4 ? 0x7f : ((1u << exponent_bits) - 1) << fraction_bits;
 }
 

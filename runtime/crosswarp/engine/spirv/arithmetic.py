@@ -168,6 +168,13 @@ def _product(c: Context, type: Type, left: int, right: int) -> Scalars:
     return tuple(_dot(c.builder, row, column) for column in others for row in rows)
 
 
+@value("FDot2MixAcc32VALVE", "FDot2MixAcc16VALVE", "FDot4MixAcc32VALVE")
+def _mixed_dot(c: Context, type: Type, first: int, second: int, addend: int) -> Scalars:
+    b = c.builder
+    left, right, [total] = ([b.convert(each, ir.F32) for each in c[id]] for id in (first, second, addend))
+    return (b.convert(plus(b, _dot(b, left, right), total), type.scalars[0]),)
+
+
 @value("OuterProduct")
 def _outer_product(c: Context, type: Type, left: int, right: int) -> Scalars:
     return tuple(times(c.builder, x, y) for y in c[right] for x in c[left])

@@ -145,6 +145,12 @@ def reinterpret(b: Builder, scalars: Scalars, types: Sequence[ir.Type]) -> Scala
     return tuple(b.from_bits(piece, type) for piece, type in zip(pieces, types, strict=True))
 
 
+@value("BitcastExtractEXT")
+def _bit_field(c: Context, type: Type, base: int, offset: int) -> Scalars:
+    b, shift = c.builder, c.builder.convert(c.scalar(offset), ir.I64)
+    return tuple(b.from_bits(b.op("lshr", b.to_bits(each), shift), type.scalars[0]) for each in c[base])
+
+
 @value("Bitcast")
 def _bitcast(c: Context, type: Type, source: int) -> Scalars | Pointer:
     if type.kind == "Pointer" and isinstance(pointer := c.get(source), Pointer):

@@ -4,16 +4,18 @@ Every value is a flat tuple of scalars. A pointer is one address, but keeps what
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, NamedTuple, TypeVar
 
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder, Mismatch
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import Constant, Value
-from crosswarp.engine.spirv.module import Decorations, Module, Op
+from crosswarp.engine.spirv.module import Decoration, Decorations, Module, Op
 from crosswarp.engine.spirv.types import Type, Types
 
 Scalars = tuple[Value, ...]
+_LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE = 17, 38, 25
 
 
 class Pointer(NamedTuple):
@@ -57,12 +59,23 @@ class Context:
     op: Op
     """The instruction that is being translated."""
 
-    def __init__(self, module: Module, width: int) -> None:
-        self.module, self.width, self.builder = module, width, Builder()
-        self.types = Types(module, self.number, width)
+    def __init__(self, module: Module, entry: int, width: int) -> None:
+        self.module, self._entry, self._width, self.builder = module, entry, width, Builder()
+        self.types = Types(module, self.number, self._holders)
         self.memo: dict[object, Any] = {}
         """What handlers work out once for a kernel."""
         self._values: dict[int, tuple[Type, Scalars | Pointer]] = {}
+
+    def _holders(self, spans_block: bool) -> int:
+        """How many threads hold a cooperative matrix. A module that has one for a block states the block's size."""
+        if not spans_block:
+            return self._width
+        module = self.module
+        for id in module.declared:
+            if module.decorations.get(id, {}).get(Decoration.BUILT_IN) == (_WORKGROUP_SIZE,):
+                return prod(map(self.number, module.declared[id].words[2:]))
+        ids = module.modes.get((self._entry, _LOCAL_SIZE_ID))
+        return prod(map(self.number, ids) if ids else module.modes[self._entry, _LOCAL_SIZE])
 
     def run(self, op: Op) -> None:
         self.op = op

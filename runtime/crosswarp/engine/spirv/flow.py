@@ -176,6 +176,16 @@ def inline(
     return inlined.result
 
 
+def call(c: Context, function: int, arguments: Sequence[Scalars | Pointer]) -> Scalars:
+    """For an instruction that takes a function, which gives numbers."""
+    op, place, callee = c.op, c.builder.place, c.module.functions[function]
+    result = inline(c, callee, arguments, c.types[callee.result], place)
+    c.op, c.builder.place = op, place
+    if isinstance(result, Pointer):
+        raise ValueError("its function must give a number")
+    return result
+
+
 @value("FunctionCall")
 def _call(c: Context, type: Type, function: int, *arguments: int) -> Scalars | Pointer:
     op, place = c.op, c.builder.place

@@ -28,7 +28,7 @@ _COMPUTE_MODELS = (5, 6)
 _OPENCL_MEMORY, _VULKAN_MEMORY = 2, 3
 _DEBUG_SOURCE, _DEBUG_SOURCE_CONTINUED, _DEBUG_LINE = 35, 102, 103
 _IGNORED = frozenset(
-    {"Nop", "NoLine", "SourceExtension", "Extension", "Capability", "ExecutionMode", "ExecutionModeId"}
+    {"Nop", "NoLine", "SourceExtension", "Extension", "Capability"}
     | {"ModuleProcessed", "MemberName", "DecorateId", "DecorateString", "MemberDecorateString", "DecorationGroup"}
     | {"TypeForwardPointer", "LifetimeStart", "LifetimeStop", "AssumeTrueKHR", "SourceContinued"}
 )
@@ -45,6 +45,8 @@ class Op(NamedTuple):
 @dataclass(eq=False)
 class Function:
     id: int
+    result: int
+    """Its type."""
     parameters: list[Op] = field(default_factory=list)
     blocks: dict[int, list[Op]] = field(default_factory=dict)
 
@@ -59,9 +61,12 @@ class Module:
             instructions = decode(binary)
         except CompileError as error:
             raise InvalidModule(str(error)) from None
-        self.generator = int.from_bytes(binary[10:12], "little")
+        # naga has its number in the half that is meant for a version.
+        self.generator = int.from_bytes(binary[10:12], "little") or int.from_bytes(binary[8:10], "little")
         self.language = self.memory_model = 0
         self.entries: dict[str, int] = {}
+        self.modes: dict[tuple[int, int], tuple[int, ...]] = {}
+        """The operands of each execution mode, by function and mode."""
         self.names: dict[int, str] = {}
         self.decorations: dict[int | tuple[int, int], Decorations] = defaultdict(dict)
         """Of an id, or of a member of a structure."""
@@ -151,8 +156,10 @@ class Module:
             case "EntryPoint", (model, function, *text):
                 if model in _COMPUTE_MODELS:
                     self.entries[read_string(text)[0]] = function
-            case "Function", (_, result, *_):
-                self._function = self.functions[result] = Function(result)
+            case "ExecutionMode" | "ExecutionModeId", (function, mode, *operands):
+                self.modes[function, mode] = tuple(operands)
+            case "Function", (type, result, *_):
+                self._function = self.functions[result] = Function(result, type)
                 self._line = None
             case name, words if name.startswith("Type"):
                 self.declared[words[0]] = op

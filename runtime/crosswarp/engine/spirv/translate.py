@@ -3,13 +3,13 @@
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, NotCheckable
 from crosswarp.engine.ir import Program
-from crosswarp.engine.spirv import arithmetic, calls, cooperative, copies, images, subgroups, sync
+from crosswarp.engine.spirv import arithmetic, calls, cooperative, copies, images, subgroups, sync, tensors
 from crosswarp.engine.spirv.context import Context
 from crosswarp.engine.spirv.flow import inline
 from crosswarp.engine.spirv.module import Module, Op
 from crosswarp.engine.spirv.variables import kernel_argument, start_variables
 
-_REGISTERED = (arithmetic, calls, cooperative, images, subgroups, sync)
+_REGISTERED = (arithmetic, calls, cooperative, images, subgroups, sync, tensors)
 """Importing them fills the table of instructions."""
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, ZeroDivisionError, RecursionError, StopIteration)
 
@@ -19,7 +19,7 @@ def translate(binary: bytes, entry: str, width: int) -> tuple[Program, dict[str,
     module = Module(binary)
     if module.entries.get(entry) not in module.functions:
         raise InvalidModule(f"this SPIR-V has no compute kernel `{entry}`; it has {sorted(module.entries) or 'none'}")
-    c, function = Context(module, width), module.functions[module.entries[entry]]
+    c, function = Context(module, module.entries[entry], width), module.functions[module.entries[entry]]
     c.op = Op("EntryPoint", (), 1, None)
     try:
         start_variables(c)

@@ -10,6 +10,7 @@ from crosswarp.engine.errors import LimitExceeded, NotCheckable
 from crosswarp.engine.spirv.module import Decoration, Decorations, Module, Op
 
 _FLOATS = {(16,): ir.F16, (32,): ir.F32, (64,): ir.F64, (16, 0): ir.BF16, (8, 4214): ir.E4M3, (8, 4215): ir.E5M2}
+_FLOATS[4, 4225] = ir.E2M1
 _LARGEST = 1 << 40
 _SUBGROUP = 3
 
@@ -36,7 +37,9 @@ class Type:
     is_signed: bool = False
     has_union: bool = False
     shape: tuple[int, int] = (0, 0)
-    """Of a cooperative matrix. Its `length` is what one lane holds."""
+    """Of a cooperative matrix. Its `length` is what one of its `holders` has."""
+    holders: int = 0
+    spans_block: bool = False
 
     @property
     def kind(self) -> str:
@@ -81,8 +84,8 @@ class Type:
 
 
 class Types:
-    def __init__(self, module: Module, number: Callable[[int], int], width: int) -> None:
-        self._module, self._number, self._width = module, number, width
+    def __init__(self, module: Module, number: Callable[[int], int], holders: Callable[[bool], int]) -> None:
+        self._module, self._number, self._holders = module, number, holders
         self._known: dict[int, Type] = {}
 
     def __getitem__(self, id: int) -> Type:
@@ -122,10 +125,14 @@ class Types:
             case "Struct", members:
                 return self._structure(op, members, Decoration.PACKED in decorations)
             case "CooperativeMatrixKHR" | "CooperativeMatrixNV", (element, scope, rows, columns, *_):
-                if self._number(scope) != _SUBGROUP:
-                    raise NotCheckable("the checker cannot run cooperative matrices that span a whole block")
-                shape = self._number(rows), self._number(columns)
-                return replace(_sequence(op, self[element], -(-shape[0] * shape[1] // self._width)), shape=shape)
+                shape, spans_block = (self._number(rows), self._number(columns)), self._number(scope) != _SUBGROUP
+                holders = self._holders(spans_block)
+                own = _sequence(op, self[element], -(-shape[0] * shape[1] // holders))
+                return replace(own, shape=shape, holders=holders, spans_block=spans_block)
+            case "TensorLayoutNV", (rank, _):
+                return _sequence(op, _scalar(op, ir.I32), 5 * self._number(rank) + 1)
+            case "TensorViewNV", (rank, *_):
+                return _sequence(op, _scalar(op, ir.I32), 2 * self._number(rank) + 4)
         if op.name.startswith("Type"):
             raise NotCheckable(f"the checker cannot run a kernel that uses Op{op.name} {op.words[1:]}")
         raise ValueError(f"%{op.words[1]} is not a type")
