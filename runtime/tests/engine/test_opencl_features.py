@@ -357,3 +357,24 @@ def test_unset_variables_indices_and_traps_are_found_at_their_lines():
         8: ("out_of_bounds", "y"),
         9: ("trap", None),
     }
+
+
+@pytest.mark.parametrize("reads", [1, 300_000])
+@pytest.mark.parametrize("waits", [0, 1])
+def test_a_read_of_shared_memory_is_remembered_after_many_more_and_while_its_block_waits(reads, waits):
+    text = """kernel void k(global atomic_int* flag, int reads, int waits) {
+        local int tile[2];
+        int i = get_local_id(0), sum = 0;
+        tile[i] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_group_id(0)) {
+            atomic_store_explicit(flag, 1, memory_order_relaxed);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            return;
+        }
+        for (int n = 0; n < reads && !i; n++) sum += tile[n > 0];
+        while (waits && !atomic_load_explicit(flag, memory_order_relaxed)) {}
+        if (i) tile[0] = 2;
+    }"""
+    [race] = findings_of(text, 2, 2, flag=np.zeros(1, np.int32), reads=np.int32(reads), waits=np.int32(waits))
+    assert [(step.action, step.thread[0], step.line) for step in race.steps] == [("read", 0, 11), ("write", 1, 13)]

@@ -6,24 +6,33 @@ from collections import Counter
 import numpy as np
 import pytest
 
-REST, READ, WRITE, BARRIER, LOCAL_BARRIER, SUBGROUP_BARRIER, RELEASE_FENCE, ACQUIRE_FENCE = range(8)
+REST, READ, WRITE, BARRIER, OTHER_BARRIER, SUBGROUP_BARRIER, RELEASE_FENCE, ACQUIRE_FENCE = range(8)
 SET, RELEASE, AWAIT, ACQUIRE, PASS_ON = range(8, 13)
 PLAYER = """
+#define OTHER (OWN ^ CLK_LOCAL_MEM_FENCE ^ CLK_GLOBAL_MEM_FENCE)
+#define flag (flags + line.y)
 #define ORDER(order) memory_order_##order, memory_scope_device
 kernel void k(global int* data, global atomic_int* flags, global const int2* script, int steps) {
     int total = 0;
+#if OWN == CLK_LOCAL_MEM_FENCE
+#define data tile
+#define flags own_flags
+    local int tile[1];
+    local atomic_int flags[16];
+    for (int n = 0; n < 16 && !get_local_id(0); n++) tile[0] = 0, atomic_init(flags + n, 0);
+    barrier(OWN);
+#endif
     for (int step = 0; step < steps; step++) {
         int2 line = script[step * get_global_size(0) + get_global_id(0)];
-        global atomic_int* flag = flags + line.y;
         switch (line.x) {
             case 1: total += data[line.y]; break;
             case 2: data[line.y] = total; break;
-            case 3: barrier(CLK_GLOBAL_MEM_FENCE); break;
-            case 4: barrier(CLK_LOCAL_MEM_FENCE); break;
-            case 5: sub_group_barrier(CLK_GLOBAL_MEM_FENCE, memory_scope_sub_group); break;
+            case 3: barrier(OWN); break;
+            case 4: barrier(OTHER); break;
+            case 5: sub_group_barrier(OWN, memory_scope_sub_group); break;
 #if FLAGS
-            case 6: atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, ORDER(release)); break;
-            case 7: atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, ORDER(acquire)); break;
+            case 6: atomic_work_item_fence(OWN, ORDER(release)); break;
+            case 7: atomic_work_item_fence(OWN, ORDER(acquire)); break;
             case 8: atomic_store_explicit(flag, 1, ORDER(relaxed)); break;
             case 9: atomic_store_explicit(flag, 1, ORDER(release)); break;
             case 10: while (!atomic_load_explicit(flag, ORDER(relaxed))); break;
@@ -43,7 +52,7 @@ def draw(rng, blocks, block, width, has_flags):
         steps.append((rng.choice([READ, READ, WRITE]), [actor := rng.choice(cast)], 0))
         for _ in range(rng.randint(0, 3)):
             first = actor - actor % block
-            action = rng.choice([BARRIER, LOCAL_BARRIER, SUBGROUP_BARRIER, *[PASS_ON] * 6 * has_flags])
+            action = rng.choice([BARRIER, OTHER_BARRIER, SUBGROUP_BARRIER, *[PASS_ON] * 6 * has_flags])
             if action == SUBGROUP_BARRIER:
                 start = actor - actor % block % width
                 steps.append((action, range(start, min(start + width, first + block)), 0))
@@ -70,7 +79,7 @@ def _races(steps, threads, barriers_fence):
     for action, actors, operand in steps:
         if action in (BARRIER, SUBGROUP_BARRIER):
             together = frozenset().union(*(known[t] | seen[t] if barriers_fence else known[t] for t in actors))
-        elif action == LOCAL_BARRIER:  # Any barrier passes on what a fence before it released.
+        elif action == OTHER_BARRIER:  # Any barrier passes on what a fence before it released.
             passed_on = frozenset().union(*(by_fence[t] for t in actors))
         for t in actors:
             if action in (READ, WRITE):
@@ -81,7 +90,7 @@ def _races(steps, threads, barriers_fence):
             elif action in (BARRIER, SUBGROUP_BARRIER):
                 known[t] = together
                 fenced[t] = together if barriers_fence else fenced[t]
-            elif action == LOCAL_BARRIER:
+            elif action == OTHER_BARRIER:
                 known[t] |= passed_on
             elif action == RELEASE_FENCE:
                 fenced[t] = by_fence[t] = known[t]
@@ -94,11 +103,13 @@ def _races(steps, threads, barriers_fence):
     return False
 
 
-@pytest.mark.parametrize("has_flags", [0, 1])
-def test_the_verdict_is_that_of_happens_before(opencl, has_flags):
-    player, rng, counts = opencl(f"#define FLAGS {has_flags}\n{PLAYER}"), random.Random(has_flags), Counter()
+@pytest.mark.parametrize(("space", "has_flags"), [("GLOBAL", 0), ("GLOBAL", 1), ("LOCAL", 0), ("LOCAL", 1)])
+def test_the_verdict_is_that_of_happens_before(opencl, space, has_flags):
+    player = opencl(f"#define FLAGS {has_flags}\n#define OWN CLK_{space}_MEM_FENCE\n{PLAYER}")
+    rng, counts = random.Random(has_flags), Counter()
     for seed in range(1500):
         blocks, block, width = rng.choice([1, 1, 2, 3]), rng.choice([2, 3, 6, 70]), rng.choice([1, 2, 4, 128])
+        blocks = blocks if space == "GLOBAL" else 1
         steps = draw(rng, blocks, block, width, has_flags)
         script = np.zeros((len(steps), blocks * block, 2), "int32")
         for line, (action, actors, operand) in zip(script, steps, strict=True):

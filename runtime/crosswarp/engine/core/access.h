@@ -35,9 +35,13 @@ COLD static u8 *nowhere(Engine *e) {
     return fill(e->scratch, 0, LARGEST_ACCESS);
 }
 
+static Allocation *allocation_at(Engine *e, u64 address) {
+    return &e->allocations[address >> ALLOCATION_SHIFT < e->allocation_count ? address >> ALLOCATION_SHIFT : 0];
+}
+
 static inline Allocation *resolve(Engine *e, u64 address, u32 number) {
     u64 which = address >> ALLOCATION_SHIFT, offset = offset_in(address);
-    Allocation *allocation = &e->allocations[which < e->allocation_count ? which : 0];
+    Allocation *allocation = allocation_at(e, address);
     Site *site = &e->sites[number];
     if (!likely(offset < allocation->size && offset + site->size <= allocation->size)) return cw_miss(e, address, number), (void *)0;
     if (!likely(!((allocation->offset + offset) & (site->alignment - 1))))
@@ -53,10 +57,18 @@ static u8 *in_variables(Engine *e, u64 start, u32 number) {
     return e->variables + start;
 }
 
+static inline int is_written(u8 *written, u32 size) {
+    u32 word;
+    if (likely(size == 4)) return copy(&word, written, 4), word == 0x01010101;
+    for (; size >= 4; size -= 4)
+        if (copy(&word, written + size - 4, 4), word != 0x01010101) return 0;
+    while (size && written[size - 1]) size--;
+    return !size;
+}
+
 static inline void require_written(Engine *e, u8 *written, u64 address, u32 number) {
-    u32 size = e->sites[number].size, word;
-    if (size == 4 && (copy(&word, written, 4), word == 0x01010101)) return;
-    for (u32 byte = 0; byte < size; byte++)
+    if (is_written(written, e->sites[number].size)) return;
+    for (u32 byte = 0; byte < e->sites[number].size; byte++)
         if (!written[byte])
             return report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
 }
@@ -80,24 +92,66 @@ COLD static u8 *needs_writable(Engine *e, Memory *memory) {
     return nowhere(e);
 }
 
-__attribute__((noinline)) static u8 *watched_read(Engine *e, Allocation *allocation, u64 address, u32 number) {
+// Most reads of shared memory come after a barrier that orders all its stores, and before another that orders all reads.
+// They can race with nothing, so they are only listed. If the memory is touched in any other way before that second
+// barrier, they are noted as they would have been at the time. It assumes that a store to shared memory reaches its block.
+static inline int defers(Engine *e, Memory *memory, u64 address, u32 number) {
+    Thread *t = e->thread;
+    if (memory->space != SHARED || t->stamp != e->block->floor[SHARED] || memory->stored >= t->stamp ||
+        e->deferred_count == MOST_DEFERRED)
+        return 0;
+    e->deferred[e->deferred_count++] = (DeferredRead){address, number, t->number};
+    memory->deferred = e->era;
+    t->fenced[SHARED] = THREAD;
+    return 1;
+}
+
+__attribute__((noinline)) static void note_deferred(Engine *e) {
+    Thread *running = e->thread, then = {.stamp = e->block->floor[SHARED]};
+    e->thread = &then;
+    for (DeferredRead *each = e->deferred; each < e->deferred + e->deferred_count; each++) {
+        Access read = {&e->sites[each->site], each->site, SHARED, each->address >> ALLOCATION_SHIFT, offset_in(each->address)};
+        Allocation *allocation = &e->allocations[read.allocation];
+        then.number = each->thread;
+        retag(e);
+        note(e, allocation->memory, allocation->offset + read.offset, &read, note_read);
+    }
+    drop_deferred(e);
+    e->thread = running;
+    retag(e);
+}
+
+static inline void catch_up(Engine *e, Memory *memory, int stores) {
+    if (memory->deferred == e->era) note_deferred(e);
+    if (stores) memory->stored = MAX(memory->stored, e->thread->stamp);
+}
+
+__attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 number) {
+    Allocation *allocation = resolve(e, address, number);
+    if (!allocation) return nowhere(e);
     Memory *memory = allocation->memory;
     Access now = {&e->sites[number], number, memory->space, address >> ALLOCATION_SHIFT, offset_in(address)};
     u64 start = allocation->offset + now.offset;
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (now.site->traits & POLLS) poll(e, address);
     if (memory->written) require_written(e, memory->written + start, address, number);
+    catch_up(e, memory, 0);
     if (memory->writable) note(e, memory, start, &now, note_read);
     e->origins = e->no_origins;
     return memory->data + start;
 }
 
+// It calls nothing on its way to an answer, and so saves no registers.
 u8 *cw_read(Engine *e, u64 address, u32 number) {
-    Allocation *allocation = resolve(e, address, number);
-    if (!allocation) return nowhere(e);
+    Allocation *allocation = allocation_at(e, address);
     Memory *memory = allocation->memory;
-    if (memory->writable || memory->written || e->sites[number].traits) return watched_read(e, allocation, address, number);
-    return memory->data + allocation->offset + offset_in(address);
+    Site *site = &e->sites[number];
+    u64 offset = offset_in(address), start = allocation->offset + offset;
+    if (likely(offset < allocation->size && offset + site->size <= allocation->size && !(start & (site->alignment - 1)) &&
+               !site->traits && (!memory->written || is_written(memory->written + start, site->size)) &&
+               (!memory->writable || defers(e, memory, address, number))))
+        return memory->data + start;
+    return watched_read(e, address, number);
 }
 
 u8 *cw_write(Engine *e, u64 address, u32 number) {
@@ -109,13 +163,10 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (!memory->writable) return needs_writable(e, memory);
     if (memory->written) mark_written(memory->written + start, now.site->size);
+    catch_up(e, memory, 1);
     note(e, memory, start, &now, note_write);
     e->changes += memory->space != SHARED;
     return memory->data + start;
-}
-
-static Allocation *allocation_at(Engine *e, u64 address) {
-    return &e->allocations[address >> ALLOCATION_SHIFT < e->allocation_count ? address >> ALLOCATION_SHIFT : 0];
 }
 
 u64 cw_space_of(Engine *e, u64 address) { return allocation_at(e, address)->memory->space; }
@@ -165,6 +216,7 @@ void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
         if (stores) needs_writable(e, memory);
         return;
     }
+    catch_up(e, memory, 1);
     // What it acquires happens before the access itself.
     History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
     if (history && history->handovers && site->action != ATOMIC_WRITE) observe(e, &history->handovers, site);

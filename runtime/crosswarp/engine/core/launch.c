@@ -51,6 +51,7 @@ static Block *start_block(Engine *e, u64 number) {
 static void retire(Engine *e, Block *block) {
     EACH_SHARED(each, e->request) {
         Memory *memory = &block->memories[each];
+        memory->stored = 0;
         if (!memory->cells) continue;
         for (u64 *cell = memory->cells; cell < memory->cells + cell_count(memory); cell++)
             if (*cell) forget(e, cell);
@@ -74,6 +75,8 @@ static enum Rest give_turn(Engine *e, Block *block) {
     e->fuel = fuel;
     EACH_SHARED(each, r) r->memories[each] = block->memories[each];
     enum Rest rest = run_block(e);
+    if (rest == DONE) drop_deferred(e);
+    else note_deferred(e);
     EACH_SHARED(each, r) block->memories[each] = r->memories[each];
     block->steps += fuel - e->fuel;
     r->steps += fuel - e->fuel;
@@ -190,7 +193,7 @@ static void survey(Engine *e) {
 static int set_up(Engine *e, Request *r) {
     *e = (Engine){.request = r, .sites = r->sites, .allocations = r->allocations, .allocation_count = r->allocation_count,
                   .threads = r->block[0] * r->block[1] * r->block[2], .width = r->width, .changes = 1, .event_count = 1,
-                  .absent = {{0, 1}, {0, 2}}};
+                  .era = 1, .absent = {{0, 1}, {0, 2}}};
     e->origins = e->no_origins;
     survey(e);
     while (1u << e->thread_bits < MAX(e->threads, e->width)) e->thread_bits++;
@@ -200,6 +203,7 @@ static int set_up(Engine *e, Request *r) {
     for (u32 axis = 0; axis < 3; axis++) e->special[BLOCK_SIZE + axis] = r->block[axis], e->special[GRID_SIZE + axis] = r->grid[axis];
     e->special[WIDTH] = r->width;
     e->special[DIMENSIONS] = r->dimensions;
+    if (!(e->deferred = malloc(MOST_DEFERRED * sizeof *e->deferred))) return stop(e, OUT_OF_MEMORY), 0;
     if (!(e->positions = take(e, e->threads * sizeof *e->positions))) return 0;
     for (u32 each = 0; each < e->threads; each++) {
         e->positions[each][0] = each % r->block[0];
@@ -219,7 +223,7 @@ static void tear_down(Engine *e) {
     for (Memory *each = r->memories; each < r->memories + r->memory_count; each++)
         if (each->space != SHARED) free(each->cells);
     for (void **chunk = e->chunks, **next; chunk; chunk = next) next = *chunk, free(chunk);
-    free(e->events), free(e->positions), free(e);
+    free(e->events), free(e->positions), free(e->deferred), free(e);
 }
 
 void cw_launch(Request *r) {

@@ -24,6 +24,7 @@ typedef struct {
     u32 space, writable;
     u64 *cells;  // The core's own: one for each 1 << shift bytes.
     u32 shift;
+    u32 stored, deferred;  // Of shared memory: the latest stamp of a store or atomic, and the era of a deferred read.
 } Memory;
 
 typedef struct {

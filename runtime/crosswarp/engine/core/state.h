@@ -1,6 +1,7 @@
 // The state of a launch, its memory and its faults.
 
 void *calloc(__SIZE_TYPE__, __SIZE_TYPE__);
+void *malloc(__SIZE_TYPE__);
 void free(void *);
 #define fill __builtin_memset
 #define copy __builtin_memcpy
@@ -54,6 +55,13 @@ typedef struct {
     u64 bits, origin;
 } Offer;
 
+typedef struct {
+    u64 address;
+    u32 site, thread;
+} DeferredRead;
+
+enum { MOST_DEFERRED = 1 << 18 };
+
 // ir.Special gives the order.
 enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
 
@@ -79,6 +87,8 @@ typedef struct Engine {
     u8 *variables;
     u64 tag;  // The running thread and its stamp as a cell holds them, or 0 if they do not fit.
     u64 serial, changes, bytes;
+    DeferredRead *deferred;
+    u32 deferred_count, era;
 
     void *chunks, *unused;
     u8 *chunk_next, *chunk_end;
@@ -150,6 +160,8 @@ COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 
     if (r->fault_count == FAULTS_KEPT) stop(e, TOO_MANY_FAULTS);
     else r->faults[r->fault_count++] = (Fault){first, second, cause, subject, offset, extent, 1};
 }
+
+static void drop_deferred(Engine *e) { e->deferred_count = 0, e->era++; }
 
 static u64 bit_of(u32 thread) { return 1ull << thread % GROUP; }
 

@@ -34,7 +34,7 @@ def _words(names: str) -> list[tuple[str, type[c_uint64]]]:
 class Memory(Structure):
     _fields_ = (
         *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
-        *(("cells", c_void_p), ("shift", c_uint32)),
+        *(("cells", c_void_p), ("shift", c_uint32), ("stored", c_uint32), ("deferred", c_uint32)),
     )
 
 
