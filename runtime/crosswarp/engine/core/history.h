@@ -69,6 +69,18 @@ static History *widen(Engine *e, u64 *cell) {
     return history;
 }
 
+// Where nothing orders blocks, one access of a block that has ended races with all that the rest of a history would.
+static void narrow(Engine *e, u64 *cell, u64 ended) {
+    History *history = history_in(*cell);
+    if (!history || history->atomics) return;
+    Accesses *kept = history->write ? history->write : history->reads;
+    u64 tag = kept ? tag_of(e, ended, kept->group * GROUP + __builtin_ctzll(kept->mask), kept->stamp) : 0;
+    if (!tag || kept->block != ended) return;
+    tag |= kept->site << SITE_SHIFT | (history->write ? ONE_WRITE : ONE_READ);
+    forget(e, cell);
+    *cell = tag;
+}
+
 // Those of the earlier threads that lie outside the running thread's scope.
 static u64 beyond(Engine *e, Accesses *earlier, u32 scope) {
     u32 thread = e->thread->number;
@@ -138,6 +150,8 @@ static inline void note_read(Engine *e, u64 *cell, Access *now) {
             return;
         }
         if (!(history = widen(e, cell))) return;
+        if (now->class != SHARED && !e->crosses_blocks && e->widened_count < MOST_WIDENED)
+            e->widened[e->widened_count++] = cell;
     }
     if (history->write) races(e, history->write, now);
     compare(e, history->atomics, now);
@@ -187,6 +201,7 @@ COLD static int refine(Engine *e, Memory *memory, u64 edges) {
     if (!(finer.cells = take(e, cell_count(&finer) * sizeof(u64)))) return 0;
     *memory = finer;
     if (!old.cells) return 1;
+    e->widened_count = 0;
     for (u64 each = 0; each < cell_count(&finer); each++) {
         u64 cell = old.cells[each >> (old.shift - finer.shift)];
         if (cell) finer.cells[each] = each & ((1 << (old.shift - finer.shift)) - 1) ? duplicate(e, cell) : cell;

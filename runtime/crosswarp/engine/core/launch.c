@@ -49,6 +49,7 @@ static Block *start_block(Engine *e, u64 number) {
 }
 
 static void retire(Engine *e, Block *block) {
+    while (e->widened_count) narrow(e, e->widened[--e->widened_count], block->number);
     EACH_SHARED(each, e->request) {
         Memory *memory = &block->memories[each];
         memory->stored = 0;
@@ -203,7 +204,9 @@ static int set_up(Engine *e, Request *r) {
     for (u32 axis = 0; axis < 3; axis++) e->special[BLOCK_SIZE + axis] = r->block[axis], e->special[GRID_SIZE + axis] = r->grid[axis];
     e->special[WIDTH] = r->width;
     e->special[DIMENSIONS] = r->dimensions;
-    if (!(e->deferred = malloc(MOST_DEFERRED * sizeof *e->deferred))) return stop(e, OUT_OF_MEMORY), 0;
+    e->deferred = malloc(MOST_DEFERRED * sizeof *e->deferred);
+    e->widened = malloc(MOST_WIDENED * sizeof *e->widened);
+    if (!e->deferred || !e->widened) return stop(e, OUT_OF_MEMORY), 0;
     if (!(e->positions = take(e, e->threads * sizeof *e->positions))) return 0;
     for (u32 each = 0; each < e->threads; each++) {
         e->positions[each][0] = each % r->block[0];
@@ -223,7 +226,7 @@ static void tear_down(Engine *e) {
     for (Memory *each = r->memories; each < r->memories + r->memory_count; each++)
         if (each->space != SHARED) free(each->cells);
     for (void **chunk = e->chunks, **next; chunk; chunk = next) next = *chunk, free(chunk);
-    free(e->events), free(e->positions), free(e->deferred), free(e);
+    free(e->events), free(e->positions), free(e->deferred), free(e->widened), free(e);
 }
 
 void cw_launch(Request *r) {

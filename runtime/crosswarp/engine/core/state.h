@@ -60,7 +60,7 @@ typedef struct {
     u32 site, thread;
 } DeferredRead;
 
-enum { MOST_DEFERRED = 1 << 18 };
+enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
 
 // ir.Special gives the order.
 enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
@@ -88,7 +88,8 @@ typedef struct Engine {
     u64 tag;  // The running thread and its stamp as a cell holds them, or 0 if they do not fit.
     u64 serial, changes, bytes;
     DeferredRead *deferred;
-    u32 deferred_count, era;
+    u64 **widened;  // Cells that have been given a history since the last block ended.
+    u32 deferred_count, era, widened_count;
 
     void *chunks, *unused;
     u8 *chunk_next, *chunk_end;
@@ -175,9 +176,10 @@ static u64 subgroup_mask(Engine *e, u32 thread, u32 group) {
 // A cell that holds one access: 32 bits of block and thread, 14 of stamp, 16 of site and 2 of kind.
 enum { ONE_READ = 1, ONE_WRITE = 2, SITE_SHIFT = 2, STAMP_SHIFT = 18, THREAD_SHIFT = 32 };
 
-static void retag(Engine *e) {
-    u64 block = e->block->number, stamp = e->thread->stamp;
+static u64 tag_of(Engine *e, u64 block, u32 thread, u64 stamp) {
     int fits = !(block >> (32 - e->thread_bits)) && !(stamp >> (THREAD_SHIFT - STAMP_SHIFT)) &&
                !(e->request->site_count >> (STAMP_SHIFT - SITE_SHIFT));
-    e->tag = fits ? (block << e->thread_bits | e->thread->number) << THREAD_SHIFT | stamp << STAMP_SHIFT : 0;
+    return fits ? (block << e->thread_bits | thread) << THREAD_SHIFT | stamp << STAMP_SHIFT : 0;
 }
+
+static void retag(Engine *e) { e->tag = tag_of(e, e->block->number, e->thread->number, e->thread->stamp); }
