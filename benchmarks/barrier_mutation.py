@@ -17,7 +17,7 @@ import pytest
 import crosswarp as cw
 from crosswarp.backends.interface import backend_of
 from crosswarp.build import assemble
-from crosswarp.checker.across_widths import check_plan, lower_for_check
+from crosswarp.checker.as_cuda import check_plan, lower_for_check
 from crosswarp.passes import pipeline
 from crosswarp.passes.pipeline import LEGALIZATION
 from crosswarp.runtime.array import NDArray

@@ -1,13 +1,11 @@
 """Judges of launches."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from audits.judges.judge import LaunchJudge, Unavailable
-from crosswarp import DeviceError
-from crosswarp.checker import oclgrind
-from crosswarp.checker.oclgrind_log import read_log
 from crosswarp.runtime.device import Device
 
 
@@ -17,10 +15,23 @@ class Oclgrind(LaunchJudge):
     kind = "opencl"
 
     def prepare(self, patch: pytest.MonkeyPatch) -> None:
-        try:
-            variables = oclgrind.environment(self.log)
-        except DeviceError:
-            raise Unavailable("Oclgrind (Debian's oclgrind)") from None
+        program = shutil.which("oclgrind")
+        drivers = sorted(Path(program).resolve().parents[1].glob("lib*/*/liboclgrind-rt-icd.so")) if program else []
+        if not drivers:
+            raise Unavailable("Oclgrind (Debian's oclgrind)")
+        variables = {
+            "OCL_ICD_VENDORS": str(drivers[0]),
+            "OCLGRIND_LOG": str(self.log),
+            "OCLGRIND_DATA_RACES": "1",
+            "OCLGRIND_UNIFORM_WRITES": "1",
+            "OCLGRIND_UNINITIALIZED": "1",
+            # It counts over the whole process, and falls silent at the limit.
+            "OCLGRIND_MAX_ERRORS": str(2**31 - 1),
+            # The optimizer drops accesses that we want judged, and makes instructions that Oclgrind cannot follow.
+            "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",
+            # A cached program has no source lines to quote.
+            "PYOPENCL_NO_CACHE": "1",
+        }
         for name, value in variables.items():
             patch.setenv(name, value)
         patch.delenv("OCL_ICD_FILENAMES", raising=False)
@@ -40,9 +51,6 @@ class Oclgrind(LaunchJudge):
 
     def covers(self, device: Device) -> bool:
         return "Oclgrind" in device.name
-
-    def complaints(self, logged: str) -> list[str]:
-        return ["\n\n".join(map(str, read_log(logged)))]
 
 
 class ValidationLayers(LaunchJudge):

@@ -84,9 +84,6 @@ class LaunchJudge(Judge):
     def covers(self, device: Device) -> bool:
         """Whether the tool really is loaded, and sees this device's work."""
 
-    def complaints(self, logged: str) -> list[str]:
-        return [logged]
-
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
         if device.kind == self.kind and launches:
             self._launches += launches
@@ -102,5 +99,5 @@ class LaunchJudge(Judge):
             self.log.write_bytes(b"")
             # The tool goes on writing at its old position, which leaves a hole of zeros.
             if text := logged.replace(b"\0", b"").decode(errors="replace").strip():
-                complaints += self.complaints(text)
+                complaints.append(text)
         return launches, complaints

@@ -8,6 +8,7 @@ import pytest
 import crosswarp as cw
 from crosswarp import tir
 from crosswarp.backends.vulkan.driver.context import Commands
+from crosswarp.checker import checking
 
 
 def reverse_twice(race=False):
@@ -68,7 +69,8 @@ def test_fault_nvrtc(target, dev):
 
 @only("opencl")
 def test_fault_oclgrind(target, dev):
-    launch(dev, build(dev, race=True))
+    with checking(False):  # Or our own checker would keep the launch from the judge.
+        launch(dev, build(dev, race=True))
 
 
 @only("vulkan")

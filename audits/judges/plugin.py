@@ -18,6 +18,7 @@ JUDGES = {
     "spirv-barriers": "audits.judges.compilers:SpirvBarriers",
     "nvrtc": "audits.judges.compilers:Nvrtc",
     "oclgrind": "audits.judges.drivers:Oclgrind",
+    "engine": "audits.judges.engine:Engine",
     "vulkan-layers": "audits.judges.drivers:ValidationLayers",
 }
 _LINES_SHOWN = 40

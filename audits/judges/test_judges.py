@@ -6,9 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from audits.judges.plugin import JUDGES
+from audits.judges.plugin import JUDGES as EVERY_JUDGE
 
 PLANTED = Path(__file__).with_name("planted_faults.py")
+JUDGES = [name for name in EVERY_JUDGE if name != "engine"]  # It would take the others' drivers away.
 ALL = f"--judges={','.join(JUDGES)}"
 
 

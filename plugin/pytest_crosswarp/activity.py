@@ -7,16 +7,18 @@ from numpy.typing import NDArray as HostArray
 
 from crosswarp import Device, Module
 from crosswarp.conformance.comparison import Comparison, Record
-from crosswarp.report.model import KernelSource, Measurement
+from crosswarp.report.model import Checks, KernelSource, Measurement
 from crosswarp.runtime.array import NDArray
-from crosswarp.runtime.observe import Observer
+from crosswarp.runtime.events import watchers
+from crosswarp.runtime.observe import Extent, Observer
 from pytest_crosswarp.replay import Trace
 
 _KERNELS_KEPT = 8
 _CALLS_ANNOUNCED = 100
+_LONGEST_REASON = 300
 
-Announce = Callable[[int, list[KernelSource]], None]
-"""Takes the launches so far and the kernels now in use, which is all that outlives a crash."""
+Announce = Callable[[int, Checks, list[KernelSource]], None]
+"""Takes the launches and checks so far and the kernels now in use, which is all that outlives a crash."""
 
 
 class Activity(Observer):
@@ -25,7 +27,7 @@ class Activity(Observer):
         self._latest: Module | None = None
         self.device: Device | None = None
         """Set once the test has used it."""
-        self.launches = 0
+        self.launches, self.checks = 0, Checks()
         self.kernels: list[KernelSource] = []
         self.error_ratio: float | None = None
         self.measurements: list[Measurement] = []
@@ -43,7 +45,18 @@ class Activity(Observer):
             self.device = device
             self.launches += launches
             self.trace.call(module, args)
+            if not watchers:
+                self.checked(device, launches, "none", "checking was off")
             self._note(module)
+
+    def checked(self, device: Device, launches: int, extent: Extent, reason: str) -> None:
+        if device.id != self._device_id or not launches:
+            return
+        if extent == "full":
+            self.checks.full += launches
+        else:
+            reasons, why = self.checks.part if extent == "part" else self.checks.none, _in_brief(reason)
+            reasons[why] = reasons.get(why, 0) + launches
 
     def _note(self, module: Module) -> None:
         fresh = []
@@ -52,13 +65,20 @@ class Activity(Observer):
             self.kernels = latest_kernels(self.kernels, fresh)
         self._calls += 1
         if self._announce and self._calls <= _CALLS_ANNOUNCED:
-            self._announce(self.launches, fresh)
+            self._announce(self.launches, self.checks, fresh)
 
     def hear(self, record: Record) -> None:
         if isinstance(record, Measurement):
             self.measurements.append(record)
         elif isinstance(record, Comparison):
             self.error_ratio = max(self.error_ratio or 0.0, record.error_ratio)
+
+
+def _in_brief(reason: str) -> str:
+    """A compiler's first error follows a line that ends with a colon."""
+    first, *rest = reason.strip().splitlines() or [""]
+    error = next((line for line in rest if "error" in line), "".join(rest[:1])) if first.endswith(":") else ""
+    return f"{first} {error.strip()}".strip()[:_LONGEST_REASON]
 
 
 def latest_kernels(earlier: list[KernelSource], fresh: list[KernelSource]) -> list[KernelSource]:

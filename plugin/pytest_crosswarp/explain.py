@@ -7,14 +7,18 @@ import re
 import shlex
 import tempfile
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from crosswarp import Device
 from crosswarp.conformance.comparison import Comparison, Mismatch
+from crosswarp.conformance.second_opinion import SUSPECT, driver_is_suspect
 from crosswarp.errors import KernelFault
 from crosswarp.report.model import DeviceInfo, Failure, KernelSource, Picture
+from pytest_crosswarp import driver_report
 from pytest_crosswarp.placement import exact_device_of
 from pytest_crosswarp.replay import Trace
 
@@ -64,6 +68,7 @@ def explain(
     kernels: list[KernelSource],
     error: BaseException | None = None,
     trace: Trace | None = None,
+    used: Device | None = None,
 ) -> Failure:
     """Also adds a section to the report, for the terminal."""
     comparison, arguments = comparison_in(error), _pytest_arguments(item, device)
@@ -89,6 +94,7 @@ def explain(
             script = trace.script(exact_device_of(item).target, checked, comparison)
         except Exception as problem:
             lines.append(f"The calls could not be recorded ({problem}), so the script runs the test itself.")
+    standalone = script
     script = f"# Shows the failure of {item.nodeid!a} again.\n" + (script or _rerun_script(item, arguments))
     failure.script = script if len(script) <= _INLINE_SCRIPT_LIMIT else None
     with contextlib.suppress(OSError):
@@ -99,9 +105,31 @@ def explain(
         (folder / "reproduce.py").write_text(script, "utf-8")
         failure.script_path = str(folder / "reproduce.py")
         lines.append(f"reproduce:  python {shlex.quote(failure.script_path)}")
+    if trace is not None and used is not None and isinstance(error, AssertionError):
+        try:
+            lines += _second_opinion(item, failure, used, error, trace, standalone)
+        except Exception as problem:
+            lines.append(f"The calls could not be run again in the checker ({problem}).")
     lines.append(f"run again:  {failure.command}")
     report.sections.append((f"on {device.label}: {device.name}", "\n".join(lines)))
     return failure
+
+
+def _second_opinion(
+    item: pytest.Item, failure: Failure, dev: Device, error: AssertionError, trace: Trace, script: str | None
+) -> Iterator[str]:
+    """`assert_conforms` has asked for its own."""
+    comparison = comparison_in(error)
+    if SUSPECT not in str(error):
+        if comparison is None or not driver_is_suspect(dev, lambda other: trace.compare_on(other, comparison)):
+            return
+        failure.text += f"\n\n{SUSPECT}"
+        yield f"{SUSPECT} Make sure that the test's tolerance allows all that the API does."
+    if trace.has_calls:
+        path = _folder(item) / "driver_report.zip"
+        driver_report.write(path, dev, trace, str(comparison or error).removesuffix(SUSPECT).strip(), script)
+        failure.driver_report = str(path)
+        yield f"send to the driver's makers:  {path}"
 
 
 def _pytest_arguments(item: pytest.Item, device: DeviceInfo) -> list[str]:

@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 from crosswarp.processes.child import SessionChild, can_fork, describe_exit, flush_output
-from crosswarp.report.model import KernelSource
+from crosswarp.report.model import Checks, KernelSource
 from pytest_crosswarp import coverage_relay, options, pytest_internals
 from pytest_crosswarp.activity import latest_kernels
 from pytest_crosswarp.isolation_child import Briefing, Invocation, Order, call_runner, collect_and_serve, serve
@@ -77,6 +77,7 @@ class _Progress:
     finished: bool = False
     phases: set[str] = dataclasses.field(default_factory=set)
     launches: int = 0
+    checks: Checks = dataclasses.field(default_factory=Checks)
     kernels: list[KernelSource] = dataclasses.field(default_factory=list)
 
 
@@ -213,8 +214,9 @@ class Isolation:
             case "warning", (message, when, nodeid):
                 arguments = {"warning_message": message, "when": when, "nodeid": nodeid, "location": None}
                 item.ihook.pytest_warning_recorded.call_historic(kwargs=arguments)
-            case "progress", (launches, kernels):
-                progress.launches, progress.kernels = launches, latest_kernels(progress.kernels, kernels)
+            case "progress", (launches, checks, kernels):
+                progress.launches, progress.checks = launches, checks
+                progress.kernels = latest_kernels(progress.kernels, kernels)
             case "debugging", _:
                 progress.deadline = math.inf
             case "coverage", (data,):
@@ -252,7 +254,8 @@ class Isolation:
         # A fork wrote to our own capture files.
         output = zip(("stdout", "stderr"), pytest_internals.captured_output(self._config), strict=True)
         sections = [(f"Captured {name} call", text) for name, text in output if text]
-        self._report_loss(item, progress, Loss(outcome, reason, stack, progress.launches, progress.kernels), sections)
+        loss = Loss(outcome, reason, stack, progress.launches, progress.checks, progress.kernels)
+        self._report_loss(item, progress, loss, sections)
 
     def _report_loss(self, item: pytest.Item, progress: _Progress, loss: Loss, sections: list[tuple[str, str]]) -> None:
         when: Phase = "teardown" if "call" in progress.phases else "call"

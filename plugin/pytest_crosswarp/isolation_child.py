@@ -16,7 +16,7 @@ import pytest
 
 from crosswarp.processes.channel import Channel
 from crosswarp.processes.child import flush_output
-from crosswarp.report.model import KernelSource
+from crosswarp.report.model import Checks, KernelSource
 from pytest_crosswarp import coverage_relay, pytest_internals
 from pytest_crosswarp.active import entries
 
@@ -140,10 +140,10 @@ class _Runner:
         if self._briefing.in_step:
             self._parent.receive()
 
-    def _announce(self, launches: int, kernels: list[KernelSource]) -> None:
+    def _announce(self, launches: int, checks: Checks, kernels: list[KernelSource]) -> None:
         # A test may launch from several threads, or from a process that it forked.
         if _is_main():
-            self._parent.send(("progress", launches, kernels))
+            self._parent.send(("progress", launches, checks, kernels))
 
     def pytest_runtest_logstart(self) -> None:
         self._relay("start")

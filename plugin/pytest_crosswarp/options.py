@@ -38,7 +38,7 @@ def add(parser: pytest.Parser) -> None:
     option("--allow-missing-targets", "report a target with no device as not run, and go on", action="store_true")
     option("--require-hardware", "count emulated and software devices as missing", action="store_true")
     option("--without-capability", "run as if the devices lacked these", metavar="NAMES", action="append")
-    option("--check-kernels", "the checker on emulated launches. Default: on", choices=("on", "off"))
+    option("--check-kernels", "check each launch before its driver gets it. Default: on", choices=("on", "off"))
     option(
         "--device-timeout",
         f"the limit for one device test, or 0 for none. Default: {DEFAULT_TIMEOUT:g}",

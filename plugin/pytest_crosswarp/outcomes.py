@@ -7,10 +7,10 @@ from typing import Literal
 
 import pytest
 
-from crosswarp import Device, checker, device
+from crosswarp import Device, device
 from crosswarp.conformance.comparison import listening
 from crosswarp.errors import DeviceError, UnsupportedError
-from crosswarp.report.model import BROKEN, DeviceInfo, KernelSource, Result, to_plain
+from crosswarp.report.model import BROKEN, Checks, DeviceInfo, KernelSource, Result, to_plain
 from crosswarp.runtime.observe import observing
 from pytest_crosswarp.activity import Activity, Announce
 from pytest_crosswarp.expectations import Expectation
@@ -32,14 +32,14 @@ class Loss:
     reason: str
     stack: str
     launches: int
+    checks: Checks
     kernels: list[KernelSource]
 
 
 class Outcomes:
     """Adds to each report of a device test a `crosswarp` attribute, in plain types so that it can cross processes."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._check_kernels = config.getoption("crosswarp_check_kernels") != "off"
+    def __init__(self) -> None:
         self.expectations: list[Expectation] = []
         self.announce: Announce | None = None
         self.device_died = False
@@ -48,7 +48,6 @@ class Outcomes:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         column = device_of(item)
         with ExitStack() as stack:
-            stack.enter_context(checker.checking(self._check_kernels))
             if column is not None:
                 activity = item.stash[_ACTIVITY] = Activity(column.id.partition("+")[0], self.announce)
                 stack.callback(item.stash.__delitem__, _ACTIVITY)
@@ -95,13 +94,13 @@ class Outcomes:
         if result.outcome in BROKEN and (comparison := comparison_in(error)):
             activity.hear(comparison)
         result.launches, result.error_ratio = activity.launches, activity.error_ratio
-        result.measurements = activity.measurements
+        result.measurements, result.checks = activity.measurements, activity.checks
         if (result.outcome == "passed" or isinstance(error, WeakPass)) and (reasons := weaknesses_of(item)):
             result.weak, result.weak_allowed = reasons, allowance_of(item)
         matched = self._expect(report, result, column, message)
         if result.outcome in BROKEN:
             trace = None if self.device_died else activity.trace
-            result.failure = explain(item, report, column, activity.kernels, error, trace)
+            result.failure = explain(item, report, column, activity.kernels, error, trace, activity.device)
         _attach(report, result, column, matched)
         return report
 
@@ -112,7 +111,7 @@ class Outcomes:
         report = bare_report(item, when, f"{message}\n\n{loss.stack}".strip(), duration)
         if column is not None:
             result = _blank(item, column, loss.outcome)
-            result.launches = loss.launches
+            result.launches, result.checks = loss.launches, loss.checks
             matched = self._expect(report, result, column, f"{loss.outcome}: {loss.reason}")
             if result.outcome in BROKEN:
                 result.failure = explain(item, report, column, loss.kernels)

@@ -92,6 +92,16 @@ class Entry:
         if self._run is not None or {"pytest_crosswarp.marks", "crosswarp.testing"} & sys.modules.keys():
             self.run().collected(items)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        """Also for a test that finds its device itself, and uses nothing of this plugin."""
+        if "crosswarp" not in sys.modules:
+            return (yield)
+        from crosswarp.checker import checking
+
+        with checking(self.config.getoption("crosswarp_check_kernels") != "off"):
+            return (yield)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "crosswarp"):

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as HostArray
 
-from crosswarp import Module
+from crosswarp import Device, Module
 from crosswarp.conformance.comparison import Comparison
-from crosswarp.runtime.array import NDArray
+from crosswarp.runtime.array import NDArray, empty
 
 _MAX_STEPS = 200
 _MAX_BYTES = 32 << 20
@@ -108,6 +108,41 @@ class Trace:
             for param, arg in zip(module.plan.parameters, known, strict=False):
                 if isinstance(arg, _Array):
                     arg.passed_as = param.name
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._passed())
+
+    def _last_calls(self) -> list[_Array]:
+        """The arrays of the last call, and of the earlier ones that could bear on it."""
+        arrays: dict[_Array, None] = {}
+        for args in reversed([step[1] for step in self._steps if isinstance(step[1], list)]):
+            own = [arg for arg in args if isinstance(arg, _Array)]
+            if not arrays or any(each in arrays or each.alive() is not None for each in own):
+                arrays |= dict.fromkeys(own)
+        return list(arrays)
+
+    def replay(self, dev: Device) -> dict[_Array, NDArray]:
+        """Does on another device what the script would."""
+        copies = {each: empty(each.shape, each.dtype, dev) for each in self._last_calls()}
+        for known, copy in copies.items():
+            if not known.filled and (alive := known.alive()) is not None:
+                copy.copyfrom(alive)
+        for subject, detail in self._steps:
+            if not isinstance(subject, Module):
+                if subject in copies:
+                    copies[subject].copyfrom(detail)  # type: ignore[arg-type]
+            elif all(arg in copies for arg in detail if isinstance(arg, _Array)):
+                subject(*(copies[arg] if isinstance(arg, _Array) else arg for arg in detail))
+        return copies
+
+    def compare_on(self, dev: Device, comparison: Comparison) -> None:
+        """Fails unless a replay shows that the comparison passes there."""
+        output = _compared(self._passed(), comparison, not self._has_forgotten)
+        if output not in self._last_calls():
+            raise AssertionError("the calls that gave the output are not known")
+        actual = self.replay(dev)[output].numpy().reshape(comparison.actual.shape)
+        Comparison(actual, comparison.expected, comparison.bound).check()
 
     def script(self, target: str, checked: bool, comparison: Comparison | None) -> str | None:
         """None where the trace is not whole, or holds no array that the comparison was of."""

@@ -56,7 +56,7 @@ class Reporter:
         result = max(earlier or latest, latest, key=lambda each: OUTCOMES.index(each.outcome))
         result.duration = round((earlier.duration if earlier else 0) + report.duration, 6)
         if earlier is None or latest.launches >= earlier.launches:
-            result.launches = latest.launches
+            result.launches, result.checks = latest.launches, latest.checks
         if latest.outcome not in ("crashed", "timeout"):
             result.error_ratio, result.measurements = latest.error_ratio, latest.measurements
         if result.outcome == "passed":
@@ -164,6 +164,7 @@ class Reporter:
 
 
 def _properties(result: Result, device: DeviceInfo) -> list[tuple[str, object]]:
+    checks = summary.checks([result])
     properties = {
         "suite": result.suite,
         "device": result.device,
@@ -173,6 +174,8 @@ def _properties(result: Result, device: DeviceInfo) -> list[tuple[str, object]]:
         "outcome": result.outcome,
         "capability": result.capability,
         "launches": result.launches,
+        **{name.replace(" ", "_"): count for name, count in summary.check_counts(checks).items()},
+        "check_gaps": "; ".join(f"{count} {gap}" for count, gap in summary.check_gaps(checks)) or None,
         "error_ratio": result.error_ratio,
         "weak": "; ".join(result.weak) or None,
         "weak_allowed": result.weak_allowed,

@@ -27,7 +27,7 @@ class Run:
         self._environment = pytest.MonkeyPatch()
         config.add_cleanup(self._environment.undo)
         self._settle_kernel_cache()
-        self.cache, self.reporter, self.outcomes = Cache(), Reporter(config), Outcomes(config)
+        self.cache, self.reporter, self.outcomes = Cache(), Reporter(config), Outcomes()
         parts = {"run": self, "cache": self.cache, "reporter": self.reporter, "outcomes": self.outcomes}
         for name, part in {**parts, "weak": WeakPasses(config)}.items():
             config.pluginmanager.register(part, f"crosswarp-{name}")

@@ -14,7 +14,7 @@ import pytest
 import crosswarp as cw
 from crosswarp.backends.cpu.compiler import CCompiler
 from crosswarp.backends.cuda import driver as cuda
-from crosswarp.checker import oclgrind, toolchain
+from crosswarp.checker import toolchain
 
 AS_WINDOWS = """
 import importlib, os, pkgutil, platform, signal, subprocess, sys, warnings
@@ -72,7 +72,6 @@ def test_modules_import_a_worker_starts_and_a_cl_file_runs_without_posix(tmp_pat
         ("Windows", lambda: toolchain.assembly("", "k.cu"), "reads `.cu` files, needs Linux; on Windows, use WSL"),
         ("Windows", CCompiler, "the cpu target needs Linux or macOS"),
         ("Darwin", cuda.discover, "no CUDA for macOS"),
-        ("Darwin", lambda: oclgrind.environment("log"), "Oclgrind needs Linux"),
     ],
 )
 def test_what_a_platform_lacks_is_said_in_a_sentence(pose, system, use, message):

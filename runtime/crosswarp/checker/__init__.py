@@ -1,8 +1,12 @@
-"""The emulated CUDA device, and the checker that finds races and other faults in the kernels that it runs."""
+"""The checker, which finds races and other faults in kernels, and the emulated CUDA device."""
 
 from crosswarp.checker.across_widths import CheckResult, check
-from crosswarp.checker.driver import checking
 from crosswarp.checker.traffic import Traffic, count_traffic
+from crosswarp.checker.watch import checking
+from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.engine.findings import Finding, Step
 
-__all__ = ["CheckResult", "Finding", "Step", "Traffic", "check", "checking", "count_traffic"]
+__all__ = [
+    "CheckResult", "Endless", "Finding", "LimitExceeded", "NotCheckable", "Step", "Traffic", "check", "checking",
+    "count_traffic",
+]  # fmt: skip

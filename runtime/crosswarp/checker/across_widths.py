@@ -1,42 +1,34 @@
-"""Check a module of any target: lower it as that target would, print it as CUDA, and run that instrumented."""
+"""Check a module at each width of subgroup that it must be right for."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from crosswarp.checker import oclgrind
-from crosswarp.checker.driver import EmulatedDriver
-from crosswarp.checker.program import (
-    HARDWARE_WARP_SIZE,
-    WARP_SIZES,
-    Program,
-    cuda_emitter,
-    cuda_target,
-    emulated_width,
-    program_of,
-    with_portable_barriers,
-)
+from crosswarp.checker import spirv_driver
+from crosswarp.checker.as_cuda import AsCuda, CheckedRun, lower_for_check
+from crosswarp.checker.copies import Arguments
+from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, emulated_width
+from crosswarp.checker.spirv_driver import SEEDS, SpirvDriver
+from crosswarp.checker.width_dependence import Outputs, WidthDependence
 from crosswarp.engine.findings import TRUNCATED, Finding
+from crosswarp.engine.launch import WIDTHS, Source
 from crosswarp.errors import ArgumentError, KernelFault
-from crosswarp.kernel.compiled import Code, CompiledKernel, from_tir
-from crosswarp.kernel.signature import Parameter
+from crosswarp.kernel.compiled import from_tir
 from crosswarp.passes import pipeline
-from crosswarp.passes.pipeline import LEGALIZATION
-from crosswarp.runtime.array import NDArray, empty
+from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.plan import Plan
 from crosswarp.runtime.single_launch import SingleLaunch
-from crosswarp.target.options import BuildOptions
-from crosswarp.target.target import Target
-from crosswarp.tir.dtype import DType
+from crosswarp.spirv.grammar import Op
+from crosswarp.spirv.instructions import decode
+from crosswarp.target.registry import backends
 from crosswarp.tir.recursion import deep_recursion
-from crosswarp.tir.stmt import Barrier, PrimFunc, Shuffle
+from crosswarp.tir.stmt import Barrier, Shuffle
 from crosswarp.tir.visit import kernels_of, walk_stmts
-
-_FIRST_LEGALIZATION = pipeline.PASSES.index(LEGALIZATION[0])
 
 
 @dataclass(frozen=True)
@@ -58,143 +50,155 @@ class CheckResult:
     def __str__(self) -> str:
         count = f"{len(self.findings) or 'no'} finding{'s' * (len(self.findings) != 1)}"
         widths = f"warp width{'s' * (len(self.warp_sizes) > 1)} {', '.join(map(str, self.warp_sizes))}"
-        where = "under Oclgrind" if self.warp_sizes == (1,) else f"at {widths}"
-        heading = f"{count} in `{self.name}` {where}" + f"; {TRUNCATED}" * self.truncated
+        heading = f"{count} in `{self.name}` at {widths}" + f"; {TRUNCATED}" * self.truncated
         return "\n\n".join([heading, *map(str, self.findings)])
 
     __repr__ = __str__
 
 
-def check(module: Module, *args: object, warp_size: int | None = None) -> CheckResult:
-    """Runs the module in the checker, on copies of these NumPy arrays and numbers, lowered for each warp width.
+def check(module: Module, *args: object, warp_size: int | None = None, alias: bool = False) -> CheckResult:
+    """Runs the module in the checker, on copies of these NumPy arrays and numbers, at the warp widths 4 to 64.
 
-    A function with warp barriers of its own is checked at its target's width alone, unless `warp_size` names another.
+    A kernel that fixes its width is checked at that alone, unless `warp_size` names another. With `alias`, arrays that
+    share memory do so in the check too.
     """
     if not isinstance(module, Module):
         raise ArgumentError(f"check takes a module from cw.build or Kernel.bind, not {type(module).__name__}")
-    if warp_size is not None and (not isinstance(warp_size, int | np.integer) or warp_size not in WARP_SIZES):
-        raise ArgumentError(f"warp_size must be one of {', '.join(map(str, WARP_SIZES))}, not {warp_size!r}")
-    plan = module.plan
-    if plan.options.postprocess is not None and module.target.kind.language.name != "cuda":
-        raise ArgumentError(
-            f"the checker runs CUDA, so it cannot see what postprocess did to the {module.target.kind} source of "
-            f"`{module.entry_name}`; check a build without it"
-        )
+    plan, is_spirv = module.plan, spirv_driver.takes(module.target)
+    allowed = WIDTHS if is_spirv else WARP_SIZES
+    if warp_size is not None and (not isinstance(warp_size, int | np.integer) or warp_size not in allowed):
+        raise ArgumentError(f"warp_size must be one of {', '.join(map(str, allowed))}, not {warp_size!r}")
     if isinstance(plan, SingleLaunch):
-        return _check_file(plan, args, HARDWARE_WARP_SIZE if warp_size is None else int(warp_size))
-    assert isinstance(plan, HostPlan)
-    widths = _widths(plan) if warp_size is None else [int(warp_size)]
-    findings: dict[object, Finding] = {}
-    sources: dict[tuple[str, int], str] = {}
-    seen, truncated = set(), False
-    for width in widths:
-        target = module.target.with_attrs(thread_warp_size=width)
-        as_cuda = AsCuda(lower_for_check(plan.func, target, plan.options), target, plan.options)
-        if as_cuda.fingerprint in seen:
-            continue
-        seen.add(as_cuda.fingerprint)
-        sources.update({(program.name, program.warp_size): program.source for program in as_cuda.programs.values()})
-        for finding in as_cuda.findings(args):
-            places = sorted((step.action, step.text) for step in finding.steps)
-            findings.setdefault((finding.kind, finding.kernel, finding.buffer, *places), finding)
-        truncated |= as_cuda.truncated
-    ran_at = set(map(emulated_width, widths))
-    return CheckResult(module.entry_name, tuple(findings.values()), tuple(sorted(ran_at)), sources, truncated)
-
-
-def _check_file(launch: SingleLaunch, args: Sequence[object], width: int) -> CheckResult:
-    name, target = launch.name, launch.target
-    if target.kind.language.name == "cuda":
         # A launch of its own, so that the user's `__device__` variables stay as they are.
-        run = _CheckedRun(SingleLaunch(launch.kernel), target.with_attrs(thread_warp_size=width))
-        findings, truncated = run.findings(args), run.truncated
-    elif target.kind.language.name == "opencl":
-        # Oclgrind's own word that it has stopped is a finding.
-        width, findings, truncated = 1, oclgrind.check(launch, _CheckedRun(launch, target).copies(args)), False
-    else:
-        raise ArgumentError(f"the checker reads CUDA and OpenCL files, but `{name}` is for {target.kind}")
-    return CheckResult(name, findings, (width,), {(name, width): launch.kernel.source}, truncated)
+        plan, args = SingleLaunch(plan.kernel).resolve(args)
+    widths = _widths(plan) if warp_size is None else [int(warp_size)]
+    arguments, seen = Arguments(plan.parameters, args, bool(alias)), _Seen()
+    (_check_spirv if is_spirv else _check_as_cuda)(plan, arguments, widths, seen)
+    ran_at = sorted(set(widths if is_spirv else map(emulated_width, widths)))
+    return CheckResult(module.entry_name, tuple(seen.findings.values()), tuple(ran_at), seen.sources, seen.truncated)
 
 
-def lower_for_check(func: PrimFunc, target: Target, options: BuildOptions) -> PrimFunc:
-    """The plan with the target's own barriers and threads, before anything is spelled in its language."""
-    with deep_recursion():
-        return pipeline.lower(func, target, options, pipeline.PASSES[:_FIRST_LEGALIZATION])
+@dataclass
+class _Seen:
+    findings: dict[object, Finding] = field(default_factory=dict)
+    sources: dict[tuple[str, int], str] = field(default_factory=dict)
+    truncated: bool = False
+
+    def add(self, findings: Iterable[Finding], is_same_code: bool = True) -> None:
+        """A fault that shows at several widths is kept for the first. Lines move where the code is lowered again."""
+        for finding in findings:
+            places = sorted((each.action, each.text, (each.line or 0) * is_same_code) for each in finding.steps)
+            self.findings.setdefault((finding.kind, finding.kernel, finding.buffer, *places), finding)
 
 
-def check_plan(plan: PrimFunc, target: Target, options: BuildOptions, args: Sequence[object]) -> tuple[Finding, ...]:
-    """Checks what `lower_for_check` gave, or a change of it, at the target's warp width."""
-    return AsCuda(plan, target, options).findings(args)
-
-
-def _widths(plan: HostPlan) -> list[int]:
+def _widths(plan: Plan) -> list[int]:
     """The target's own comes first, so that it is the one that findings name."""
     own = plan.target.capabilities.thread_warp_size
-    for stmt in walk_stmts(plan.func.body):
-        if isinstance(stmt, Shuffle) or (isinstance(stmt, Barrier) and stmt.scope == "warp"):
-            return [own]
-    return sorted(WARP_SIZES, key=lambda width: width != emulated_width(own))
+    fixed = next(filter(None, (kernel.fixed_width for kernel in plan.kernels)), None)
+    if not isinstance(plan, HostPlan):
+        fixed = fixed if spirv_driver.takes(plan.target) else HARDWARE_WARP_SIZE
+    elif any(_is_for_one_warp(stmt) for stmt in walk_stmts(plan.func.body)):
+        fixed = own
+    elif not spirv_driver.takes(plan.target) or not _has_hooks(plan):
+        fixed = None  # The compiler chose the width, and can choose again.
+    first = own if own > 1 else HARDWARE_WARP_SIZE
+    return [fixed] if fixed else sorted({first, *WARP_SIZES}, key=lambda width: (width != first, width))
 
 
-class _CheckedRun(EmulatedDriver):
-    """A device of its own for one plan, which checks every launch."""
-
-    def __init__(self, plan: Plan, target: Target) -> None:
-        super().__init__()
-        self._plan, self._target = plan, target
-        self.truncated = False
-
-    @property
-    def _is_checking(self) -> bool:
-        return True
-
-    def copies(self, args: Sequence[object]) -> list[object]:
-        dev = Device("checker", self._target, self)
-        params = self._plan.parameters
-        return [*(_copy(arg, param, dev) for arg, param in zip(args, params, strict=False)), *args[len(params) :]]
-
-    def findings(self, args: Sequence[object]) -> tuple[Finding, ...]:
-        copies = self.copies(args)
-        try:
-            self._plan.record(copies).run()
-        except KernelFault as fault:
-            self.truncated = fault._note == TRUNCATED
-            return fault.findings
-        return ()
+def _is_for_one_warp(stmt: object) -> bool:
+    return isinstance(stmt, Shuffle) or (isinstance(stmt, Barrier) and stmt.scope == "warp")
 
 
-class AsCuda(_CheckedRun):
-    """Runs a plan of any target, printed as CUDA."""
+def _has_hooks(plan: Plan) -> bool:
+    return plan.options.postprocess is not None or plan.options.compile is not None
 
-    def __init__(self, plan: PrimFunc, target: Target, options: BuildOptions) -> None:
-        is_cuda, cuda = target.kind.language.name == "cuda", cuda_target()
-        self.programs: dict[CompiledKernel, Program] = {}
-        with deep_recursion():
-            plan = pipeline.lower(plan, target if is_cuda else cuda, options, pipeline.PASSES[_FIRST_LEGALIZATION:])
-            for kernel in kernels_of(plan):
-                source = cuda_emitter(kernel).source
-                if is_cuda and options.postprocess is not None:
-                    source = options.postprocess(source)
-                program = program_of(kernel, source, target.capabilities.thread_warp_size)
-                compiled = from_tir(kernel, Code(source), (), cuda, options)
-                self.programs[compiled] = program if is_cuda else with_portable_barriers(program, kernel)
-        self.fingerprint = tuple(
-            (program.instrumented_source, kernel.tir.warp_size, kernel.block, str(kernel.grid))
-            for kernel, program in self.programs.items()
+
+def _check_as_cuda(plan: Plan, arguments: Arguments, widths: Sequence[int], seen: _Seen) -> None:
+    if plan.options.postprocess is not None and plan.target.kind.language.name != "cuda":
+        raise ArgumentError(
+            f"the checker runs a {plan.target.kind} module as CUDA, so it cannot see what postprocess did to the "
+            f"source of `{plan.name}`; check a build without it"
         )
-        super().__init__(HostPlan(plan, plan, list(self.programs), cuda, options), cuda)
+    fingerprints = set()
+    for width in widths:
+        target = plan.target.with_attrs(thread_warp_size=width)
+        if isinstance(plan, HostPlan):
+            as_cuda = AsCuda(lower_for_check(plan.func, target, plan.options), target, plan.options)
+            if as_cuda.fingerprint in fingerprints:
+                continue
+            fingerprints.add(as_cuda.fingerprint)
+            run: CheckedRun = as_cuda
+            seen.sources |= {(each.name, each.warp_size): each.source for each in as_cuda.programs.values()}
+        else:
+            run, seen.sources[plan.name, width] = CheckedRun(plan, target), plan.kernels[0].source
+        seen.add(run.findings(arguments), not isinstance(plan, HostPlan))
+        seen.truncated |= run.truncated
 
-    def _program(self, kernel: CompiledKernel) -> Program:
-        return self.programs[kernel]
+
+def _check_spirv(module_plan: Plan, arguments: Arguments, widths: Sequence[int], seen: _Seen) -> None:
+    dependence: WidthDependence | None = None
+    for_any_width = set()
+    for width, plan in _plans(module_plan, widths):
+        code = tuple((kernel.code, kernel.block, str(kernel.grid)) for kernel in plan.kernels)
+        if code in for_any_width:
+            continue
+        orders: list[Outputs] = []
+        for seed in SEEDS:
+            driver = SpirvDriver(width=width, seed=seed)
+            try:
+                arrays = _run(plan, arguments, driver)
+            except KernelFault as fault:
+                seen.add(fault.findings, plan is module_plan and not any(each.fixed_width for each in plan.kernels))
+                seen.truncated |= fault._note == TRUNCATED
+                break
+            orders += [_outputs(arrays)] if driver.uses_width and widths[1:] else []
+        texts = {kernel.name: kernel.source for kernel in plan.kernels}
+        seen.sources |= {(source.name, at): texts[source.name] for source, at in driver.widths.items()}
+        if not driver.uses_width:
+            for_any_width.add(code)
+        elif orders and not seen.findings:
+            again = partial(_run_again, plan, arguments, width)
+            name = plan.kernels[-1].name
+            dependence = dependence or WidthDependence(name, arguments, _float_bits(driver.widths), again)
+            dependence.add(width, orders)
+    if dependence and not seen.findings:
+        seen.add(dependence.findings())
+        for each in seen.findings.values():
+            seen.sources.setdefault((each.kernel, each.warp_size), module_plan.kernels[-1].source)
 
 
-def _copy(arg: object, param: Parameter, dev: Device) -> object:
-    if param.role != "array":
-        return arg
-    if not isinstance(arg, np.ndarray | NDArray):
-        raise ArgumentError(f"to check it, argument `{param.name}` must be a NumPy array, not {type(arg).__name__}")
-    host = np.asarray(arg)
-    lanes = param.dtype.lanes
-    if lanes > 1 and host.shape[-1:] == (lanes,):
-        return empty(host.shape[:-1], DType(host.dtype).with_lanes(lanes), dev).copyfrom(host)
-    return empty(host.shape, host.dtype, dev).copyfrom(host)
+def _plans(plan: Plan, widths: Sequence[int]) -> Iterator[tuple[int, Plan]]:
+    """The module's own plan, but for a width that the compiler would have given other code."""
+    offered = plan.target.capabilities
+    adapts = (offered.subgroup_barrier or offered.subgroup_shuffle) and not _has_hooks(plan)
+    for width in widths:
+        if not (isinstance(plan, HostPlan) and adapts) or width == offered.thread_warp_size:
+            yield width, plan
+            continue
+        target, options = plan.target.with_attrs(thread_warp_size=width), plan.options
+        backend = backends(target.kind)[0]
+        with deep_recursion():
+            lowered = pipeline.lower(plan.func, target, options, backend.passes)
+            kernels = [from_tir(k, backend.emit(k, target, options), (), target, options) for k in kernels_of(lowered)]
+        yield width, HostPlan(plan.func, lowered, kernels, target, options)
+
+
+def _run(plan: Plan, arguments: Arguments, driver: SpirvDriver, changed: Outputs | None = None) -> list[object]:
+    dev = Device("checker", plan.target, driver)
+    args = arguments.on(dev, changed)
+    (SingleLaunch(plan.kernel, device=dev) if isinstance(plan, SingleLaunch) else plan).record(args).run()
+    return args
+
+
+def _run_again(plan: Plan, arguments: Arguments, width: int, changed: Outputs) -> Outputs:
+    return _outputs(_run(plan, arguments, SpirvDriver(width=width), changed))
+
+
+def _outputs(args: Sequence[object]) -> Outputs:
+    """Any array may be one, whatever `bind` was told."""
+    return {position: arg.numpy() for position, arg in enumerate(args) if isinstance(arg, NDArray)}
+
+
+def _float_bits(sources: Iterable[Source]) -> int:
+    types = (each for source in sources for each in decode(source.binary) if each.opcode == Op.TypeFloat)
+    return max(min((each.operands[1] for each in types), default=64), 16)

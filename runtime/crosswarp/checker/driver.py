@@ -1,8 +1,7 @@
 """The emulated CUDA device."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,22 +13,9 @@ from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, p
 from crosswarp.errors import DeviceError, KernelFault
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
+from crosswarp.runtime.events import watchers
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.recursion import deep_recursion
-
-# Not a context variable: it must hold for the threads that a test starts too.
-_checking = False
-
-
-@contextmanager
-def checking(enabled: bool = True) -> Iterator[None]:
-    """While it is enabled, every launch on the emulated device is checked, and a finding raises KernelFault."""
-    global _checking
-    before, _checking = _checking, bool(enabled)
-    try:
-        yield
-    finally:
-        _checking = before
 
 
 class EmulatedDriver(Driver):
@@ -62,6 +48,15 @@ class EmulatedDriver(Driver):
         except MemoryError:
             raise DeviceError(f"the CUDA emulator cannot allocate {nbytes} bytes of this machine's memory") from None
 
+    def adopt(self, data: Bytes, written: Bytes | None) -> Memory:
+        """Memory that starts as `data`. `written` has a flag for each byte."""
+        memory = self.allocate(data.size)
+        memory.data[:], memory.allocation.written = data, None if written is None else written.copy()
+        return memory
+
+    def written(self, memory: Memory) -> Bytes | None:
+        return memory.allocation.written
+
     def view(self, memory: Memory, offset: int, nbytes: int) -> Memory:
         return Memory(memory.allocation, memory.start + offset, memory.start + offset + nbytes)
 
@@ -74,7 +69,7 @@ class EmulatedDriver(Driver):
 
     @property
     def _is_checking(self) -> bool:
-        return _checking
+        return bool(watchers)
 
     def _program(self, kernel: CompiledKernel) -> Program:
         if kernel.lowered is None:

@@ -99,6 +99,10 @@ class Engine:
         """Looked up each time, since the cache may have dropped it."""
         return build_engine(self._portable_fibers)
 
+    def cancel(self) -> None:
+        """Ends the launch that is running, from any thread."""
+        self._library.cw_cancel()
+
     def interruptibly(self, work: Callable[[Callable[[Launch, str], None]], Result]) -> Result:
         """Calls `work` with a function that launches, on another thread so that this one can still take signals."""
         abandoned = threading.Event()
@@ -116,7 +120,7 @@ class Engine:
         except BaseException:
             abandoned.set()
             while not future.cancel() and not wait([future], 0.001).done:
-                self._library.cw_cancel()
+                self.cancel()
             raise
         return future.result()
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosswarp.checker.across_widths import AsCuda, lower_for_check
+from crosswarp.checker.as_cuda import AsCuda, lower_for_check
+from crosswarp.checker.copies import Arguments
 from crosswarp.checker.engine import Action, Space, load_engine
 from crosswarp.checker.explain import Array
 from crosswarp.checker.launch import Call, run
@@ -52,7 +53,7 @@ def count_traffic(module: Module, *args: object) -> list[Traffic]:
     target = module.target.with_attrs(thread_warp_size=HARDWARE_WARP_SIZE)
     counter = _Counter(lower_for_check(plan.func, target, plan.options), target, plan.options)
     counter.counts = []
-    if findings := counter.findings(args):
+    if findings := counter.findings(Arguments(plan.parameters, args)):
         raise KernelFault(findings)
     return counter.counts
 

@@ -1,6 +1,7 @@
 """Assertions on what a module computes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from crosswarp.conformance.interpreter import NO_DEFINITION, involves_floats
 from crosswarp.conformance.interval import Array, Interval
 from crosswarp.conformance.promises import usual
 from crosswarp.conformance.rounding import Rounding, ulp
+from crosswarp.conformance.second_opinion import accuse, driver_is_suspect
 from crosswarp.conformance.trial import Inputs, Outputs, Parameter, Trial, expected_of
 from crosswarp.conformance.verdict import hold, refuse_vacuous, rounded_to
 from crosswarp.errors import ArgumentError
@@ -73,6 +75,24 @@ def assert_conforms(
         raise ArgumentError(
             f"assert_conforms takes a module from cw.build or Kernel.bind, then a device, not {module!r}, {dev!r}"
         )
+    attempt = partial(_conform, module, inputs, reference, definition, exact)
+    try:
+        return attempt(dev)
+    except AssertionError as error:
+        if driver_is_suspect(dev, attempt):
+            accuse(error)
+        raise
+
+
+def _conform(
+    module: Module,
+    inputs: Sequence[Any],
+    reference: Callable[..., Any],
+    definition: Sequence[Tensor | Var] | None,
+    exact: bool,
+    dev: Device,
+) -> list[Array]:
+    __tracebackhide__ = True
     params = _variables(module.plan)
     written = {param for param, each in zip(params, module.plan.parameters, strict=True) if each.written}
     outputs = [param for param in params if isinstance(param, Buffer) and (param in written or _is_computed(param))]

@@ -39,7 +39,6 @@ class Step:
 
     action: str
     thread: Position
-    """Empty where Oclgrind does not say."""
     block: Position
     line: int | None
     """In `file`, or else in the text that was checked, from 1. None for a thread that has exited.

@@ -32,3 +32,7 @@ LAUNCH_STEPS = Limit("CROSSWARP_CHECK_LAUNCH_STEPS", 500_000_000_000)
 MEGABYTES = Limit("CROSSWARP_CHECK_MB", 4096)
 INSTRUCTIONS = Limit("CROSSWARP_CHECK_INSTRUCTIONS", 500_000)
 """Of a kernel, once its calls are inlined and its vectors are taken apart."""
+BUDGET = Limit("CROSSWARP_CHECK_BUDGET", 200_000_000)
+"""The steps of a launch that is checked on its way to a driver. A longer one is checked on a sample of its blocks."""
+CUDA_SECONDS = Limit("CROSSWARP_CHECK_CUDA_SECONDS", 10)
+"""For a launch in the CUDA emulator, on its way to a GPU."""

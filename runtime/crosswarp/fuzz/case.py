@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+from crosswarp.checker.spirv_driver import takes
+from crosswarp.target.target import Target
+
 KINDS = ("te", "scan", "IR")
 
 IMPORTS = """\
@@ -13,6 +16,7 @@ import numpy as np
 import crosswarp as cw
 from crosswarp import te, testing, tir
 from crosswarp.checker import checking
+from crosswarp.checker.stand_in import stand_in
 """
 
 _RUN = """\
@@ -20,6 +24,10 @@ dev = cw.device({target!r})
 module = cw.build(s, args, dev.target, options=cw.BuildOptions(allreduce={allreduce!r}))
 with checking(True):
     testing.assert_conforms(module, dev, inputs, lambda *_: expected, exact=True)
+"""
+_IN_THE_ENGINE = """\
+# The checker's own result, with threads in a random order.
+testing.assert_conforms(module, stand_in(dev, seed=2), inputs, lambda *_: expected, exact=True)
 """
 
 
@@ -41,7 +49,7 @@ class Case(ABC):
 
     def run_on(self, target: str) -> str:
         """The rest of the script."""
-        return _RUN.format(target=target, allreduce=self.allreduce)
+        return _RUN.format(target=target, allreduce=self.allreduce) + _IN_THE_ENGINE * takes(Target(target))
 
     def smaller(self) -> Iterator[Self]:
         """Cases that are one step simpler, the boldest first."""

@@ -26,7 +26,11 @@ def render(report: Report) -> str:
     script = (assets / "report.js").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"tally": summary.tally, "figure": _figure, "slug": lambda name: name.split()[-1]}
-    results = [{**to_plain(result), "status": summary.status(result)} for result in report.results]
+    environment.filters |= {"counts": summary.check_counts, "gaps": summary.check_gaps, "checks": summary.checks}
+    results = [
+        {**to_plain(result), "status": summary.status(result), "gaps": summary.check_gaps(summary.checks([result]))}
+        for result in report.results
+    ]
     data = json.dumps({"devices": {device.id: device.label for device in report.devices}, "results": results})
     capabilities = dict.fromkeys(name for device in report.devices for name in device.capabilities)
     return environment.from_string((assets / "report.html").read_text("utf-8")).render(

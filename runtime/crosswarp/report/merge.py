@@ -36,6 +36,7 @@ def merge(reports: Iterable[Report]) -> Report:
     return merged
 
 
-def _weight(result: Result) -> tuple[int, bool, bool, float]:
+def _weight(result: Result) -> tuple[int, bool, bool, int, float]:
     rank = -1 if result.outcome == "skipped" else OUTCOMES.index(result.outcome)
-    return rank, bool(result.weak), not result.weak_allowed, result.error_ratio or 0
+    unchecked = result.launches - (result.checks.full if result.checks else 0)
+    return rank, bool(result.weak), not result.weak_allowed, unchecked, result.error_ratio or 0

@@ -83,6 +83,17 @@ class Failure:
     script_path: str | None = None
     script: str | None = None
     """The text of the script at `script_path`, where it is short."""
+    driver_report: str | None = None
+    """Set where the driver is the suspect: the archive to send to its makers."""
+
+
+@dataclass
+class Checks:
+    """How many launches the checker ran in full, and by the reason, how many in part and not at all."""
+
+    full: int = 0
+    part: dict[str, int] = field(default_factory=dict)
+    none: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -104,6 +115,8 @@ class Result:
     """Why the pass proves little."""
     weak_allowed: str | None = None
     """Why the test is meant to be weak, from its `allow_weak` mark."""
+    checks: Checks | None = None
+    """None in a report from a release that did not count them."""
 
     def __post_init__(self) -> None:
         if self.outcome not in OUTCOMES:
@@ -169,6 +182,8 @@ def to_plain(value: Any) -> Any:
         return {each.name: to_plain(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, list):
         return [to_plain(each) for each in value]
+    if isinstance(value, dict):
+        return dict(value)
     if isinstance(value, float) and not math.isfinite(value):
         return -sys.float_info.max if value < 0 else sys.float_info.max
     return value

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from crosswarp.report.model import OUTCOMES, Report, Result
+from crosswarp.report.model import OUTCOMES, Checks, Report, Result
 
 IDLE = "passed, no launch"
 STATUSES = (OUTCOMES[0], IDLE, *OUTCOMES[1:])
@@ -54,6 +54,33 @@ def xfail_causes(results: Iterable[Result]) -> dict[str, int]:
         if result.outcome == "xfailed"
     )
     return dict(sorted(causes.items(), key=lambda item: (-item[1], item[0])))
+
+
+def checks(results: Iterable[Result]) -> Checks:
+    """Of all their launches, with the commonest reasons first."""
+    full, part, none = 0, Counter[str](), Counter[str]()
+    for result in results:
+        told = result.checks or Checks()
+        full += told.full
+        part.update(told.part)
+        none.update(told.none)
+        rest = result.launches - told.full - sum(told.part.values()) - sum(told.none.values())
+        none["its call did not finish" if result.checks else "the report does not say whether it was"] += max(rest, 0)
+    return Checks(full, dict((+part).most_common()), dict((+none).most_common()))
+
+
+def check_counts(told: Checks) -> dict[str, int]:
+    return {
+        "checked in full": told.full,
+        "checked in part": sum(told.part.values()),
+        "not checked": sum(told.none.values()),
+    }
+
+
+def check_gaps(told: Checks) -> list[tuple[int, str]]:
+    """The launches that were not checked in full, counted by why."""
+    gaps = {"checked in part": told.part, "not checked": told.none}
+    return [(count, f"{extent}: {why}") for extent, reasons in gaps.items() for why, count in reasons.items()]
 
 
 def weak_passes(report: Report, allowed: bool = False) -> list[str]:

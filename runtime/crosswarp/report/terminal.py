@@ -24,6 +24,9 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
         [Text("total"), *map(_cell, results.values())],
         [Text("launches"), *(Text(str(sum(each.launches for each in column))) for column in results.values())],
     ]
+    checks = {device.label: summary.checks(results[device.id]) for device in report.devices}
+    counts = [summary.check_counts(each) for each in checks.values()]
+    totals += [[Text(name), *(Text(str(each[name])) for each in counts)] for name in (counts[0] if counts else ())]
     parts: list[Table | Text] = [*_tables("suite", report.devices, [rows, totals], width)]
     parts += [Text(f"{device.label}: {device.name}; {device.driver}") for device in report.devices]
     if any(summary.status(result) == summary.IDLE for result in report.results):
@@ -32,6 +35,10 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
     for label in filter(causes.get, causes):
         parts.append(Text(f"\nxfailed on {label}", "yellow"))
         parts += [Text(f"{count:6} {cause}") for cause, count in causes[label].items()]
+    for label, each in checks.items():
+        if gaps := summary.check_gaps(each):
+            parts.append(Text(f"\nlaunches on {label}", "yellow"))
+            parts += [Text(f"{count:6} {gap}") for count, gap in gaps]
     if weak := summary.weak_passes(report):
         parts += [Text("\nweak passes", "yellow"), *(Text(f"  {line}") for line in weak)]
     if allowed := sum(bool(result.weak_allowed) for result in report.results):

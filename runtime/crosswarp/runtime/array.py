@@ -14,7 +14,7 @@ from crosswarp.errors import ArgumentError
 from crosswarp.members import extensible
 from crosswarp.runtime.device import Device, device
 from crosswarp.runtime.driver import Bytes
-from crosswarp.runtime.events import observers
+from crosswarp.runtime.events import observers, watchers
 from crosswarp.runtime.exchange import HOST, on_host
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
@@ -45,6 +45,10 @@ class NDArray:
     def _host_shape(self) -> tuple[int, ...]:
         return self.shape if self.dtype.lanes == 1 else (*self.shape, self.dtype.lanes)
 
+    @property
+    def _nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.nbytes
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy, made once earlier work has finished. The lanes of a vector type are the last axis."""
         host = np.empty(self._host_shape, self.dtype.numpy)
@@ -66,6 +70,8 @@ class NDArray:
         host = np.asarray(host, self.dtype.numpy, order="C")
         for observer in observers:
             observer.copying(self, host)
+        for watcher in watchers:
+            watcher.filled(self)
         if host.size:
             self.device._driver.write(self._memory, _bytes_of(host))
         return self
@@ -79,6 +85,8 @@ class NDArray:
         shared = self.device._driver.share(self._memory, self._host_shape, self.dtype.numpy)
         if shared is None:
             raise BufferError(f"{self.device} cannot share its memory through DLPack; `.numpy()` gives a copy")
+        for watcher in watchers:  # Another library may write to it.
+            watcher.filled(self)
         return shared
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -145,7 +153,10 @@ def empty(
         raise ArgumentError(f"the shape {extents} {excess}")
     element = DType(dtype)
     memory = allocate(dev, math.prod(extents) * element.nbytes, f"an array of shape {extents}")
-    return NDArray(extents, element, dev, memory)
+    made = NDArray(extents, element, dev, memory)
+    for watcher in watchers:
+        watcher.allocated(made)
+    return made
 
 
 def array(source: ArrayLike | NDArray, dev: Device | None = None) -> NDArray:

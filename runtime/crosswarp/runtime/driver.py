@@ -32,6 +32,10 @@ class Dispatch:
     scalars: tuple[np.generic, ...]
     shapes: tuple[tuple[int, ...], ...] = ()
     """Of each buffer, for a kernel from a file. They give the sizes of its images."""
+    sizes: tuple[int, ...] = ()
+    """Of each buffer, in bytes."""
+    temporaries: tuple[Any, ...] = ()
+    """The buffers that nothing outside the call can reach."""
 
 
 class Driver(ABC):
@@ -45,6 +49,8 @@ class Driver(ABC):
     version: str
     capabilities: Capabilities
     emulated: bool = False
+    meets_any_need: bool = False
+    """Set by the checker's own device, which stands for whatever device could run the kernel."""
 
     def offers(self, wanted: Capabilities) -> Capabilities:
         """What it can do for a target that asks for `wanted`. An emulator can adapt; hardware is what it is."""
@@ -73,6 +79,10 @@ class Driver(ABC):
     @abstractmethod
     def load(self, kernel: CompiledKernel) -> Any:
         """Compiles a kernel whose needs the device is known to meet, or raises CompileError."""
+
+    def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
+        """The code that `load` gives the device's compiler, and its options. They go into reports for its makers."""
+        return kernel.code.binary or kernel.source.encode(errors="replace"), ""
 
     def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
         """The widths of float that this kernel may round either way, and those whose denormals it may flush.

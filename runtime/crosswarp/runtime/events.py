@@ -3,3 +3,5 @@
 from typing import Any
 
 observers: list[Any] = []
+watchers: list[Any] = []
+"""While checking is on, the `checker.watch.Watcher` that starts each call. It holds for every thread."""

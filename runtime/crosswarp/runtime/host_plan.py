@@ -68,8 +68,10 @@ class HostPlan(Plan):
             return tuple(max(evaluate_size(extent, scalars), 0) for extent in buffer.shape)
 
         memory = {param: array._memory for param, array in arrays.items()}
+        sizes = {param: array._nbytes for param, array in arrays.items()}
         for each in (stmt.buffer for stmt in walk_stmts(self.lowered.body) if isinstance(stmt, Allocate)):
-            memory[each] = allocate(dev, math.prod(shape(each)) * each.dtype.nbytes, f"the temporary `{each.name}`")
+            sizes[each] = math.prod(shape(each)) * each.dtype.nbytes
+            memory[each] = allocate(dev, sizes[each], f"the temporary `{each.name}`")
 
         def work(step: _Step | LibraryCall) -> Work:
             if isinstance(step, LibraryCall):
@@ -78,12 +80,15 @@ class HostPlan(Plan):
             kernel = self._compiled[step.kernel]
             if (dev._driver, kernel) not in self._loaded:
                 self._loaded[dev._driver, kernel] = dev._driver.load(kernel)
+            storages = [buffer.storage for buffer in step.kernel.buffers]
             return Dispatch(
                 kernel,
                 self._loaded[dev._driver, kernel],
                 step.grid,
-                tuple(memory[buffer.storage] for buffer in step.kernel.buffers),
+                tuple(memory[each] for each in storages),
                 tuple(step.scalars[var] for var in step.kernel.scalars),
+                sizes=tuple(sizes[each] for each in storages),
+                temporaries=tuple(memory[each] for each in storages if each not in arrays),
             )
 
         return dev, list(map(work, planned))

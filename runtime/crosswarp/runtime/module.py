@@ -13,7 +13,7 @@ from crosswarp.members import extensible
 from crosswarp.runtime import saved
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
-from crosswarp.runtime.events import observers
+from crosswarp.runtime.events import observers, watchers
 from crosswarp.runtime.plan import Plan, Recording
 from crosswarp.runtime.shader_call import spelling
 from crosswarp.target.registry import backends
@@ -62,12 +62,23 @@ class Module:
         return "\n".join(kernel.source for kernel in self.kernels)
 
     def __call__(self, *args: object) -> None:
+        __tracebackhide__ = True
         # Arrays alone, the usual case, are found by their ids. No number can have the id of a recorded array.
         known = self._recordings.get(tuple(map(id, args)))
         recording = known[0] if known else self._recording_for(args)
         for observer in observers:
             observer.launching(self, self.plan.resolve(args)[1], recording.device, recording.launches)
-        recording.run()
+        if watchers:
+            watchers[0].run(recording, False)
+        else:
+            recording.run()
+
+    def _timed_call(self, *args: object) -> None:
+        """A check would take most of the time."""
+        recording = self._recording_for(args)
+        for observer in observers:
+            observer.launching(self, args, recording.device, recording.launches)
+        watchers[0].run(recording, True)
 
     def _recording_for(self, args: Sequence[object]) -> Recording:
         key = tuple([id(arg) if isinstance(arg, NDArray) else spelling(arg) for arg in args])
@@ -94,15 +105,15 @@ class Module:
             if (actual := self._recording_for(args).device) != dev:
                 raise ArgumentError(f"asked to time `{name}` on {dev}, but its arrays are on {actual}")
 
-            def seconds(calls: int) -> float:
+            def seconds(call: Callable[..., None], calls: int) -> float:
                 start = time.perf_counter()
                 for _ in range(calls):
-                    self(*args)
+                    call(*args)
                 dev.sync()
                 return (time.perf_counter() - start) / calls
 
-            seconds(1)
-            return Timing(tuple(seconds(number) for _ in range(repeat)))
+            seconds(self, 1)
+            return Timing(tuple(seconds(self._timed_call if watchers else self, number) for _ in range(repeat)))
 
         return measure
 

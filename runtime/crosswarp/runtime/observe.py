@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.events import observers
 from crosswarp.runtime.module import Module
+
+Extent = Literal["full", "part", "none"]
 
 
 class Observer:
@@ -23,6 +25,9 @@ class Observer:
 
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
         """A call has passed every check, and is about to launch this many kernels."""
+
+    def checked(self, device: Device, launches: int, extent: Extent, reason: str) -> None:
+        """How much of this many launches the checker has run, and if not all, why."""
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Recording:
     device: Device
     launches: int
     run: Callable[[], None]
+    work: Sequence[Work]
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ class Plan(ABC):
 
     def record(self, args: Sequence[object]) -> Recording:
         dev, work = self.prepare(args)
-        return Recording(dev, len(work), _in_turn(dev._driver, work))
+        return Recording(dev, len(work), in_turn(dev._driver, work), work)
 
     def _require_kind(self, dev: Device) -> None:
         if dev.target.kind is not self.target.kind:
@@ -59,12 +60,14 @@ class Plan(ABC):
 
 
 def require_needs(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any]) -> None:
+    if dev._driver.meets_any_need:
+        return
     # A target string can claim more than the device has, and can hold it to less.
     for offered in (dev._driver.offers(dev.capabilities), dev.capabilities):
         require(kernel.needs, offered, f"kernel `{kernel.name}`", str(dev), scalars)
 
 
-def _in_turn(driver: Driver, work: Sequence[Work]) -> Callable[[], None]:
+def in_turn(driver: Driver, work: Sequence[Work]) -> Callable[[], None]:
     """Each run of launches is one recording."""
     parts: list[Callable[[], None]] = []
     for _, group in itertools.groupby(work, lambda item: isinstance(item, Dispatch)):

@@ -71,7 +71,8 @@ class SingleLaunch(Plan):
         require_needs(self.kernel, dev, {})
         buffers, shapes = tuple(each._memory for each in arrays), tuple(each.shape for each in arrays)
         scalars = tuple(value for value in values if not isinstance(value, NDArray))
-        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes)]
+        sizes = tuple(each._nbytes for each in arrays)
+        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes, sizes)]
 
     def _only_device(self) -> Device:
         """With several, a guess could run a test on another device than it names."""

@@ -8,7 +8,7 @@ import pytest
 import crosswarp as cw
 from crosswarp import tir
 from crosswarp.checker import check, checking
-from crosswarp.checker.across_widths import check_plan, lower_for_check
+from crosswarp.checker.as_cuda import check_plan, lower_for_check
 from crosswarp.checker.driver import EmulatedDriver
 from crosswarp.runtime.array import NDArray
 from crosswarp.tir.stmt import NOTHING, Barrier

@@ -248,6 +248,9 @@ class OpenCLDriver(Driver):
             options.append("-cl-std=CL3.0")
         return options
 
+    def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
+        return super().compiler_input(kernel)[0], " ".join(self._build_options(kernel))
+
     def _built(self, kernel: CompiledKernel, options: list[str]) -> cl.Program:
         if kernel.code.binary is not None:
             return cl.Program(self._context, [self._device], [kernel.code.binary]).build(options)

@@ -63,6 +63,9 @@ function reproduction(failure) {
   } else if (failure.script_path) {
     parts.push(element("p", "", "The script is at ", element("code", "", failure.script_path)));
   }
+  if (failure.driver_report) {
+    parts.push(element("p", "", "The driver is the suspect. Send its makers ", element("code", "", failure.driver_report)));
+  }
   return titled("Reproduce", ...parts);
 }
 
@@ -74,7 +77,8 @@ function body(result) {
   return element("div", "body",
     element("p", "", result.reason),
     ...result.weak.map((why) => element("p", "", `Weak: ${why}`)),
-    element("p", "faint", `Kernels launched: ${result.launches}`),
+    element("p", "faint", `Kernels launched: ${result.launches}, of which ${result.checks?.full ?? 0} checked in full`),
+    ...result.gaps.map(([count, gap]) => element("p", "faint", `${count} ${gap}`)),
     ...result.measurements.map((each) =>
       element("p", "", `${each.name}: ${figure(each.value)} ${each.limit === null ? "" : `of ${figure(each.limit)} `}${each.unit}`)),
     element("div", "beside",

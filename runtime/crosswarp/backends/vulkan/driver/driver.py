@@ -52,6 +52,9 @@ class VulkanDriver(Driver):
     def load(self, kernel: CompiledKernel) -> Pipeline:
         return Pipeline(self._context, kernel, binary_to_load(kernel, self.capabilities))
 
+    def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
+        return binary_to_load(kernel, self.capabilities), ""
+
     def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
         lacking = partial(widths_without, binary_to_load(kernel, self.capabilities))
         return lacking(ExecutionMode.RoundingModeRTE), lacking(ExecutionMode.DenormPreserve)
