@@ -4,7 +4,7 @@ import ctypes
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +16,7 @@ from crosswarp import ops, te, tir
 from crosswarp.backends.cuda import driver as cuda
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import Dispatch
+from crosswarp.runtime.observe import Observer, observing
 
 PROPERTIES = {
     "name": b"Imagined GPU", "major": 8, "minor": 6, "warpSize": 32, "multiProcessorCount": 4,
@@ -306,3 +307,44 @@ def test_other_failures_leave_the_device_usable(cupy, driver, monkeypatch):
     with pytest.raises(cw.CompileError, match="refused kernel `main_kernel0`: status 209"):
         dispatch_of(driver, 1)
     assert driver.allocate(4).ptr
+
+
+COUNTING = """
+__device__ int calls;
+__global__ void k(int* a, int spins) {
+    for (volatile int i = 0; i < spins; i += 0) {}
+    a[calls++] = 1;
+}"""
+
+
+@pytest.fixture
+def watched(driver, tmp_path):
+    """Gives a kernel's launch, what the GPU has been given, and what the checker has told of each."""
+
+    def load(text):
+        (tmp_path / "k.cu").write_text(text)
+        kernel = cw.load_kernel(tmp_path / "k.cu")
+        array = cw.nd.empty(2, "int32", Device("cuda:0", cw.Target("cuda"), driver))
+        return partial(kernel, 1, 1, array), lambda: len(next(iter(kernel._loaded.values())).launches), told
+
+    told, observer = [], Observer()
+    observer.checked = lambda device, launches, extent, reason: told.append((extent, reason))
+    with observing(observer):
+        yield load
+
+
+def test_the_emulator_runs_first_and_keeps_a_fault_from_the_gpu(watched):
+    launch, given, told = watched(COUNTING)
+    launch(0), launch(0)
+    with pytest.raises(cw.KernelFault, match=r"out-of-bounds access on global `a\[2\]`"):
+        launch(0)
+    assert (given(), told) == (2, [("full", "")] * 3)
+
+
+def test_a_launch_too_long_for_the_emulator_goes_to_the_gpu_as_not_checked(watched, monkeypatch):
+    monkeypatch.setenv("CROSSWARP_CHECK_CUDA_SECONDS", "1")
+    launch, given, told = watched(COUNTING)
+    launch(1)
+    ((extent, reason),) = told
+    assert (given(), extent) == (1, "none")
+    assert "raise CROSSWARP_CHECK_CUDA_SECONDS" in reason
