@@ -107,11 +107,6 @@ def select(
     if refused and not allow_missing:
         lines = [f"target `{missing.target}` has no device: {missing.reason}" for missing in selection.missing]
         raise DeviceError("\n".join([*lines, "See `crosswarp doctor`, or go on without by --allow-missing-targets."]))
-    if unwatched := [each.id for each in selection.devices if each.kind == "cuda" and not each.emulated]:
-        selection.notes.append(
-            f"No launch on {', '.join(unwatched)} was checked for races, which a GPU often hides. "
-            "With CUDA_VISIBLE_DEVICES set empty, the emulator takes its place and checks each one."
-        )
     if selection.without:
         selection.notes.append(f"The devices ran as if they lacked {', '.join(selection.without)}.")
     return selection

@@ -130,16 +130,3 @@ def test_doctor_says_how_to_get_a_missing_back_end(project):
 def test_devices_shows_capabilities_side_by_side(project):
     run = project.pytester.run(sys.executable, "-m", "crosswarp.cli", "devices", "fake")
     run.stdout.fnmatch_lines(["capability *| fake:0 *| (emulated)", "float64 *| yes *| no"])
-
-
-@pytest.mark.parametrize("emulated", [False, True])
-def test_a_run_on_a_cuda_gpu_says_that_nothing_checked_its_launches(monkeypatch, emulated):
-    from crosswarp.discovery.survey import Survey
-    from crosswarp.report.model import DeviceInfo
-    from pytest_crosswarp import selection
-
-    found = Survey([DeviceInfo("cuda:0", "cuda", emulated=emulated, target="cuda")])
-    monkeypatch.setattr(selection, "survey", lambda kinds: {"cuda": found})
-    monkeypatch.setattr(selection, "_with_options", lambda device, *_: device)
-    notes = selection.select("cuda").notes
-    assert ["No launch on cuda:0 was checked" in note for note in notes] == [True] * (not emulated)
