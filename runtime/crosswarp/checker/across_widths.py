@@ -152,14 +152,15 @@ def _check_spirv(module_plan: Plan, arguments: Arguments, widths: Sequence[int],
                 seen.truncated |= fault._note == TRUNCATED
                 break
             orders += [_outputs(arrays)] if driver.uses_width and widths[1:] else []
-        texts = {kernel.name: kernel.source for kernel in plan.kernels}
-        seen.sources |= {(source.name, at): texts[source.name] for source, at in driver.widths.items()}
+        seen.sources |= {(kernel.name, at): kernel.source for kernel, at in driver.widths.items()}
         if not driver.uses_width:
             for_any_width.add(code)
         elif orders and not seen.findings:
             again = partial(_run_again, plan, arguments, width)
             name = plan.kernels[-1].name
-            dependence = dependence or WidthDependence(name, arguments, _float_bits(driver.widths), again)
+            dependence = dependence or WidthDependence(
+                name, arguments, _float_bits(map(driver.load, driver.widths)), again
+            )
             dependence.add(width, orders)
     if dependence and not seen.findings:
         seen.add(dependence.findings())

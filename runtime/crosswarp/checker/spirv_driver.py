@@ -56,7 +56,7 @@ class SpirvDriver(Driver):
         """It offers what `like` does, or else all that a kernel needs. Only `width` overrides a kernel's own."""
         self._like, self._width, self._seed, self._budget = like, width, seed, budget
         self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)
-        self.widths: dict[Source, int] = {}
+        self.widths: dict[CompiledKernel, int] = {}
         """Of what it has run. 1 for a kernel that has no use for subgroups."""
         self.uses_width = False
         self.on_launch: Callable[[Dispatch], None] = lambda dispatch: None
@@ -127,7 +127,7 @@ class SpirvDriver(Driver):
         # A device that does not tell its width gives 1.
         width = self._width or kernel.fixed_width or (own if own in WIDTHS[1:] else _USUAL_WIDTH)
         outcome = run(dispatch.loaded, Launch(dispatch.grid, kernel.block, arguments, width, self._seed, self._budget))
-        self.widths[dispatch.loaded] = width if outcome.uses_width else 1
+        self.widths[kernel] = width if outcome.uses_width else 1
         self.uses_width |= outcome.uses_width
         return outcome
 

@@ -28,7 +28,7 @@ from crosswarp.runtime.observe import Extent
 from crosswarp.runtime.plan import Recording, Work, in_turn
 
 _LIBRARY_CALL = "it is a call of a library, whose code the checker does not have"
-_TIMED = "it was timed, after a launch on the same arrays that was not"
+_TIMED = "it was being timed, and only the warm-up was checked"
 
 
 @contextmanager
