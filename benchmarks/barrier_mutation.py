@@ -1,12 +1,14 @@
-"""Remove each barrier of each suite kernel in turn, and count who notices: the checker, or comparing results.
+"""Remove or weaken each barrier of each suite kernel in turn, and count who notices: the checker, or comparing results.
 
-    python benchmarks/barrier_mutation.py [--targets opencl,vulkan] [pytest's arguments, such as a suite or -k]
+    python -m benchmarks.barrier_mutation [--targets opencl,vulkan] [pytest's arguments, such as a suite or -k]
 
-A removal that the checker misses is listed with its place in the kernel: it is a needless barrier or a blind spot.
+A change that the checker misses is listed with its place: either the barrier was stronger than it need be, or the
+checker has a blind spot.
 """
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,20 +17,16 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp.backends.interface import backend_of
-from crosswarp.build import assemble
-from crosswarp.checker.as_cuda import check_plan, lower_for_check
-from crosswarp.passes import pipeline
-from crosswarp.passes.pipeline import LEGALIZATION
+from benchmarks.weakenings import REMOVAL, mutants
+from crosswarp.checker.spirv_driver import SpirvDriver
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.observe import Observer, observing
-from crosswarp.tir.recursion import deep_recursion
-from crosswarp.tir.stmt import NOTHING, Barrier, Kernel, PrimFunc, Stmt
-from crosswarp.tir.visit import kernels_of, map_kernels, rewrite_stmts, walk_stmts
 
 _REPEATS = 3
 """Comparison gets several tries, since a race need not show each time."""
+_NARROWEST = 1
+"""A kernel that does not fix its width must be right for any, and there a subgroup's barrier does the least."""
 
 
 @dataclass
@@ -36,14 +34,19 @@ class Subject:
     """A module with barriers, and the arguments of each call that a test made of it."""
 
     test: str
-    module: cw.Module
-    device: cw.Device
+    plan: HostPlan
+    device: cw.Device | None
     calls: list[list[Any]] = field(default_factory=list)
+
+    @property
+    def row(self) -> str:
+        return f"{self.device.id} ({self.device.name})" if self.device else "OpenCL with subgroups, on no device"
 
 
 @dataclass(frozen=True)
 class Verdict:
     place: str
+    change: str
     by_checker: bool
     by_comparison: bool
 
@@ -59,64 +62,64 @@ class Collector(Observer):
         self._test = nodeid
 
     def launching(self, module: cw.Module, args: Sequence[object], device: cw.Device, launches: int) -> None:
-        if any(map(_barriers, kernels_of(module.plan.as_tir()))):
+        if isinstance(module.plan, HostPlan) and any(any(mutants(kernel)) for kernel in module.kernels):
             key = device.id, module.get_source()
-            subject = self.subjects.setdefault(key, Subject(self._test, module, device))
+            subject = self.subjects.setdefault(key, Subject(self._test, module.plan, device))
             subject.calls.append([arg.numpy() if isinstance(arg, NDArray) else arg for arg in args])
 
 
-def _barriers(kernel: Kernel) -> list[Barrier]:
-    return [stmt for stmt in walk_stmts(kernel.body) if isinstance(stmt, Barrier)]
+def in_opencl_with_subgroups(subject: Subject) -> Iterator[Subject]:
+    """PoCL has no subgroups, so its kernels never have their barrier."""
+    width = subject.plan.target.capabilities.thread_warp_size
+    target = cw.Target("opencl").with_attrs(thread_warp_size=width, subgroup_barrier=True, subgroup_shuffle=True)
+    try:
+        module = cw.build(subject.plan.func, None, target, options=subject.plan.options)
+    except cw.UnsupportedError:
+        return
+    if "sub_group_barrier" in module.get_source() and isinstance(module.plan, HostPlan):
+        yield replace(subject, plan=module.plan, device=None)
 
 
-def mutants(plan: PrimFunc) -> Iterator[tuple[str, PrimFunc]]:
-    """The plan without one barrier, for each barrier in its text."""
-    for kernel in kernels_of(plan):
-        barriers = _barriers(kernel)
-        for number, barrier in enumerate(barriers):
-            place = f"{kernel.name}, barrier {number + 1} of {len(barriers)} ({barrier.scope})"
-            yield place, _without(plan, kernel, number)
-
-
-def _without(plan: PrimFunc, kernel: Kernel, number: int) -> PrimFunc:
-    # By position, since the copies in an unrolled loop are one object.
-    positions = iter(range(len(_barriers(kernel))))
-
-    def drop(stmt: Stmt) -> Stmt:
-        return NOTHING if isinstance(stmt, Barrier) and next(positions) == number else stmt
-
-    mutant = replace(kernel, body=rewrite_stmts(kernel.body, drop))
-    return map_kernels(plan, lambda other: mutant if other is kernel else other)
-
-
-def _results(module: cw.Module, subject: Subject) -> list[bytes]:
+def _results(plan: HostPlan, subject: Subject, dev: cw.Device) -> list[bytes]:
     results = []
     for call in subject.calls:
-        args = [cw.nd.array(arg, subject.device) if isinstance(arg, np.ndarray) else arg for arg in call]
-        module(*args)
+        args = [cw.nd.array(arg, dev) if isinstance(arg, np.ndarray) else arg for arg in call]
+        plan.record(args).run()
         results += [arg.numpy().tobytes() for arg in args if isinstance(arg, NDArray)]
     return results
 
 
+def _kinds(plan: HostPlan, subject: Subject) -> set[str]:
+    width = next(filter(None, (kernel.fixed_width for kernel in plan.kernels)), _NARROWEST)
+    try:
+        _results(plan, subject, cw.Device("checker", plan.target, SpirvDriver(width=width)))
+    except cw.KernelFault as fault:
+        return {finding.kind for finding in fault.findings}
+    return set()
+
+
 def judge(subject: Subject) -> Iterator[Verdict]:
-    built = subject.module.plan
-    assert isinstance(built, HostPlan)
-    func, target, options = built.func, built.target, built.options
-    passes = backend_of(target.kind).passes
-    last_passes = passes[passes.index(LEGALIZATION[0]) :]
+    plan, dev = subject.plan, subject.device
+    if _kinds(plan, subject):
+        raise SystemExit(f"{subject.test} has a finding with all its barriers, so weakening one shows nothing")
+    right = dev and _results(plan, subject, dev)
+    for kernel in plan.kernels:
+        for number, change, mutant in mutants(kernel):
+            kernels = [mutant if other is kernel else other for other in plan.kernels]
+            changed = HostPlan(plan.func, plan.lowered, kernels, plan.target, plan.options)
+            tries = range(_REPEATS * (change == REMOVAL))
+            differs = bool(dev and any(_results(changed, subject, dev) != right for _ in tries))
+            place = f"{subject.test}: {kernel.name}, block {kernel.block}, barrier {number}"
+            yield Verdict(place, change, "race" in _kinds(changed, subject), differs)
 
-    def has_findings(plan: PrimFunc) -> bool:
-        return any(check_plan(plan, target, options, call) for call in subject.calls)
 
-    plan = lower_for_check(func, target, options)
-    if has_findings(plan):
-        raise SystemExit(f"{subject.test} has a finding with all its barriers, so removing one shows nothing")
-    right = _results(subject.module, subject)
-    for place, mutant in mutants(plan):
-        with deep_recursion():
-            module = assemble(func, pipeline.lower(mutant, target, options, last_passes), target, options)
-        differs = any(_results(module, subject) != right for _ in range(_REPEATS))
-        yield Verdict(f"{subject.test}: {place}", has_findings(mutant), differs)
+def _table(verdicts: dict[str, list[Verdict]]) -> Iterator[str]:
+    yield "\n| Code for | The barrier | Changes | Caught by the checker | Caught by comparison |\n|---|---|---|---|---|"
+    for row, judged in verdicts.items():
+        for change, count in Counter(each.change for each in judged).items():
+            own = [each for each in judged if each.change == change]
+            compared = sum(each.by_comparison for each in own) if change == REMOVAL else ""
+            yield f"| {row} | {change} | {count} | {sum(each.by_checker for each in own)} | {compared} |"
 
 
 def main() -> None:
@@ -128,20 +131,18 @@ def main() -> None:
         flags = [f"--targets={own.targets}", "--device-isolation=off", "--check-kernels=off", "-q"]
         if pytest.main([*flags, *for_pytest], plugins=[collector]) != pytest.ExitCode.OK:
             raise SystemExit("the suites must pass before their kernels are mutated")
-    if not collector.subjects:
+    if not (subjects := list(collector.subjects.values())):
         raise SystemExit("those tests launched no kernel with a barrier")
-    verdicts: dict[cw.Device, list[Verdict]] = {}
-    for number, subject in enumerate(collector.subjects.values(), 1):
-        print(f"[{number}/{len(collector.subjects)}] {subject.test}", file=sys.stderr)
+    with_subgroups = [each for each in subjects if each.plan.target.capabilities.subgroup_barrier]
+    subjects += [twin for each in with_subgroups for twin in in_opencl_with_subgroups(each)]
+    verdicts: dict[str, list[Verdict]] = {}
+    for number, subject in enumerate(subjects, 1):
+        print(f"[{number}/{len(subjects)}] {subject.test}", file=sys.stderr)
         for verdict in judge(subject):
-            verdicts.setdefault(subject.device, []).append(verdict)
+            verdicts.setdefault(subject.row, []).append(verdict)
             if not verdict.by_checker:
-                print(f"survivor: {verdict.place}", flush=True)
-    print("\n| Device | Removals | Caught by the checker | Caught by comparison |\n|---|---|---|---|")
-    for device, judged in verdicts.items():
-        counts = sum(v.by_checker for v in judged), sum(v.by_comparison for v in judged)
-        cells = " | ".join(f"{count} ({count / len(judged):.1%})" for count in counts)
-        print(f"| {device.id} ({device.name}) | {len(judged)} | {cells} |")
+                print(f"survivor: {subject.row}: {verdict.place} {verdict.change}", flush=True)
+    print("\n".join(_table(verdicts)))
 
 
 if __name__ == "__main__":
