@@ -40,13 +40,15 @@ def exchanges():
     near[tx] = a[tx]
     ib.emit(tir.storage_sync("warp"))
     far[tx] = b[tx] = near[tx // 8 * 8 + 7 - tx % 8]
+    ib.emit(tir.stmt.Barrier("shared", fences_global=True))
     a[tx] = far[15 - tx] + b[15 - tx]
     return ib.function("exchanges")
 
 
 @pytest.mark.parametrize(("kind", "changes"), [("vulkan", 7 + 8 + 1), ("opencl", 3 + 5)])
 def test_every_weakening_of_a_needed_barrier_is_a_race(kind, changes):
-    module = cw.build(exchanges(), None, cw.Target(kind).with_attrs(thread_warp_size=8, subgroup_barrier=True))
+    target = cw.Target(kind).with_attrs(thread_warp_size=8, subgroup_barrier=True)
+    module = cw.build(exchanges(), None, target, options=cw.BuildOptions(insert_barriers=False))
     verdicts = list(judge(Subject("", module.plan, None, [[np.ones(16, "float32")] * 2])))
     assert [each for each in verdicts if not each.by_checker] == []
     assert len(verdicts) == changes
