@@ -14,7 +14,7 @@ from crosswarp.kernel.signature import Signature
 from crosswarp.spirv import validator
 from crosswarp.spirv.debug import embedded_files, without_source
 from crosswarp.spirv.instructions import read_string, version_of
-from crosswarp.spirv.shader import CAPABILITY, ENTRY_POINT, GL_COMPUTE, Shader
+from crosswarp.spirv.shader import CAPABILITY, ENTRY_POINT, FUNCTION, FUNCTION_CALL, FUNCTION_END, GL_COMPUTE, Shader
 from crosswarp.target.needs import Need
 
 _NEEDS = {9: "float16", 10: "float64", 11: "int64", 22: "int16", 39: "int8", 65: "subgroup_shuffle", 4448: "int8"}
@@ -44,6 +44,11 @@ def read_binary(
             raise CompileError("it is SPIR-V {}.{}, and load_kernel reads 1.0 to {}.{}".format(*version, *_NEWEST))
         if source is None and (complaint := validator.complaint_about_foreign(binary)) is not None:
             raise CompileError(f"{path} is not valid for Vulkan:\n{complaint}")
+        # spirv-val may be missing, or too old for the module.
+        bodies, ends = {each[1] for each in shader.all(FUNCTION)}, len(shader.all(FUNCTION_END))
+        wanted = {each[1] for each in shader.all(ENTRY_POINT)} | {each[2] for each in shader.all(FUNCTION_CALL)}
+        if not bodies or ends != len(bodies) or not wanted <= bodies:
+            raise CompileError("it is cut short: a function is missing, or has no end")
         text = source or f"; SPIR-V from {path}\n"
         return _entry(request, shader, text, files or embedded_files(binary), keeps_unused)
     except (LookupError, RecursionError, TypeError, ValueError, ZeroDivisionError) as error:

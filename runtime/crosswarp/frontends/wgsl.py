@@ -23,8 +23,11 @@ from crosswarp.frontends.signature import choose_name
 from crosswarp.frontends.spirv import read_binary
 from crosswarp.runtime.cache import cached_file
 from crosswarp.spirv.debug import without_source
+from crosswarp.spirv.instructions import Instruction, decode, id_bound, rewritten
+from crosswarp.spirv.shader import VARIABLE, WORKGROUP, Shader
 
 _INPUT, _LOADER = "crosswarp-input.wgsl", "libvulkan.so.1"
+_CONSTANT_NULL = 46
 _KERNEL = re.compile(r"@\s*compute\b[^{]*?\bfn\s+(\w+)")
 _OVERRIDE = re.compile(r"(?:@\s*id\s*\(\s*(\d+)[iu]?\s*,?\s*\)\s*)?\boverride\s+(\w+)")
 # WebGPU would clamp an index that is out of bounds, each browser in its own way. Unclamped, it is a finding.
@@ -46,6 +49,7 @@ def read(request: Request) -> Entry:
             raise CompileError(re.sub(rf"{_INPUT}|(?<=─ )wgsl(?=:\d)", lambda _: path, str(error))) from None
 
     binary = cached_file([identity(program), source, entry, *overrides], ".spv", produce).read_bytes()
+    binary = _with_zeroed_workgroup_memory(binary) if _is_wgpu(program) else binary
     request = replace(request, entry=entry, constants={})
     return read_binary(request, without_source(binary, {_INPUT: path}), source, {path: source}, keeps_unused=False)
 
@@ -56,8 +60,25 @@ def compiler() -> str | None:
     return shutil.which("naga") or (package.origin if package else None)
 
 
+def _is_wgpu(program: str) -> bool:
+    return program.endswith(".py")
+
+
+def _with_zeroed_workgroup_memory(binary: bytes) -> bytes:
+    """WGSL promises that, but wgpu's C library tells naga to leave it out."""
+    types, fresh, instructions = Shader(binary).types, id_bound(binary), []
+    for each in decode(binary):
+        if each.opcode == VARIABLE and each.operands[2:] == (WORKGROUP,):
+            zero = Instruction(_CONSTANT_NULL, (types[each.operands[0]].operands[1], fresh))
+            instructions += [zero, Instruction(VARIABLE, (*each.operands, fresh))]
+            fresh += 1
+        else:
+            instructions.append(each)
+    return rewritten(binary[:12] + fresh.to_bytes(4, "little") + binary[16:], instructions)
+
+
 def _command(program: str, entry: str, overrides: Sequence[str]) -> list[str]:
-    if program.endswith(".py"):
+    if _is_wgpu(program):
         return [sys.executable, "-P", wgpu_naga.__file__, _relay(), _loader(), _INPUT, entry, OUTPUT, *overrides]
     return [program, *_OPTIONS, *(word for each in overrides for word in ("--override", each)), _INPUT, OUTPUT]
 

@@ -330,17 +330,20 @@ def test_images_convert_their_texels_and_have_atomics(shader):
     layout(binding = 1, rg16f) uniform image2D target;
     layout(binding = 2, r32i) uniform iimage1D counts;
     layout(binding = 3, rgba8_snorm) uniform image1D signs;
+    layout(binding = 4) uniform writeonly uimage1D formless;
     layout(constant_id = 1) const int STEP = 1;"""
     body = """ivec2 size = imageSize(source), p = ivec2(t % size.x, t / size.x);
     vec4 texel = imageLoad(source, p);
     imageStore(target, p.yx * STEP, round(255 * texel.abgr));
+    imageStore(formless, int(t), uvec4(t, 1, 2, ~0u));
     imageAtomicAdd(counts, int(texel.r > 0.5), 1);
     imageStore(signs, int(t), imageLoad(signs, int(t)).wzyx * 2);"""
     source, signs = numbers((2, 3, 4), "uint8", 0, 256), numbers((6, 4), "int8", -128, 128)
-    args = source, np.zeros((3, 2, 2), "float16"), np.zeros(2, "int32"), signs
-    _, target, counts, doubled = computed(shader([], body, before=before), 6, *args)
+    args = source, np.zeros((3, 2, 2), "float16"), np.zeros(2, "int32"), signs, np.zeros((6, 4), "uint32")
+    _, target, counts, doubled, formless = computed(shader([], body, before=before), 6, *args)
     assert np.array_equal(target, source[..., :1:-1].swapaxes(0, 1))
     assert counts.tolist() == np.bincount(source[..., 0].ravel() > 127, minlength=2).tolist()
+    assert formless.tolist() == [[t, 1, 2, 2**32 - 1] for t in range(6)]
     assert np.array_equal(doubled, np.clip(2 * signs[:, ::-1].astype(int), -127, 127))
     assert kinds(shader([], body, before=before, constants={"STEP": 0}), 6, *args) == {"race"}
 
@@ -464,10 +467,11 @@ groupshared float tile[8];
     AllMemoryBarrierWithGroupSync();
     values[t] = next + WaveActiveSum(1);
 }"""
+# Its workgroup memory starts as zeros.
 WGSL = """@group(0) @binding(0) var<storage, read_write> values: array<f32>;
 var<workgroup> tile: array<f32, 8>;
 @compute @workgroup_size(8) fn main(@builtin(local_invocation_index) t: u32) {
-    tile[t] = values[t];
+    tile[t] += values[t];
     WAIT
     values[t] = tile[7 - t];
     storageBarrier();
@@ -496,6 +500,5 @@ def test_a_missing_barrier_is_cited_in_the_users_language(tmp_path, suffix, text
     path.write_text(text.replace("WAIT", ""))
     races = [each for each in launch(cw.load_kernel(path), 8, x)[0] if each.kind == "race"]
     assert {(step.file, step.line, step.text) for each in races for step in each.steps} == {
-        (str(path), 4, "tile[t] = values[t];"),
-        (str(path), 6, "values[t] = tile[7 - t];"),
+        (str(path), line, text.split("\n")[line - 1].strip()) for line in (4, 6)
     }

@@ -8,7 +8,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import testing
-from crosswarp.frontends import slang, wgsl
+from crosswarp.frontends import glsl, slang, wgsl
 from crosswarp.spirv.instructions import version_of
 
 on_vulkan = testing.parametrize_targets("vulkan")
@@ -23,7 +23,7 @@ def cited(result):
 
 def compile_glsl(folder, text, *options):
     (folder / "built.comp").write_text(text)
-    command = ["glslangValidator", "--quiet", *options, "-o", "built.spv", "built.comp"]
+    command = [glsl.compilers()[-1], "--quiet", *options, "-o", "built.spv", "built.comp"]
     subprocess.run(command, cwd=folder, check=True)
     return folder / "built.spv"
 
@@ -62,8 +62,20 @@ def test_a_damaged_module_is_refused_by_name(tmp_path, damage, message):
         cw.load_kernel(path)
 
 
-def test_a_finding_cites_the_text_that_a_module_holds(tmp_path):
-    kernel = cw.load_kernel(compile_glsl(tmp_path, DOUBLE, "-V", "-g"))
+def test_a_module_that_is_cut_anywhere_is_refused_without_a_validator(tmp_path, monkeypatch):
+    path = compile_glsl(tmp_path, DOUBLE.replace("void main", "void other") + "void main() { other(); }", "-V")
+    whole = path.read_bytes()
+    monkeypatch.setenv("PATH", "")
+    assert cw.load_kernel(path).name == "main"
+    for end in range(0, len(whole), 4):
+        path.write_bytes(whole[:end])
+        with pytest.raises(cw.CompileError, match=r"built\.spv"):
+            cw.load_kernel(path)
+
+
+@pytest.mark.parametrize("debug", ["-g", "-gVS"])
+def test_a_finding_cites_the_text_that_a_module_holds(tmp_path, debug):
+    kernel = cw.load_kernel(compile_glsl(tmp_path, DOUBLE, "-V", debug))
     assert cited(cw.check(kernel.bind(1, 9), X)) == {("built.comp", 5, "b[gl_LocalInvocationID.x] *= 2.0;")}
 
 

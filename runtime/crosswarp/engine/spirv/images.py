@@ -39,8 +39,10 @@ class _Format(NamedTuple):
         return 2 ** (self.stored.bits - (self.kind == "Snorm")) - 1
 
 
-def _format(image: Type) -> _Format:
-    name = _FORMATS[image.op.words[7]]
+def _format(c: Context, image: Type) -> _Format:
+    if (name := _FORMATS[image.op.words[7]]) == "Unknown":  # `load_kernel` then takes four numbers of 32 bits.
+        texel = c.types[image.op.words[1]]
+        name = "Rgba32" + ("f" if texel.scalars[0].is_float else "i" if texel.is_signed else "ui")
     if not (found := re.fullmatch(r"(R|Rg|Rgba)(8|16|32|64)(|Snorm|f|i|ui)", name)):
         raise NotCheckable(f"the checker cannot run an image whose format is {name}")
     bits, kind = int(found[2]), found[3]
@@ -59,7 +61,7 @@ def _extent(c: Context, image: Pointer) -> Scalars:
 
 def _texel(c: Context, image: Pointer, coordinates: int) -> tuple[Pointer, Value]:
     """And whether it lies inside."""
-    b, format = c.builder, _format(image.pointee)
+    b, format = c.builder, _format(c, image.pointee)
     axes = list(zip((b.convert(each, ir.I32, True) for each in c[coordinates]), _extent(c, image), strict=False))
     flat: Value = Constant(ir.I64, 0)
     for position, extent in reversed(axes):
@@ -90,7 +92,7 @@ def _encode(b: Builder, format: _Format, number: Value) -> Value:
 @value("ImageRead", "ImageFetch")
 def _read(c: Context, type: Type, image: int, coordinates: int, *words: int) -> Scalars:
     b, pointer, wanted = c.builder, _image(c, image), type.scalars[0]
-    format, (texel, is_inside) = _format(pointer.pointee), _texel(c, pointer, coordinates)
+    format, (texel, is_inside) = _format(c, pointer.pointee), _texel(c, pointer, coordinates)
     channels = [b.variable(b.unset(wanted, Origin.OUTSIDE_IMAGE)) for _ in format.offsets]
     with b.when(is_inside):
         stored = memory.read(c, texel, format.offsets, [format.stored] * format.channels, _operands(c, *words))
@@ -102,7 +104,7 @@ def _read(c: Context, type: Type, image: int, coordinates: int, *words: int) -> 
 @effect("ImageWrite")
 def _write(c: Context, image: int, coordinates: int, color: int, *words: int) -> None:
     b, pointer = c.builder, _image(c, image)
-    format, (texel, is_inside) = _format(pointer.pointee), _texel(c, pointer, coordinates)
+    format, (texel, is_inside) = _format(c, pointer.pointee), _texel(c, pointer, coordinates)
     with b.when(is_inside):
         stored = tuple(_encode(b, format, each) for each in c[color][: format.channels])
         memory.write(c, texel, format.offsets[: len(stored)], stored, _operands(c, *words))

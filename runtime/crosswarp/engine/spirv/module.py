@@ -106,7 +106,7 @@ class Module:
             file = self._strings[words[0]].removeprefix("./" * self.is_opencl)
             self._line = (file, words[1]) if words[1] else self._line
         elif name.startswith("ExtInst") and name != "ExtInstImport" and _is_commentary(self.sets[words[2]]):
-            if self.sets[words[2]] == "NonSemantic.Shader.DebugInfo.100":
+            if self.sets[words[2]].startswith("NonSemantic.Shader.DebugInfo."):
                 self._add_debug(words[1], words[3], words[4:])
         elif not self._function:
             self._declare(op)
