@@ -33,4 +33,4 @@ def compiler() -> list[str] | None:
     package = importlib.util.find_spec("slangpy")
     folders = (package and package.submodule_search_locations) or ()
     library = next((path for name in _LIBRARIES for folder in folders for path in Path(folder).glob(name)), None)
-    return library and [sys.executable, "-I", str(Path(__file__).with_name("slangc.py")), str(library)]
+    return [sys.executable, "-I", str(Path(__file__).with_name("slangc.py")), str(library)] if library else None

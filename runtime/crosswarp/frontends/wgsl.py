@@ -101,7 +101,7 @@ def _loader() -> str:
         raise DeviceError(f"wgpu's compiler needs {_LOADER}: run `apt install mesa-vulkan-drivers`") from None
     found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's name.
     ctypes.CDLL(None).dladdr(function, found)
-    return str(Path(os.fsdecode(found[0])).absolute())
+    return str(Path(os.fsdecode(found[0] or _LOADER)).absolute())
 
 
 def _overrides(request: Request, source: str) -> Iterator[str]:

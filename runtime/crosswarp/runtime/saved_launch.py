@@ -74,7 +74,8 @@ def _place(data: Mapping[str, Any]) -> Place:
 def _layout(linkage: _Linkage, arrays: int) -> tuple[Place, ...] | None:
     if linkage.places or not (linkage.bindings or linkage.offsets):
         return tuple(map(_place, linkage.places)) or None
-    (block,) = [(0, binding) for binding in linkage.bindings[arrays:]] or [None]
+    uniform: list[tuple[int, int] | None] = [(0, binding) for binding in linkage.bindings[arrays:]]
+    (block,) = uniform or [None]
     bound = (Place((0, binding)) for binding in linkage.bindings[:arrays])
     return (*bound, *(Place(block, offset) for offset in linkage.offsets))
 

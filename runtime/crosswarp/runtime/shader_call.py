@@ -8,7 +8,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _first_that_fits(
     """`arg` may be a structure, or only its first member, and so on inwards."""
     complaints = []
     for end in range(depth, len(paths[0])):
-        part = list(takewhile(lambda path, end=end: path[:end] == paths[0][:end], paths))
+        part = list(next(groupby(paths, itemgetter(slice(end))))[1])
         try:
             return list(_leaves(part, end, arg))
         except ValueError as complaint:

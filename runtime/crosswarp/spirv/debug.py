@@ -26,7 +26,12 @@ def embedded_files(binary: bytes) -> dict[str, str]:
         elif opcode == _CONTINUED and name in texts:
             texts[name] += _bytes(operands)
     decoded = {name: text.decode("utf-8-sig", "replace").replace("\r\n", "\n") for name, text in texts.items()}
-    return {name: _GLSLANG_PREFACE.sub("", text) for name, text in decoded.items()}
+    return {name: without_preface(text) for name, text in decoded.items()}
+
+
+def without_preface(text: str) -> str:
+    """glslang may put its options before a file's first line."""
+    return _GLSLANG_PREFACE.sub("", text)
 
 
 def _bytes(words: tuple[int, ...]) -> bytes:

@@ -5,6 +5,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp.checker import shader_arguments, shader_source
+from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.launch import Launch, Memory, View
 from crosswarp.engine.run import run
 from crosswarp.frontends import slang, wgsl
@@ -171,6 +172,12 @@ def test_rotations(shader):
     (o,) = computed(shader(["uint o"], body, "KHR_shader_subgroup_rotate"), 16, np.zeros(16, "uint32"))
     t = np.arange(16)
     assert np.array_equal(o, 100 * np.roll(t.reshape(2, 8), -3, 1).ravel() + np.roll(t.reshape(4, 4), -1, 1).ravel())
+
+
+def test_a_partitioned_reduction_is_not_taken_for_a_scan(shader):
+    kernel = shader(["uint o"], "o[t] = subgroupPartitionedAddNV(t, uvec4(255));", "NV_shader_subgroup_partitioned")
+    with pytest.raises(NotCheckable, match="partitions"):
+        launch(kernel, 8, np.zeros(8, "uint32"))
 
 
 # --- Atomics and numbers ---

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from crosswarp.engine.errors import InvalidModule
 from crosswarp.errors import CompileError
+from crosswarp.spirv.debug import without_preface
 from crosswarp.spirv.instructions import decode, read_string
 from crosswarp.spirv.opcodes import NAMES
 
@@ -125,7 +126,7 @@ class Module:
         if instruction == _DEBUG_SOURCE:
             self._files[result] = file = self._strings[operands[0]]
             if operands[1:]:
-                self.texts[file] = self._strings[operands[1]]
+                self.texts[file] = without_preface(self._strings[operands[1]])
         elif instruction == _DEBUG_SOURCE_CONTINUED and self.texts:
             self.texts[next(reversed(self.texts))] += self._strings[operands[0]]
         elif instruction == _DEBUG_LINE and (line := self.declared[operands[1]].words[2]):

@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder
+from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import Constant, Origin, Scope, Special, Value
 from crosswarp.engine.spirv import blocks, memory, semantics
 from crosswarp.engine.spirv.builtins import all_lanes, lane, lanes_through, words
@@ -72,6 +73,8 @@ def _chosen(b: Builder, how: int) -> Value:
 @value(*(kind + name for kind in (_ANY, "Group") for name in OPERATORS))
 def _reduce(c: Context, type: Type, scope: int, how: int, operand: int, cluster: int = 0) -> Scalars:
     b, op, scalars = c.builder, OPERATORS[_operator(c)], c[operand]
+    if how > CLUSTERED:
+        raise NotCheckable("the checker cannot run a reduction over the partitions of a subgroup")
     if semantics.scope(c, scope) is not Scope.SUBGROUP:
         return tuple(blocks.combine(c, op, how, each) for each in scalars)
     active = _meet(b, scalars, _is_whole(c))

@@ -55,7 +55,7 @@ def _joined(parts: Sequence[Scalars]) -> Scalars:
 
 def _packed(b: Builder, sizes: Sequence[Value]) -> Scalars:
     """The strides of an array that has no gaps."""
-    return tuple(reduce(partial(b.op, "mul"), sizes[axis + 1 :], _ONE) for axis in range(len(sizes)))
+    return tuple(reduce(partial(b.op, "mul"), [_ONE, *sizes[axis + 1 :]]) for axis in range(len(sizes)))
 
 
 def _linear(b: Builder, position: Sequence[Value], strides: Scalars) -> Value:

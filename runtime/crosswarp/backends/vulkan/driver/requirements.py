@@ -160,7 +160,7 @@ def _require_matrix(physical: PhysicalDevice, who: str, shader: Shader, matrix: 
         # Signs are given with each product, so either will do.
         components, spelled = {bits.bit_length() - 1, bits.bit_length() + 3}, f"{bits}-bit integers"
     else:
-        components, spelled = {_ENCODINGS.get(rest[0]) if rest else bits.bit_length() - 5}, f"{bits}-bit floats"
+        components, spelled = {_ENCODINGS.get(rest[0], -2) if rest else bits.bit_length() - 5}, f"{bits}-bit floats"
     if scope != _SUBGROUP_SCOPE and not physical.offers(feature := "cooperativeMatrixWorkgroupScope"):
         raise UnsupportedError(feature, f"{who} needs {feature}, which {physical.name} lacks")
     # With flexible dimensions, the sizes are multiples of some that another query lists. They are left to the driver.
