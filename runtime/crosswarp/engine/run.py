@@ -1,6 +1,7 @@
 """Run one launch."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
 import numpy as np
@@ -74,8 +75,21 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
     )
     wanted.last.site = NO_SITE
     bound.attach(wanted)
-    machine.core()(ctypes.addressof(wanted))
+    if prepared.is_hot:
+        _run_interruptibly(wanted)
+    else:  # Its patience soon ends.
+        machine.core()(ctypes.addressof(wanted))
     return wanted
+
+
+def _run_interruptibly(wanted: Request) -> None:
+    """Python handles a signal only between its own instructions. The core reads its status after each block."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(machine.core(), ctypes.addressof(wanted)).result()
+        except BaseException:
+            wanted.status = Status.TOO_LONG
+            raise
 
 
 def _refuse_past_limits(done: Request, name: str, scene: Scene) -> None:

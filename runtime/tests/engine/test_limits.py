@@ -2,6 +2,8 @@
 
 import os
 import random
+import signal
+import threading
 from collections import Counter
 from dataclasses import replace
 
@@ -47,6 +49,14 @@ def test_a_launch_that_is_too_long_or_too_large(opencl, monkeypatch):
     for count in (2**18, 2**20):
         with pytest.raises(LimitExceeded, match="CROSSWARP_CHECK_MB"):
             kernel(count // 64, 64, ints(count), count)
+
+
+def test_a_signal_ends_a_long_launch(opencl, monkeypatch):
+    monkeypatch.setenv("CROSSWARP_CHECK_LAUNCH_STEPS", "1e18")
+    kernel = opencl("kernel void k(global int* a) { if (a[0]) a[1] = 2; }")
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+        kernel(2**32 - 1, 1024, ints(2))
 
 
 def test_variables_that_no_memory_holds(opencl):
