@@ -206,6 +206,7 @@ void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
     if (cw_bytes_from(e, address) < site->size) return;
     u64 start = allocation->offset + now.offset;
     int stores = site->action != ATOMIC_READ;
+    e->fuel -= 16;
     if (memory->space == PRIVATE) {
         if (stores) copy(in_variables(e, start, number), &bits, site->size);
         return;

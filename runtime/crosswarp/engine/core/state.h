@@ -156,6 +156,7 @@ COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 
         if (each->first.site == first.site && each->second.site == second.site && each->cause == cause &&
             each->subject == subject) {
             each->count++;
+            e->fuel -= 64;
             return;
         }
     if (r->fault_count == FAULTS_KEPT) stop(e, TOO_MANY_FAULTS);
