@@ -8,7 +8,9 @@ import pytest
 import crosswarp as cw
 from crosswarp import tir
 from crosswarp.backends.vulkan.driver.context import Commands
+from crosswarp.backends.vulkan.driver.driver import VulkanDriver
 from crosswarp.checker import checking
+from crosswarp.checker.spirv_driver import SpirvDriver
 
 
 def reverse_twice(race=False):
@@ -84,6 +86,18 @@ def test_fault_vulkan_layers(target, dev, time, monkeypatch):
 @pytest.mark.xfail(strict=False)
 def test_excused(target, dev):
     test_fault_nvrtc(target, dev)
+
+
+@pytest.mark.parametrize("broken", ["driver", "engine"])
+def test_results_are_right(target, dev, broken, monkeypatch):
+    """With the engine in the driver's place, only the engine's fault shows."""
+    if broken == "driver":
+        monkeypatch.setattr(VulkanDriver, "record", lambda self, dispatches: lambda: None)
+    else:
+        monkeypatch.setattr(SpirvDriver, "launch", lambda self, dispatch: True)
+    a, b, c = (cw.nd.array(np.arange(64, dtype="float32") * k, dev) for k in (1, 0, 0))
+    build(dev)(a, b, c)
+    assert c.numpy().tolist() == list(range(64))
 
 
 def test_sound(target, dev):

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ def run(*arguments, **environment):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_each_judge_fails_the_tests_with_its_fault_and_no_other(workers, tmp_path):
-    done = run(ALL, f"-n{workers}", f"--junitxml={tmp_path / 'results.xml'}")
+    done = run(ALL, "-k", "not results_are", f"-n{workers}", f"--junitxml={tmp_path / 'results.xml'}")
     assert done.returncode == 1, done.stdout + done.stderr
     signs = {
         "test_fault_spirv_val": ("spirv-val", "Shader"),
@@ -47,6 +48,12 @@ def test_sound_kernels_pass_and_are_counted():
     done = run(ALL, "-k", "sound")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "oclgrind: 2 launches judged, 0 complaints" in done.stdout
+
+
+def test_the_engine_takes_the_place_of_a_driver_and_is_held_to_the_reference():
+    done = run("--judges=engine", "--targets=vulkan", "-k", "results_are")
+    assert "engine: 4 launches judged" in done.stdout
+    assert re.findall(r"^FAILED \S+::(\S+)", done.stdout, re.MULTILINE) == ["test_results_are_right[vulkan:0-engine]"]
 
 
 def test_a_judge_that_saw_nothing_fails_the_run():

@@ -56,8 +56,6 @@ def test_a_race_fails_with_its_findings_unless_the_checker_is_off(project):
             f(cw.nd.array(np.ones(64, "float32"), dev), cw.nd.empty(64, "float32", dev))
     """)
     run = project.run(targets="cuda")
-    if not run.report["devices"][0]["emulated"]:
-        pytest.skip("the checker watches only the emulator")
     failure = run.results["test_race[cuda:0]"]["failure"]
     assert any("race" in finding for finding in failure["findings"])
     (project.path / "reproduce.py").write_text(failure["script"])

@@ -1,7 +1,7 @@
 """Threads that exchange data: allreduce, barriers of every scope, and the guards around them.
 
 The data is whole numbers, so every order of summation gives the same result and comparison is exact. A driver
-that runs threads in step gets these right even without barriers; on an emulated device the checker watches as well.
+that runs threads in step gets these right even without barriers, so the checker watches as well.
 """
 
 import itertools

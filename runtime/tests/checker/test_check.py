@@ -1,5 +1,6 @@
 """Built modules in the checker: through `check`, and on the emulated device."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import tir
-from crosswarp.checker import check, checking
+from crosswarp.checker import NotCheckable, check, checking
 from crosswarp.checker.as_cuda import check_plan, lower_for_check
 from crosswarp.checker.driver import EmulatedDriver
 from crosswarp.runtime.array import NDArray
@@ -96,15 +97,24 @@ def test_any_target_is_checked_at_every_width_on_copies(kind):
     (finding,) = result.findings
     assert (finding.kind, result.warp_sizes, len(result.sources)) == ("race", WIDTHS, 1)
     lines = result.sources[finding.kernel, finding.warp_size].splitlines()
-    assert [lines[step.line - 1].strip() for step in finding.steps] == ["b[tx] = tile[63 - tx];", "tile[tx] = a[tx];"]
+    cited = [lines[step.line - 1].strip() for step in finding.steps]
+    assert cited == [step.text for step in finding.steps]
+    words = ["OpLoad", "OpStore"] if kind == "vulkan" else ["b[tx] = tile[63 - tx];", "tile[tx] = a[tx];"]
+    assert all(word in line for word, line in zip(words, cited, strict=True))
     assert str(result).startswith("1 finding in `f` at warp widths 4, 8, 16, 32, 64\n\nrace on shared `tile[")
     assert not check(build(reverse(synced=True), kind), a, b).findings
     assert not b.any()
 
 
-def test_the_postprocessed_source_is_what_is_checked():
-    options = cw.BuildOptions(postprocess=lambda source: source.replace("__syncthreads();", ""))
-    assert kinds(check(build(reverse(synced=True), options=options), *arrays())) == {("race", "shared", "tile")}
+@pytest.mark.parametrize("kind", ["cuda", "opencl"])
+def test_the_postprocessed_source_is_what_is_checked(kind):
+    options = cw.BuildOptions(postprocess=lambda source: re.sub(r"(__syncthreads|barrier)\(.*\);", "", source))
+    assert kinds(check(build(reverse(synced=True), kind, options), *arrays())) == {("race", "shared", "tile")}
+
+
+def test_a_binary_that_cannot_be_read_gets_no_verdict():
+    with pytest.raises(NotCheckable, match="BuildOptions.compile"):
+        check(build(reverse(synced=True), "opencl", cw.BuildOptions(compile=str.encode)), *arrays())
 
 
 @every_kind

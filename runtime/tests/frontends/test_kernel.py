@@ -65,7 +65,8 @@ def test_a_file_whose_back_end_is_missing_says_so(load, monkeypatch):
         load(SCALE, name="k.cl")
 
 
-def test_the_checker_says_that_it_needs_the_cuda_back_end(monkeypatch):
+def test_the_checker_says_when_it_needs_the_cuda_back_end(monkeypatch):
     without("cuda", monkeypatch)
+    assert cw.check(scale("opencl"), np.int32([7]), np.int32([0]), 6)
     with pytest.raises(cw.DeviceError, match="the checker runs kernels as CUDA"):
-        cw.check(scale("opencl"), np.int32([7]), np.int32([0]), 6)
+        cw.check(scale("cpu"), np.int32([7]), np.int32([0]), 6)

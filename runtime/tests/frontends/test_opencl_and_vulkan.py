@@ -1,12 +1,8 @@
-import shutil
-
 import numpy as np
 import pytest
 
 import crosswarp as cw
 from crosswarp import testing
-
-needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
 
 
 @testing.parametrize_targets("opencl")
@@ -15,8 +11,7 @@ def test_opencl_takes_arrays_scalars_and_local_memory_in_any_order(examples, dev
     testing.assert_conforms(module, dev, [testing.integer_data((3, 16)), 2.0], lambda x, a: a * x[:, ::-1], exact=True)
 
 
-@needs_oclgrind
-def test_oclgrind_finds_the_missing_barrier_and_the_overrun(examples):
+def test_the_checker_finds_the_missing_barrier_and_the_overrun(examples):
     def findings(outputs, **defines):
         module = cw.load_kernel(examples / "reverse.cl", defines=defines).bind(2, 8, shared_bytes=32)
         return cw.check(module, np.ones(16, "float32"), 2.0, np.zeros(outputs, "float32")).findings
@@ -62,8 +57,7 @@ def test_a_shader_keeps_its_own_bindings_and_local_size(load, dev):
     assert values.numpy().tolist() == [[1, 2], [11, 12], [21, 22], [31, 32]]
     with pytest.raises(cw.ArgumentError, match=r"declares a local size of \(4, 1, 1\)"):
         kernel(1, 8, values, 10, 1, 2)
-    with pytest.raises(cw.ArgumentError, match="the checker reads CUDA and OpenCL files"):
-        cw.check(kernel.bind(1, 4), values, 10, 1, 2)
+    assert cw.check(kernel.bind(1, 4), values, 10, 1, 2)
 
 
 @pytest.mark.parametrize(

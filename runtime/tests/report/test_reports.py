@@ -6,7 +6,7 @@ import pytest
 from crosswarp.cli import main
 from crosswarp.report import DeviceInfo, Failure, Measurement, Report, Result, html, terminal
 from crosswarp.report.merge import merge
-from crosswarp.report.model import KernelSource, Picture
+from crosswarp.report.model import Checks, KernelSource, Picture
 
 
 def report_of(outcomes, name="llvmpipe", driver="22.3"):
@@ -65,6 +65,14 @@ def test_a_report_of_format_1_opens_with_its_first_fields_alone_and_with_unknown
     plain = {"format": 1, "devices": [{"id": "v:0", "kind": "v"}], "results": [result]}
     (tmp_path / "r.json").write_text(json.dumps(plain))
     assert Report.load(tmp_path / "r.json").results == [Result("a", "s", "v:0", "passed", launches=2)]
+
+
+def test_a_launch_counts_as_checked_only_where_the_report_says_so():
+    older, crashed, whole = (report_of({"a": "passed"}) for _ in range(3))
+    crashed.results[0].checks, whole.results[0].checks = Checks(), Checks(1)
+    assert "1 not checked: the report does not say whether it was" in terminal.render(merge([whole, older]))
+    assert "1 not checked: its call did not finish" in terminal.render(merge([crashed, whole]))
+    assert "not checked:" not in terminal.render(whole)
 
 
 def test_a_narrow_terminal_splits_the_table_and_cuts_nothing():

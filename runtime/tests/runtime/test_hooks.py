@@ -48,8 +48,8 @@ def test_the_emulator_calls_the_compile_hook_and_says_that_it_ran_the_source():
 def test_a_hook_that_cannot_be_honoured_is_an_error():
     with pytest.raises(cw.CompileError, match="vulkan loads a binary, not that text"):
         scale("vulkan", postprocess=rewrite)
-    with pytest.raises(cw.ArgumentError, match="cannot see what postprocess did to the opencl source"):
-        cw.check(scale("opencl", postprocess=rewrite), np.ones(1, "int32"))
+    with pytest.raises(cw.ArgumentError, match="cannot see what postprocess did to the source of `scale`"):
+        cw.check(scale("cpu", postprocess=rewrite), np.ones(1, "int32"))
 
 
 @pytest.mark.parametrize(
