@@ -236,7 +236,8 @@ def test_narrow_and_wide_floats_round_each_step(shader, kind):
 
 def test_bfloat16_and_floats_of_eight_and_four_bits(shader):
     body = """o[t] = float(bfloat16_t(a[t]));
-    o[16 + t] = float(uintBitsToFloate4m3EXT(uint8_t(8 * t + 3))) + float(uintBitsToFloate5m2EXT(uint8_t(0x3E + t / 16)));
+    o[16 + t] = float(uintBitsToFloate4m3EXT(uint8_t(8 * t + 3)));
+    o[16 + t] += float(uintBitsToFloate5m2EXT(uint8_t(0x3E + t / 16)));
     o[32 + t] = float(bitcastExtractfe2m1EXT(uint8_t(16 * t + 5), 4));
     o[48 + t] = vec2(unpackFloat2xfe2m1EXT(uint8_t(16 * t + 5))).y;"""
     extensions = "EXT_bfloat16", "EXT_float_e4m3", "EXT_float_e5m2", "EXT_float_e2m1"
