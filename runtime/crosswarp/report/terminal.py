@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from textwrap import TextWrapper
 
 from rich import box
 from rich.console import Console
@@ -35,10 +36,11 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
     for label in filter(causes.get, causes):
         parts.append(Text(f"\nxfailed on {label}", "yellow"))
         parts += [Text(f"{count:6} {cause}") for cause, count in causes[label].items()]
+    wrapper = TextWrapper(max(width, 20), subsequent_indent=" " * 7, break_long_words=False, break_on_hyphens=False)
     for label, each in checks.items():
         if gaps := summary.check_gaps(each):
             parts.append(Text(f"\nlaunches on {label}", "yellow"))
-            parts += [Text(f"{count:6} {gap}") for count, gap in gaps]
+            parts += [Text(wrapper.fill(f"{count:6} {gap}")) for count, gap in gaps]
     if weak := summary.weak_passes(report):
         parts += [Text("\nweak passes", "yellow"), *(Text(f"  {line}") for line in weak)]
     if allowed := sum(bool(result.weak_allowed) for result in report.results):

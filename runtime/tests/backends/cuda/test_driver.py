@@ -114,7 +114,8 @@ def test_a_kernel_from_a_file_keeps_its_symbol_and_the_order_of_its_parameters(d
     (tmp_path / "k.cu").write_text("__global__ void k(short n, int* a) { extern __shared__ int s[]; *a = s[n]; }")
     kernel = cw.load_kernel(tmp_path / "k.cu")
     array = cw.nd.empty(4, "int32", Device("cuda:0", cw.Target("cuda"), driver))
-    kernel(2, (4, 8), 3, array, shared_bytes=256)
+    with cw.checker.checking(False):
+        kernel(2, (4, 8), 3, array, shared_bytes=256)
     (function,) = kernel._loaded.values()
     assert (function.name, function.shared_mem) == ("_Z1ksPi", 256)
     assert function.launches == [((2, 1, 1), (4, 8, 1), (3, array._memory.ptr))]

@@ -114,6 +114,13 @@ def test_a_loader_that_cannot_be_opened_costs_only_the_subgroups(monkeypatch):
     assert not opencl.OpenCLDriver(device).capabilities.subgroup_shuffle
 
 
+@pytest.fixture(autouse=True)
+def _unwatched():
+    """The checker reads each call's arrays first, and that wait would hide a driver's mistakes of order."""
+    with cw.checker.checking(False):
+        yield
+
+
 @pytest.fixture(params=["compiled", "by hand"])
 def fill(request, tmp_path):
     """Fills an array with ones from one block, and gives its sum."""

@@ -17,6 +17,13 @@ from crosswarp.spirv.disassemble import disassemble
 ARANGE = np.arange(64, dtype="int32")
 
 
+@pytest.fixture(autouse=True)
+def _unwatched():
+    """The checker reads each call's arrays first, and that wait would hide a driver's mistakes of order."""
+    with cw.checker.checking(False):
+        yield
+
+
 @pytest.fixture
 def vulkan():
     return cw.device("vulkan")
