@@ -2,29 +2,29 @@
 
     python benchmarks/checker.py
 
-Each figure is taken in a fresh process, since Oclgrind replaces a process's OpenCL and peak memory never falls.
+Each figure is taken in a fresh process, since Oclgrind replaces a process's OpenCL.
 """
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 import crosswarp as cw
 from crosswarp import tir
-from crosswarp.checker import checking
-from crosswarp.checker.driver import EmulatedDriver
+from crosswarp.checker.spirv_driver import SpirvDriver
 from crosswarp.tir.stmt import PrimFunc
 
 TILE = 16
 SMALL = (32, 256, 256)
 FULL = (128, 1024, 1008)
-GOAL = 100
+SPEED_GOAL, MEMORY_GOAL = 100, 5
 MIB = 2**20
 
 
@@ -51,54 +51,73 @@ def dense(style: str, batch: int, depth: int, width: int) -> PrimFunc:
     return ib.function("dense")
 
 
-def emulator() -> cw.Device:
-    """Even where there is a GPU."""
-    return cw.Device("cuda:0", cw.Target("cuda"), EmulatedDriver())
+def sweep(style: str, count: int) -> PrimFunc:
+    """All but `copy` write both buffers, and in `exchange` other threads read what is written."""
+    ib = tir.ir_builder.create()
+    a, b = ib.argument("a", (count,)), ib.argument("b", (count,))
+    first, tx = ib.thread("blockIdx.x", count // 256) * 256, ib.thread("threadIdx.x", 256)
+    if style != "copy":
+        a[first + tx] += 1
+    if style == "exchange":
+        ib.emit(tir.storage_sync("shared"))
+    b[first + tx] = a[first + (255 - tx if style == "exchange" else tx)] + 1
+    return ib.function("sweep")
+
+
+def engine() -> cw.Device:
+    return cw.Device("checker", cw.Target("opencl"), SpirvDriver())
 
 
 def launch_seconds(runner: str, style: str, *shape: str) -> float:
-    """Processor time for one launch, after another that leaves compiling out of it."""
+    """Processor time for one launch, after another that leaves compiling out of it. Both runners get the same text."""
     batch, depth, width = map(int, shape)
-    dev = cw.device("opencl") if runner == "oclgrind" else emulator()
+    dev = cw.device("opencl") if runner == "oclgrind" else engine()
     if runner == "oclgrind" and "Oclgrind" not in dev.name:
         sys.exit(f"expected Oclgrind, but got {dev.name}")
     random = np.random.default_rng(0)
     x, w = (random.integers(-4, 5, (rows, depth)).astype(np.float32) for rows in (batch, width))
-    module = cw.build(dense(style, batch, depth, width), None, dev.target)
+    module = cw.build(dense(style, batch, depth, width), None, cw.Target("opencl"))
     arrays = cw.nd.array(x, dev), cw.nd.array(w, dev), cw.nd.empty((batch, width), "float32", dev)
-    with checking(runner == "checker"):
+    module(*arrays)
+    dev.sync()
+    start, launches = time.process_time(), 0
+    while (seconds := time.process_time() - start) < 1:
         module(*arrays)
         dev.sync()
-        start, launches = time.process_time(), 0
-        while (seconds := time.process_time() - start) < 1:
-            module(*arrays)
-            dev.sync()
-            launches += 1
+        launches += 1
     np.testing.assert_array_equal(arrays[2].numpy(), x @ w.T)
     return seconds / launches
 
 
-def extra_mib(buffers_mib: str) -> float:
-    """How far one checked launch raises the peak, when it touches every float32 of two buffers."""
-    count = int(buffers_mib) * MIB // 8
-    ib = tir.ir_builder.create()
-    a, b = ib.argument("a", (count,)), ib.argument("b", (count,))
-    i = ib.thread("blockIdx.x", count // 256) * 256 + ib.thread("threadIdx.x", 256)
-    b[i] = a[i] + 1
-    dev = emulator()
-    module = cw.build(ib.function(), None, dev.target)
+def _status_mib(name: str) -> float:
+    return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0]) / 1024
+
+
+def extra_mib(style: str, buffers_mib: str) -> float:
+    """How far one launch raises the process's memory. It needs Linux, where the peak can be reset after compiling."""
+    count, dev = int(buffers_mib) * MIB // 8, engine()
+    module = cw.build(sweep(style, count), None, dev.target)
     ones = np.ones(count, np.float32)
+    module(cw.nd.array(ones, dev), cw.nd.array(ones, dev))
     arrays = cw.nd.array(ones, dev), cw.nd.array(ones, dev)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    with checking(True):
-        module(*arrays)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status_mib("VmRSS")
+    module(*arrays)
+    extra = _status_mib("VmHWM") - before
+    np.testing.assert_array_equal(arrays[1].numpy(), 2 + (style != "copy"))
+    return extra
 
 
 def measure(*arguments: object, under: Sequence[str] = ()) -> float:
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}  # Its idle threads would spin on our clock.
+    # OpenBLAS's idle threads would spin on our clock, and glibc would keep one launch's memory for the next.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    environment |= {"MALLOC_MMAP_THRESHOLD_": "65536"} if arguments[0] == "memory" else {}
     command = [*under, sys.executable, __file__, *map(str, arguments)]
     return float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout)
+
+
+def _verdict(goal: int, is_met: bool) -> str:
+    return f"(goal {goal}: {'met' if is_met else 'MISSED'})"
 
 
 def main() -> None:
@@ -108,22 +127,21 @@ def main() -> None:
     for style in ("plain", "tiled"):
         ours = measure("time", "checker", style, *SMALL)
         theirs = measure("time", "oclgrind", style, *SMALL, under=oclgrind)
-        verdict = "met" if theirs / ours >= GOAL else "MISSED"
         print(f"{style} dense {SMALL}: checker {ours:.3f} s, Oclgrind {theirs:.1f} s")
-        print(f"  {theirs / ours:.0f} times as fast (goal {GOAL}: {verdict})")
-    for style in ("plain", "tiled"):
-        plain, checked = (measure("time", runner, style, *FULL) for runner in ("emulator", "checker"))
-        print(f"{style} dense {FULL}: unchecked {plain:.2f} s, checked {checked:.2f} s")
-    for size in (8, 80):
-        extra = measure("memory", size)
-        print(f"buffers of {size} MiB: {extra:.0f} MiB more while checked, {extra / size:.1f} times the buffers")
+        print(f"  {theirs / ours:.0f} times as fast {_verdict(SPEED_GOAL, theirs / ours >= SPEED_GOAL)}")
+        print(f"{style} dense {FULL}: checker {measure('time', 'checker', style, *FULL):.2f} s")
+    for style, size in product(("copy", "in-place", "exchange"), (8, 80)):
+        ratio = measure("memory", style, size) / size
+        print(
+            f"{style}, buffers of {size} MiB: {ratio:.1f} times that more", _verdict(MEMORY_GOAL, ratio <= MEMORY_GOAL)
+        )
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["time", *rest]:
             print(launch_seconds(*rest))
-        case ["memory", size]:
-            print(extra_mib(size))
+        case ["memory", style, size]:
+            print(extra_mib(style, size))
         case _:
             main()
