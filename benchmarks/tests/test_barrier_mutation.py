@@ -17,7 +17,8 @@ build = importlib.import_module("crosswarp.build")
 
 def weakened(kernel):
     changes = {at: (3, 3, each[2] & ~0x100) for at, each in barriers_in(kernel.spirv).items() if each[0] == 3}
-    return dataclasses.replace(kernel, code=dataclasses.replace(kernel.code, binary=with_operands(kernel.spirv, changes)))
+    code = dataclasses.replace(kernel.code, binary=with_operands(kernel.spirv, changes))
+    return dataclasses.replace(kernel, code=code)
 
 build._after_hooks = weakened
 sys.exit(pytest.main(sys.argv[1:]))

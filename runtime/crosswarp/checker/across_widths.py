@@ -70,7 +70,8 @@ def check(module: Module, *args: object, warp_size: int | None = None, alias: bo
         raise ArgumentError(f"warp_size must be one of {', '.join(map(str, allowed))}, not {warp_size!r}")
     if isinstance(plan, SingleLaunch):
         # A launch of its own, so that the user's `__device__` variables stay as they are.
-        plan, args = SingleLaunch(plan.kernel).resolve(args)
+        plan, resolved = SingleLaunch(plan.kernel).resolve(args)
+        args = tuple(resolved)
     widths = _widths(plan) if warp_size is None else [int(warp_size)]
     arguments, seen = Arguments(plan.parameters, args, bool(alias)), _Seen()
     (_check_spirv if is_spirv else _check_as_cuda)(plan, arguments, widths, seen)

@@ -71,7 +71,9 @@ def _on_host(arg: object, param: Parameter) -> Host:
 
 def _joined(parts: Sequence[tuple[int, Host]]) -> Bytes:
     """From each array's offset. One alone is not copied."""
-    flat = [(at, np.require(host, DType(host.dtype).numpy, "CA").reshape(-1).view(np.uint8)) for at, host in parts]
+    flat = [
+        (at, np.require(host, DType(host.dtype).numpy, ["C", "A"]).reshape(-1).view(np.uint8)) for at, host in parts
+    ]
     if len(flat) == 1:
         return flat[0][1]
     whole = np.empty(max(at + data.size for at, data in flat), np.uint8)

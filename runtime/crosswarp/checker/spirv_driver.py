@@ -93,7 +93,7 @@ class SpirvDriver(Driver):
         host[:] = memory.memory.data[memory.span]
 
     def load(self, kernel: CompiledKernel) -> Source:
-        known, device = _sources.setdefault(kernel, {}), self._like and self.capabilities
+        known, device = _sources.setdefault(kernel, {}), self.capabilities if self._like else None
         if device not in known:
             try:
                 known[device] = _source(kernel, device)

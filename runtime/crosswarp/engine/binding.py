@@ -103,7 +103,9 @@ class Bound:
             data, written = memory.data, None if memory.written is None else memory.written.ctypes.data
             memories[number] = request.Memory(data.ctypes.data, written, data.nbytes, space, number in self._stored)
         first, stride = ctypes.addressof(memories), ctypes.sizeof(request.Memory)
-        allocations = [(first + each.memory * stride, each.offset, each.nbytes) for each in self.arrays]
+        allocations = [
+            request.Allocation(first + each.memory * stride, each.offset, each.nbytes) for each in self.arrays
+        ]
         wanted.memories, wanted.memory_count = memories, len(memories)
         wanted.allocations = (request.Allocation * len(allocations))(*allocations)
         wanted.allocation_count, wanted.memory_limit = len(allocations), min(allowed - copied, 2**62)

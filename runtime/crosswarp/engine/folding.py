@@ -16,13 +16,25 @@ def _quotient(a: int, b: int) -> int:
 
 
 _UNSIGNED: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "udiv": operator.floordiv, "urem": operator.mod,
-    "and": operator.and_, "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "lshr": operator.rshift,
-    "umin": min, "umax": max,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "udiv": operator.floordiv,
+    "urem": operator.mod,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": operator.lshift,
+    "lshr": operator.rshift,
+    "umin": min,
+    "umax": max,
 }
 _SIGNED: dict[str, Callable[[int, int], int]] = {
-    "sdiv": _quotient, "srem": lambda a, b: a - b * _quotient(a, b), "ashr": operator.rshift,
-    "smin": min, "smax": max,
+    "sdiv": _quotient,
+    "srem": lambda a, b: a - b * _quotient(a, b),
+    "ashr": operator.rshift,
+    "smin": min,
+    "smax": max,
 }
 _NEUTRAL = {"add": 0, "sub": 0, "or": 0, "xor": 0, "shl": 0, "lshr": 0, "ashr": 0, "mul": 1, "udiv": 1, "sdiv": 1}
 

@@ -4,7 +4,7 @@ A declaration hides Clang's own of that name. The definitions are inlined, and t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 _DECLARED = "__attribute__((overloadable, convergent))"
@@ -77,7 +77,7 @@ def _packed_dot_products() -> Iterator[str]:
         yield f"{_DEFINED} {kind} dot_acc_sat_{name}(uint a, uint b, {kind} c) {{ return {saturated}; }}"
 
 
-_PARTS = {
+_PARTS: dict[str, Callable[[], Iterator[str]]] = {
     r"\batom(ic)?_(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor|\s*##)|\batom(ic)?\s*##": _old_atomics,
     r"\bintel_sub_group_": _intel_subgroups,
     r"4x8packed": _packed_dot_products,

@@ -60,8 +60,10 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
     patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
     wanted = Request(
         code=prepared.code,
-        sites=sites.ctypes.data, site_count=len(layout.sites),
-        points=points.ctypes.data, point_count=len(points),
+        sites=sites.ctypes.data,
+        site_count=len(layout.sites),
+        points=points.ctypes.data,
+        point_count=len(points),
         **{name: getattr(layout, name) for name in ("frame_bytes", "variable_bytes", "offers", "straight_steps")},
         grid=(*launch.grid, 1, 1)[:3],
         block=(*launch.block, 1, 1)[:3],

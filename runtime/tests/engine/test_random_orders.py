@@ -118,6 +118,7 @@ def test_the_verdict_is_that_of_happens_before(opencl, space, has_flags):
         findings = player(blocks, block, *arrays, len(steps), width=width, seed=seed % 4).findings
         assert {each.kind for each in findings} <= {"race"}, findings[0]
         # The two differ only where a barrier of a block's scope would have to serve as a fence within that block.
-        assert bool(findings) in (expected := verdicts(steps, blocks * block)), f"{blocks, block, width, steps}"
+        expected = verdicts(steps, blocks * block)
+        assert bool(findings) in expected, f"{blocks, block, width, steps}"
         counts[expected] += 1
     assert min(counts[True, True], counts[False, False]) > 300

@@ -251,7 +251,7 @@ class OpenCLDriver(Driver):
     def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
         return super().compiler_input(kernel)[0], " ".join(self._build_options(kernel))
 
-    def _built(self, kernel: CompiledKernel, options: list[str]) -> cl.Program:
+    def _built(self, kernel: CompiledKernel, options: list[str]) -> Any:
         if kernel.code.binary is not None:
             return cl.Program(self._context, [self._device], [kernel.code.binary]).build(options)
         try:

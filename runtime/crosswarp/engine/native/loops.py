@@ -27,7 +27,7 @@ def add_latches(program: Program) -> int:
         last_of.update({positions[target]: position for target in block.targets if positions[target] <= position})
     unpaid = [len(block.instructions) for block in blocks]
     deciding = _deciding(program) if last_of else set()
-    after = defaultdict(list)
+    after: dict[int, list[Block]] = defaultdict(list)
     for first, last in sorted(last_of.items(), key=lambda loop: loop[1] - loop[0]):
         body = blocks[first : last + 1]
         steps, unpaid[first : last + 1] = sum(unpaid[first : last + 1]), [0] * len(body)

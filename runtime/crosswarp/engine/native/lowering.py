@@ -36,7 +36,6 @@ def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     writer = Writer(program, origins)
     names = {number: name for name, number in origins.names.items()}
     instructions = sum(len(block.instructions) for block in program.blocks)
-    return writer.text(has_halves), Layout(
-        *(list(writer.sites), writer.points, program.storages, writer.homes, names),
-        *(writer.frame_bytes, writer.variable_bytes, writer.offers, straight_steps, instructions, program.uses_width),
-    )
+    tables = list(writer.sites), writer.points, program.storages, writer.homes, names
+    sizes = writer.frame_bytes, writer.variable_bytes, writer.offers, straight_steps, instructions
+    return writer.text(has_halves), Layout(*tables, *sizes, program.uses_width)

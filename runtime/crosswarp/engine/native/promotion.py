@@ -57,10 +57,10 @@ def _promotable(program: Program) -> dict[int, list[tuple[int, Type]]]:
                 if operand.type is I64 and isinstance(operand, Constant):
                     escaped.add(operand.bits >> STORAGE_SHIFT)
     found = {}
-    for number, storage in enumerate(program.storages):
-        if storage.space is Space.PRIVATE and number not in escaped:
+    for number, variable in enumerate(program.storages):
+        if variable.space is Space.PRIVATE and number not in escaped:
             ordered = sorted(parts[number], key=lambda part: part[0])
-            edges = [0, *(edge for offset, type in ordered for edge in (offset, offset + type.size)), storage.size]
+            edges = [0, *(edge for offset, type in ordered for edge in (offset, offset + type.size)), variable.size]
             if all(before <= after for before, after in pairwise(edges)):
                 found[number] = ordered
     return found

@@ -3,6 +3,7 @@
 from ctypes import POINTER, Structure, c_int64, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from struct import Struct
+from typing import Any
 
 from crosswarp.engine.findings import FAULTS_KEPT
 from crosswarp.engine.ir import Site
@@ -27,7 +28,7 @@ def packed(site: Site) -> bytes:
     )
 
 
-def _words(names: str) -> list[tuple[str, type[c_uint64]]]:
+def _words(names: str) -> list[tuple[str, Any]]:
     return [(name, c_uint64) for name in names.split()]
 
 

@@ -13,10 +13,25 @@ from crosswarp.engine.spirv.module import Decoration
 from crosswarp.engine.spirv.types import Type
 
 _OPS = {
-    "IAdd": "add", "ISub": "sub", "IMul": "mul", "UDiv": "udiv", "SDiv": "sdiv", "UMod": "urem", "SRem": "srem",
-    "FAdd": "fadd", "FSub": "fsub", "FMul": "fmul", "FDiv": "fdiv", "FRem": "frem", "FNegate": "fneg",
-    "BitwiseOr": "or", "BitwiseXor": "xor", "BitwiseAnd": "and", "BitReverse": "bitreverse",
-    "LogicalOr": "or", "LogicalAnd": "and",
+    "IAdd": "add",
+    "ISub": "sub",
+    "IMul": "mul",
+    "UDiv": "udiv",
+    "SDiv": "sdiv",
+    "UMod": "urem",
+    "SRem": "srem",
+    "FAdd": "fadd",
+    "FSub": "fsub",
+    "FMul": "fmul",
+    "FDiv": "fdiv",
+    "FRem": "frem",
+    "FNegate": "fneg",
+    "BitwiseOr": "or",
+    "BitwiseXor": "xor",
+    "BitwiseAnd": "and",
+    "BitReverse": "bitreverse",
+    "LogicalOr": "or",
+    "LogicalAnd": "and",
 }
 _ORDERS = {"GreaterThan": "gt", "GreaterThanEqual": "ge", "LessThan": "lt", "LessThanEqual": "le"}
 _RELATIONS = {"Equal": "eq", "NotEqual": "ne", **_ORDERS}
@@ -24,7 +39,9 @@ _PREDICATES = {
     **{kind + name: _RELATIONS[name] for kind in ("I", "Logical", "Ptr") for name in ("Equal", "NotEqual")},
     **{sign + name: sign.lower() + order for sign in "US" for name, order in _ORDERS.items()},
     **{f"F{kind}{name}": kind[0].lower() + each for kind in ("Ord", "Unord") for name, each in _RELATIONS.items()},
-    "LessOrGreater": "one", "Ordered": "ord", "Unordered": "uno",
+    "LessOrGreater": "one",
+    "Ordered": "ord",
+    "Unordered": "uno",
 }
 _SHIFTS = {"ShiftRightLogical": "lshr", "ShiftRightArithmetic": "ashr", "ShiftLeftLogical": "shl"}
 
@@ -109,9 +126,17 @@ def _any_or_all(c: Context, type: Type, vector: int) -> Scalars:
 # --- Conversions ---
 
 _SIGNS = {
-    "ConvertFToU": "UU", "ConvertFToS": "SS", "ConvertSToF": "SS", "ConvertUToF": "UU", "FConvert": "SS",
-    "UConvert": "UU", "SConvert": "SS", "SatConvertSToU": "SU", "SatConvertUToS": "US",
-    "ConvertPtrToU": "UU", "ConvertUToPtr": "UU",
+    "ConvertFToU": "UU",
+    "ConvertFToS": "SS",
+    "ConvertSToF": "SS",
+    "ConvertUToF": "UU",
+    "FConvert": "SS",
+    "UConvert": "UU",
+    "SConvert": "SS",
+    "SatConvertSToU": "SU",
+    "SatConvertUToS": "US",
+    "ConvertPtrToU": "UU",
+    "ConvertUToPtr": "UU",
 }
 """Of the operand and of the result."""
 

@@ -71,14 +71,21 @@ def _mask(number: int, b: Builder, type: ir.Type) -> Scalars:
 
 _Maker = Callable[[Builder, ir.Type], Sequence[Value]]
 _AXES = {
-    24: Special.GRID_SIZE, 25: Special.BLOCK_SIZE, 26: Special.BLOCK_ID, 27: Special.LOCAL_ID,
+    24: Special.GRID_SIZE,
+    25: Special.BLOCK_SIZE,
+    26: Special.BLOCK_ID,
+    27: Special.LOCAL_ID,
     32: Special.BLOCK_SIZE,
 }
 _NUMBERS = {29: Special.FLAT_ID, 30: Special.DIMENSIONS, 36: Special.WIDTH, 37: Special.WIDTH}
 _MAKERS: dict[int, _Maker] = {
     **{number: partial(lambda which, b, type: _axes(b, which), which) for number, which in _AXES.items()},
     **{number: partial(lambda which, b, type: [b.special(which)], which) for number, which in _NUMBERS.items()},
-    28: _global_ids, 31: _global_sizes, 34: _global_flat_id, 38: _subgroups, 39: _subgroups,
+    28: _global_ids,
+    31: _global_sizes,
+    34: _global_flat_id,
+    38: _subgroups,
+    39: _subgroups,
     33: lambda b, type: [b.constant(type, 0)] * 3,  # The global offset.
     40: lambda b, type: [_subgroups_in(b, b.special(Special.FLAT_ID))],
     41: lambda b, type: [lane(b)],

@@ -95,7 +95,8 @@ class _Inlined:
     def _step(self, op: Op, label: int | None = None, following: int | None = None) -> None:
         c = self._c
         c.op = op
-        c.builder.place = Place(*(op.line or (None, op.number)), self._name, self._caller)
+        file, line = op.line or (None, op.number)
+        c.builder.place = Place(file, line, self._name, self._caller)
         if label is not None:
             self._leave(op, label, following)
         elif op.name == "Phi":

@@ -36,7 +36,7 @@ class _Format(NamedTuple):
 
     @property
     def scale(self) -> int:
-        return 2 ** (self.stored.bits - (self.kind == "Snorm")) - 1
+        return (1 << self.stored.bits - (self.kind == "Snorm")) - 1
 
 
 def _format(c: Context, image: Type) -> _Format:

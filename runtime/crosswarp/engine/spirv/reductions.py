@@ -5,8 +5,16 @@ from crosswarp.engine.builder import Builder
 
 REDUCE, INCLUSIVE, EXCLUSIVE, CLUSTERED = range(4)
 OPERATORS = {
-    "IAdd": "add", "FAdd": "fadd", "IMul": "mul", "FMul": "fmul",
-    "SMin": "smin", "UMin": "umin", "FMin": "minnum", "SMax": "smax", "UMax": "umax", "FMax": "maxnum",
+    "IAdd": "add",
+    "FAdd": "fadd",
+    "IMul": "mul",
+    "FMul": "fmul",
+    "SMin": "smin",
+    "UMin": "umin",
+    "FMin": "minnum",
+    "SMax": "smax",
+    "UMax": "umax",
+    "FMax": "maxnum",
     **{kind + op.title(): op for kind in ("Bitwise", "Logical") for op in ("and", "or", "xor")},
 }
 

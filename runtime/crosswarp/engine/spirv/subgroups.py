@@ -9,7 +9,7 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import Constant, Origin, Scope, Special, Value
 from crosswarp.engine.spirv import blocks, memory, semantics
 from crosswarp.engine.spirv.builtins import all_lanes, lane, lanes_through, words
-from crosswarp.engine.spirv.context import Context, Scalars, effect, value
+from crosswarp.engine.spirv.context import Context, Pointer, Scalars, effect, value
 from crosswarp.engine.spirv.reductions import CLUSTERED, EXCLUSIVE, OPERATORS, REDUCE, identity
 from crosswarp.engine.spirv.types import Type
 
@@ -204,7 +204,7 @@ def _shuffle_two(c: Context, type: Type, low: int, high: int, step: int) -> Scal
     return tuple(b.from_lane(source, b.op("add", first, index), each) for index, each in enumerate(type.scalars))
 
 
-def _block_element(c: Context, pointer: int, index: int) -> memory.Pointer:
+def _block_element(c: Context, pointer: int, index: int) -> Pointer:
     b, start = c.builder, c.pointer(pointer)
     position = b.op("add", lane(b), b.op("mul", b.special(Special.WIDTH), index))
     return memory.moved(c, start, b.convert(position, ir.I64), start.pointee.size)

@@ -9,9 +9,20 @@ from crosswarp.engine.spirv.tables import is_used
 from crosswarp.engine.spirv.types import Type
 
 _UPDATES = {
-    "IAdd": "add", "ISub": "sub", "SMin": "smin", "UMin": "umin", "SMax": "smax", "UMax": "umax",
-    "And": "and", "Or": "or", "Xor": "xor", "IIncrement": "add", "IDecrement": "sub",
-    "FAddEXT": "fadd", "FMinEXT": "minnum", "FMaxEXT": "maxnum",
+    "IAdd": "add",
+    "ISub": "sub",
+    "SMin": "smin",
+    "UMin": "umin",
+    "SMax": "smax",
+    "UMax": "umax",
+    "And": "and",
+    "Or": "or",
+    "Xor": "xor",
+    "IIncrement": "add",
+    "IDecrement": "sub",
+    "FAddEXT": "fadd",
+    "FMinEXT": "minnum",
+    "FMaxEXT": "maxnum",
 }
 
 

@@ -31,7 +31,7 @@ def _parts(whole: Number, type: Type) -> Vector:
 
 def _pack(type: Type, signed: bool) -> Rule:
     def part(x: Number) -> Number:
-        return (x.clamp(-signed, 1) * (2 ** (type.bits - signed) - 1)).to(type, signed, Rounding.NEAREST_EVEN)
+        return (x.clamp(-signed, 1) * ((1 << type.bits - signed) - 1)).to(type, signed, Rounding.NEAREST_EVEN)
 
     return lambda call: [_joined([part(x) for x in operand(call, 0)])]
 
