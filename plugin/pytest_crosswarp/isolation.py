@@ -223,7 +223,7 @@ class Isolation:
                 coverage_relay.absorb(data)
             case "unknown", _:
                 reason = "a new process did not collect this test; give its parameters ids that are the same each time"
-                self._report_loss(item, progress, Loss("failed", reason, "", 0, {}, []), [])
+                self._report_loss(item, progress, Loss("failed", reason, "", 0, Checks(), []), [])
                 return False
             case "done", (device_died, stop, fail):
                 self._session.shouldstop = self._session.shouldstop or stop
