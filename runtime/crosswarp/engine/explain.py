@@ -81,14 +81,15 @@ class Scene:
             reason = f"`{array.name}` has {array.nbytes // array.element_bytes} elements"
             if 0 <= fault.offset < array.nbytes:  # A wide access that starts inside.
                 element = array.nbytes // array.element_bytes
-        elif fault.cause == Cause.RACE:
+        elif fault.cause == Cause.RACE and fault.first.block == fault.second.block:
             reason += self._about_barriers(array.space)
         return replace(finding, scope=_SCOPES[array.space], buffer=array.name, element=element, reason=reason)
 
     def _about_barriers(self, space: Space) -> str:
         """A barrier that leaves this memory out looks, in the source, as if it would do."""
         for site in self._layout.sites:
-            if site.action is Action.BARRIER and (lack := _lack(site, space)):
+            # One that names no memory at all is the engine's own, inside a work-group function or a copy.
+            if site.action is Action.BARRIER and site.acquires | site.releases and (lack := _lack(site, space)):
                 return f". The barrier at {self._where(site.place)} {lack}"
         return ""
 

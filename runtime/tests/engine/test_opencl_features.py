@@ -378,3 +378,13 @@ def test_a_read_of_shared_memory_is_remembered_after_many_more_and_while_its_blo
     }"""
     [race] = findings_of(text, 2, 2, flag=np.zeros(1, np.int32), reads=np.int32(reads), waits=np.int32(waits))
     assert [(step.action, step.thread[0], step.line) for step in race.steps] == [("read", 0, 11), ("write", 1, 13)]
+
+
+@pytest.mark.parametrize(
+    ("between", "grid", "block", "blames"),
+    [("barrier(0)", 1, 2, True), ("barrier(0)", 2, 1, False), ("work_group_any(1)", 1, 2, False)],
+)
+def test_a_race_blames_only_a_barrier_that_could_have_ordered_it(between, grid, block, blames):
+    text = f"kernel void k(global int* y) {{ int i = get_global_id(0); y[i] = 1; {between}; y[2 + i] = y[1 - i]; }}"
+    [race] = findings_of(text, grid, block, y=counting(4))
+    assert ("The barrier at k.cl:1 does not order global memory" in race.reason) == blames
