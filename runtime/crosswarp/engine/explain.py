@@ -88,8 +88,9 @@ class Scene:
     def _about_barriers(self, space: Space) -> str:
         """A barrier that leaves this memory out looks, in the source, as if it would do."""
         for site in self._layout.sites:
-            # One that names no memory at all is the engine's own, inside a work-group function or a copy.
-            if site.action is Action.BARRIER and site.acquires | site.releases and (lack := _lack(site, space)):
+            # The engine has barriers of its own, inside work-group functions and copies.
+            is_own = site.scope is Scope.THREAD and not site.acquires | site.releases
+            if site.action is Action.BARRIER and not is_own and (lack := _lack(site, space)):
                 return f". The barrier at {self._where(site.place)} {lack}"
         return ""
 
