@@ -24,5 +24,5 @@ def arguments(
     for position, (place, view) in enumerate(zip(signature.places_of("array"), arrays, strict=True)):
         if place.binding is not None and place.offset is None:
             image = place.image and Image(view, place.image.extent((shapes or ())[position]))
-            slots[Binding(*place.binding)] = image or view
+            slots[Binding(*place.binding, place.element)] = image or view
     return slots

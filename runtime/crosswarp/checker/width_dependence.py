@@ -76,9 +76,11 @@ class WidthDependence:
             if a.dtype.kind == "f":
                 error, size = abs(a.astype(np.float64) - b), np.minimum(abs(a), abs(b)).astype(np.float64)
                 return np.asarray((error <= self._nudge(a) * size + np.finfo(a.dtype).tiny) | np.isnan(a) & np.isnan(b))
-            if a.dtype == np.uint8 and not a.size % 4:  # An array of structures, which may hold floats.
+            # Structures may hold floats, and so may the words of a byte-address buffer.
+            if (a.dtype == np.uint8 and not a.size % 4) or (a.dtype == np.uint32 and self._float_bits < 64):
+                each = 4 // a.itemsize
                 a, b = a.view(np.float32), b.view(np.float32)
-                return np.repeat(self._close(a, b) & (abs(a) >= np.finfo(np.float32).tiny), 4)
+                return np.repeat(self._close(a, b) & (abs(a) >= np.finfo(np.float32).tiny), each)
         return np.zeros(a.size, bool)
 
     def _nudge(self, values: Host) -> float:

@@ -27,6 +27,7 @@ _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.UNWRITTEN: ("uninitialized", "nothing has written it"),
     Cause.UNSET_VALUE: ("uninitialized", "the value comes from a variable that was never set"),
     Cause.DIVERGENCE: ("divergent_barrier", "all threads must reach the same barrier"),
+    Cause.OTHER_TURN: ("divergent_barrier", "they reach it in different turns of a loop"),
     Cause.DEADLOCK: ("deadlock", "it spins on memory that no thread will change, so the launch cannot end"),
     Cause.TRAP: ("trap", ""),
 }
@@ -83,6 +84,8 @@ class Scene:
                 element = array.nbytes // array.element_bytes
         elif fault.cause == Cause.RACE and fault.first.block == fault.second.block:
             reason += self._about_barriers(array.space)
+        elif fault.cause == Cause.RACE:
+            reason += self._about_fences(array.space)
         return replace(finding, scope=_SCOPES[array.space], buffer=array.name, element=element, reason=reason)
 
     def _about_barriers(self, space: Space) -> str:
@@ -93,6 +96,19 @@ class Scene:
             if site.action is Action.BARRIER and not is_own and (lack := _lack(site, space)):
                 return f". The barrier at {self._where(site.place)} {lack}"
         return ""
+
+    def _about_fences(self, space: Space) -> str:
+        """For two blocks, in a kernel that seems to mean to order them."""
+        sites = self._layout.sites
+        fences = [each for each in sites if each.action is Action.FENCE and each.releases >> space & 1]
+        if not fences or not any(each.action in (Action.ATOMIC_WRITE, Action.ATOMIC_UPDATE) for each in sites):
+            return ""
+        if all(each.scope is not Scope.DEVICE for each in fences):
+            return f". The fence at {self._where(fences[0].place)} orders memory only within a block"
+        return (
+            ". Between blocks, the thread that sets a flag needs a fence before that and after any barrier, "
+            "and the thread that reads it needs one after that and before any barrier"
+        )
 
     def _step(self, who: Who) -> Step:
         thread, block = _position(who.thread, self._launch.block), _position(who.block, self._launch.grid)

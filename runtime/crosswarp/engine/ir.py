@@ -80,7 +80,9 @@ class Trait(IntFlag):
     OVERWRITES = 8
     """An atomic whose old value may be unwritten."""
     COPIES = 16
-    """It stores an aggregate, parts of which may be unset."""
+    """It moves an aggregate, parts of which may be unset."""
+    PREEMPTS = 32
+    """An atomic after which the block may be set aside, or the wait at which it then rests."""
 
 
 class Special(IntEnum):
@@ -109,7 +111,7 @@ class Site(NamedTuple):
     action: Action
     place: Place
     size: int = 0
-    """In bytes. Of an exchange, the number of values."""
+    """In bytes. Of an exchange, the number of values. Of a barrier, 1 if all must offer one value."""
     alignment: int = 1
     traits: int = 0
     scope: Scope = Scope.THREAD
@@ -169,7 +171,7 @@ class Instruction:
 
 EFFECTS = frozenset(
     {"load", "store", "peek", "commit", "fence", "forget", "offer", "trap", "require", "store_unset", "burn"}
-    | {"jump", "branch", "switch", "wait", "end"}
+    | {"check_index", "jump", "branch", "switch", "wait", "end"}
 )
 """The instructions that are kept though nothing uses their results."""
 

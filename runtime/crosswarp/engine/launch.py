@@ -78,6 +78,7 @@ class Shared:
 class Binding:
     set: int
     binding: int
+    element: int = 0
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ from crosswarp.tir.dtype import SCALAR_NAMES, DType
 
 Placed = tuple[Parameter, Place]
 
-_MOST_MEMBERS = 1 << 16
+_MOST_MEMBERS, _MOST_BUFFERS = 1 << 16, 1024
 _BLOCK_BYTES = 1 << 24
 """A member that lies further into its block is taken for damage."""
 _VIEWS = {(0, 0): "1D", (1, 0): "2D", (2, 0): "3D", (0, 1): "1D_ARRAY", (1, 1): "2D_ARRAY", (5, 0): "BUFFER"}
@@ -59,6 +59,8 @@ class _Variable(NamedTuple):
     content: int
     kind: str
     """`buffer`, `image`, or `block` for one whose members are passed by value."""
+    length: int = 0
+    """Of an array of buffers, whose `content` is that of one."""
 
 
 def parameters(shader: Shader, function: int, keeps_unused: bool) -> list[Placed]:
@@ -69,15 +71,17 @@ def parameters(shader: Shader, function: int, keeps_unused: bool) -> list[Placed
         if storage in (UNIFORM_CONSTANT, UNIFORM, PUSH_CONSTANT, STORAGE_BUFFER) and (keeps_unused or variable in used):
             content, marks = shader.types[pointer].operands[1], shader.decorations[variable]
             binding = None if storage == PUSH_CONSTANT else (marks.get(DESCRIPTOR_SET, 0), marks[BINDING])
-            by_binding[binding].append(_Variable(variable, content, _kind(shader, variable, content, storage)))
+            by_binding[binding].append(_variable(shader, variable, content, storage))
     bound: list[Placed] = []
     members: list[Placed] = []
     for binding in sorted(by_binding, key=lambda each: (each is None, each)):
         variables = _of_one_kind(shader, by_binding[binding], used)
         if binding is None or variables[0].kind == "block":
             members += _block(shader, variables[0], binding)
+        elif variables[0].kind == "image":
+            bound.append(_image(shader, variables, binding))
         else:
-            bound.append((_image if variables[0].kind == "image" else _buffer)(shader, variables, binding))
+            bound += _buffers(shader, variables, binding)
     return list(_named_apart(bound, members))
 
 
@@ -94,12 +98,25 @@ def _refusal(what: str) -> CompileError:
     return CompileError(f"it has {what}, which load_kernel does not cover")
 
 
+def _variable(shader: Shader, variable: int, content: int, storage: int) -> _Variable:
+    opcode, operands = shader.types.get(content, (None, ()))
+    if opcode != ARRAY or _kind(shader, variable, operands[0], storage) != "buffer":
+        return _Variable(variable, content, _kind(shader, variable, content, storage))
+    if not 0 < (length := shader.values.number(operands[1])) <= _MOST_BUFFERS:
+        raise _refusal(f"an array of {length} buffers (`{shader.name(variable) or variable}`)")
+    return _Variable(variable, operands[0], "buffer", length)
+
+
 def _kind(shader: Shader, variable: int, content: int, storage: int) -> str:
     opcode, operands = shader.types.get(content, (None, ()))
     if opcode == IMAGE and operands[5] == _STORAGE_IMAGE and not operands[4] and (operands[1], operands[3]) in _VIEWS:
         return "image"
     if opcode != STRUCT:
-        what = "an array of buffers or images" if opcode in (ARRAY, RUNTIME_ARRAY) else "a sampler or a texture"
+        arrays = {
+            ARRAY: "an array of images or of uniform blocks",
+            RUNTIME_ARRAY: "an array of descriptors of no length",
+        }
+        what = arrays.get(opcode or 0, "a sampler or a texture")
         raise _refusal(f"{what} (`{shader.name(variable) or variable}`)")
     return "buffer" if storage == STORAGE_BUFFER or BUFFER_BLOCK in shader.decorations[content] else "block"
 
@@ -137,13 +154,17 @@ def _writable(shader: Shader, content: int, variable: int | None = None) -> bool
     return not (fixed or NON_WRITABLE in shader.decorations[variable])
 
 
-def _buffer(shader: Shader, variables: Sequence[_Variable], binding: Binding) -> Placed:
+def _buffers(shader: Shader, variables: Sequence[_Variable], binding: Binding) -> list[Placed]:
     """It has the name and the type of the first view that writes."""
     writers = [each for each in variables if _writable(shader, each.content, each.id)]
     first = (writers or variables)[0]
     dtype, *views = dict.fromkeys(_element(shader, each.content) for each in (first, *variables))
     name = shader.name(first.id) or shader.name((first.content, 0)) or f"binding{binding[1]}"
-    return Parameter(name, "array", dtype, bool(writers), views=tuple(views)), Place(binding)
+    names = [f"{name}[{i}]" for i in range(max(each.length for each in variables))] or [name]
+    return [
+        (Parameter(each, "array", dtype, bool(writers), views=tuple(views)), Place(binding, element=i))
+        for i, each in enumerate(names)
+    ]
 
 
 def _image(shader: Shader, variables: Sequence[_Variable], binding: Binding) -> Placed:

@@ -51,6 +51,8 @@ class Place:
     offset: int | None = None
     """Of a number, or of an array's address, in its block. None for an array that is bound."""
     image: ImageType | None = None
+    element: int = 0
+    """In a binding that is an array of buffers."""
 
 
 def own_places(arrays: int, scalars: Iterable[DType]) -> tuple[list[Place], list[Place]]:

@@ -60,12 +60,13 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
 
 def _place(data: Mapping[str, Any]) -> Place:
     binding, image = data["binding"], data["image"]
-    place = Place(None if binding is None else tuple(binding), data["offset"], image and ImageType(**image))
+    element = data.get("element", 0)
+    place = Place(None if binding is None else tuple(binding), data["offset"], image and ImageType(**image), element)
     if not (
         fields_are_typed(place)
         and (place.image is None or fields_are_typed(place.image))
         and (place.binding, place.offset) != (None, None)
-        and all(0 <= number < 2**32 for number in (*(place.binding or ()), place.offset or 0))
+        and all(0 <= number < 2**32 for number in (*(place.binding or ()), place.offset or 0, element))
     ):
         raise Malformed(f"an argument cannot be at {place}")
     return place

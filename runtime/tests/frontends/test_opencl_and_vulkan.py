@@ -64,7 +64,7 @@ def test_a_shader_keeps_its_own_bindings_and_local_size(load, dev):
     ("name", "content", "message"),
     [
         ("a b.comp", FILL.replace("start +", "oops +"), r"a b.comp:5: 'oops'"),
-        ("a.comp", FILL + "layout(binding = 0) buffer B { int b; } many[2];", "an array of buffers .*`many`"),
+        ("a.comp", FILL + "layout(binding = 0) uniform B { int b; } many[2];", "an array of .* blocks .*`many`"),
         ("a.spv", "not words", "a.spv: .* not SPIR-V"),
         ("a.metal", "", "cannot tell the language"),
     ],

@@ -185,3 +185,23 @@ def test_a_constant_sizes_an_array_among_the_push_constants(glsl, run):
         constants={"N": 3},
     )
     assert run(kernel.bind(1, 3), np.zeros(3, "int32"), [4, 5, 6])[0].tolist() == [4, 5, 6]
+
+
+def test_an_array_of_buffers_takes_an_array_for_each(glsl, run):
+    kernel = glsl(
+        "layout(binding = 0) buffer R { int v[]; } rows[3]; layout(push_constant) uniform P { int which; };",
+        "rows[2].v[t] = 10 * rows[0].v[t] + rows[which].v[6];",
+    )
+    arrays = np.arange(4, dtype="int32"), np.full(7, 7, "int32"), np.zeros(4, "int32")
+    assert run(kernel.bind(1, 4), *arrays, 1)[2].tolist() == [7, 17, 27, 37]
+    assert {each.kind for each in cw.check(kernel.bind(1, 4), *arrays, 3).findings} == {"out_of_bounds"}
+
+
+def test_floats_in_a_buffer_of_words_may_differ_between_widths_by_rounding(glsl):
+    kernel = glsl(
+        "#extension GL_KHR_shader_subgroup_basic : require\n"
+        "layout(binding = 0) buffer A { uint a[]; }; layout(push_constant) uniform P { float step; };",
+        "a[t] = floatBitsToUint(1 + step * gl_SubgroupSize);",
+    )
+    assert cw.check(kernel.bind(1, 4), np.zeros(4, "uint32"), 1e-7)
+    assert not cw.check(kernel.bind(1, 4), np.zeros(4, "uint32"), 1e-2)

@@ -57,19 +57,22 @@ static u8 *in_variables(Engine *e, u64 start, u32 number) {
     return e->variables + start;
 }
 
+// A byte's flag is 1 once it is written. In shared memory it may also say that what was written is unset.
+enum { STORED_UNSET = 2, NAMELESS_ORIGIN = 255 };
+
 static inline int is_written(u8 *written, u32 size) {
     u32 word;
     if (likely(size == 4)) return copy(&word, written, 4), word == 0x01010101;
     for (; size >= 4; size -= 4)
         if (copy(&word, written + size - 4, 4), word != 0x01010101) return 0;
-    while (size && written[size - 1]) size--;
+    while (size && written[size - 1] == 1) size--;
     return !size;
 }
 
 static inline void require_written(Engine *e, u8 *written, u64 address, u32 number) {
     if (is_written(written, e->sites[number].size)) return;
     for (u32 byte = 0; byte < e->sites[number].size; byte++)
-        if (!written[byte])
+        if (written[byte] != 1 && !(written[byte] && e->sites[number].traits & COPIES))
             return report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
 }
 
@@ -138,6 +141,11 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     catch_up(e, memory, 0);
     if (memory->writable) note(e, memory, start, &now, note_read);
     e->origins = e->no_origins;
+    if (now.site->traits & COPIES && memory->space == SHARED) {
+        e->origins = e->scratch;
+        for (u32 byte = 0; byte < now.site->size; byte++)
+            e->scratch[byte] = memory->written[start + byte] == STORED_UNSET ? NAMELESS_ORIGIN : 0;
+    }
     return memory->data + start;
 }
 
@@ -182,7 +190,7 @@ COLD void cw_store_unset(Engine *e, u64 address, u32 size, u32 origin, u32 numbe
     u64 start = allocation_at(e, address)->offset + offset_in(address);
     if (cw_bytes_from(e, address) < size) return;
     if (memory->space == PRIVATE) fill(e->variables + e->request->variable_bytes + start, origin, size);
-    else if (memory->space == SHARED) fill(memory->written + start, 0, size);
+    else if (memory->space == SHARED) fill(memory->written + start, STORED_UNSET, size);
     else if (!(e->sites[number].traits & COPIES)) cw_unset(e, origin, number);
 }
 
@@ -228,6 +236,11 @@ void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
     if (!cell || !(history = history_in(*cell))) return;
     if (site->action == ATOMIC_WRITE) history->handovers = 0;  // Only an update continues a release sequence.
     if (e->hands_over) publish(e, &history->handovers, site);
+    if (site->traits & PREEMPTS && memory->space != SHARED && old != bits && e->block->preemptions &&
+        mix(mix(e->request->seed, e->changes), 4) >> 63) {
+        e->block->preemptions--;
+        e->yielding = e->is_preempted = 1;
+    }
 }
 
 // What a lane offered at the exchange that the running thread has just left.

@@ -17,7 +17,7 @@ static void resume(Engine *e, Thread *t) {
     e->thread = t;
     e->variables = frame + r->frame_bytes;
     e->offer = offers_of(e, t);
-    e->spinning = 0;
+    e->spinning = t->spins, e->yielding = 0;
     copy(e->special + LOCAL_ID, e->positions[t->number], sizeof *e->positions);
     copy(e->special + ACTIVE, t->active, sizeof t->active);
     e->special[FLAT_ID] = t->number;
@@ -26,6 +26,7 @@ static void resume(Engine *e, Thread *t) {
     t->point = r->code(e, frame, e->variables, t->point);
     Site *site = t->point ? &e->sites[r->points[t->point]] : 0;
     t->state = !site ? ENDED : site->action == POLL ? SPINNING : site->meets == BLOCK ? AT_BLOCK : AT_SUBGROUP;
+    t->spins = e->spinning && t->state != SPINNING;
 }
 
 static void let_pass(Engine *e, Party *party) {
@@ -60,26 +61,25 @@ static int meet_in_subgroup(Engine *e, Thread *first, Thread *end) {
     }
 }
 
-// Gives whether a lane spins. The others then wait for it, unless they are `impatient`.
-static int run_subgroup(Engine *e, u32 start, int impatient) {
+// Gives whether a lane spins. The others wait for it, unless all else is stuck and it spins without them.
+static int run_subgroup(Engine *e, u32 start) {
     Thread *first = e->block->threads + start;
     u32 count = MIN(e->width, e->threads - start), shuffle = e->block->shuffle & (e->width - 1);
     for (;;) {
-        int spins = 0, meets = 0;
+        int spins = 0, meets = 0, impatient = e->is_impatient;
         for (u32 turn = 0; turn < e->width && e->fuel >= 0; turn++) {
             if ((turn ^ shuffle) >= count) continue;
             Thread *t = first + (turn ^ shuffle);
+            int had_spun = t->state == SPINNING;
             if (t->state <= SPINNING) resume(e, t);
+            impatient &= had_spun || t->state != SPINNING;
             spins |= t->state == SPINNING;
             meets |= t->state == AT_SUBGROUP;
         }
-        if (e->fuel < 0 || !meets || (spins && !impatient) || !meet_in_subgroup(e, first, first + count) || spins) return spins;
+        if (e->fuel < 0 || !meets || (spins && (!impatient || e->is_preempted))) return spins;
+        if (!meet_in_subgroup(e, first, first + count)) return spins;
+        if (spins) return e->is_impatient = 0, spins;
     }
-}
-
-static u64 mix(u64 hash, u64 word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 29;
 }
 
 static u64 mix_bytes(Engine *e, u64 hash, u8 *data, u64 bytes) {
@@ -104,17 +104,18 @@ enum { TURNS_OF_SPINNING = 256 };
 static enum Rest run_block(Engine *e) {
     Thread *threads = e->block->threads;
     u64 earlier = 0, turns = 0;
-    for (int impatient = 0; e->fuel >= 0;) {
+    while (e->fuel >= 0) {
         int spins = 0;
         for (u32 turn = 0; turn < 1u << e->thread_bits; turn += e->width) {
             u32 start = (turn ^ e->block->shuffle) & -e->width;
-            if (start < e->threads) spins |= run_subgroup(e, start, impatient);
+            if (start < e->threads) spins |= run_subgroup(e, start);
         }
         if (e->fuel < 0) break;
+        if (e->is_preempted) return e->is_preempted = 0, TIRED;
         if (spins) {
             u64 now = fingerprint(e);
-            if (now == earlier && impatient++) return STUCK;
-            if (++turns >= TURNS_OF_SPINNING && impatient++) return TIRED;
+            if (now == earlier) return STUCK;
+            if (++turns >= TURNS_OF_SPINNING) return TIRED;
             if (!(turns & (turns - 1))) earlier = now;
             continue;
         }
@@ -128,6 +129,10 @@ static enum Rest run_block(Engine *e) {
         }
         Thread *missing = absentee(&party);
         if (missing) return report(e, DIVERGENCE, waiting(e, waiter), waiting(e, missing), 0, 0, 0), DONE;
+        if (e->sites[site_at(e, waiter)].action == BARRIER && e->sites[site_at(e, waiter)].size)
+            for (Thread *t = party.first; t < party.end; t++)
+                if (offers_of(e, t)->bits != offers_of(e, waiter)->bits)
+                    return report(e, OTHER_TURN, waiting(e, waiter), waiting(e, t), 0, 0, 0), DONE;
         let_pass(e, &party);
     }
     return DONE;

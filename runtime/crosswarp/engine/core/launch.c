@@ -11,6 +11,8 @@
 #define EACH_SHARED(index, r) for (u64 index = 0; index < (r)->memory_count; index++) if ((r)->memories[index].space == SHARED)
 
 enum { WAITING_BYTES = 64 << 20 };
+// In the random order, the first blocks may also be set aside after an atomic. Or else none would see another half done.
+enum { INTERLEAVED_BLOCKS = 32, PREEMPTIONS = 3 };
 
 static u64 rounded(u64 bytes) { return (bytes + 15) & ~15ull; }
 
@@ -41,6 +43,7 @@ static Block *start_block(Engine *e, u64 number) {
     block->number = number;
     block->serial = ++e->serial;
     block->steps = block->stuck_at = 0;
+    block->preemptions = r->seed >= 2 && block->serial <= INTERLEAVED_BLOCKS ? PREEMPTIONS : 0;
     block->shuffle = (r->seed < 2 ? -r->seed : mix(mix(r->seed, number), 1) >> 32) & ((1u << e->thread_bits) - 1);
     fill(block->floor, 0, sizeof block->floor);
     for (u32 each = 0; each < e->threads; each++) block->threads[each] = (Thread){each, READY, .stamp = 1};
@@ -135,7 +138,8 @@ static void run_blocks(Engine *e) {
     Block *waiters = 0;  // The newest first.
     u64 waiter_count = 0;
     for (int all_stuck = 0; !r->status && (waiters || queue.taken < queue.count);) {
-        if (queue.taken < queue.count && (all_stuck || waiter_count * e->block_bytes < WAITING_BYTES)) {
+        int has_room = waiter_count * e->block_bytes < WAITING_BYTES && !(waiters && e->serial == INTERLEAVED_BLOCKS);
+        if (queue.taken < queue.count && (all_stuck || has_room)) {
             Block *block = start_block(e, queue.next);
             if (!block) break;
             queue.taken++;
@@ -152,9 +156,12 @@ static void run_blocks(Engine *e) {
             if (waiters) continue;
             if (!e->crosses_blocks) e->event_count = 1, e->search.root = 0;
             keep_to_budget(e, &queue);
-        } else if (all_stuck) {
+        } else if (all_stuck && e->is_impatient) {
             report_deadlock(e, waiters);
             break;
+        } else if (all_stuck) {  // The last hope: a lane spins for another, which waits for it at a subgroup operation.
+            for (Block *block = waiters; block; block = block->next) block->stuck_at = 0;
+            e->is_impatient = 1, all_stuck = 0;
         } else {
             all_stuck = 1;
             for (Block **link = &waiters, *block; (block = *link) && !r->status;) {
@@ -183,7 +190,7 @@ static void survey(Engine *e) {
         updates |= atomic && site->action != ATOMIC_READ;
         releases |= site->releases;
         releases_widely |= site->releases && site->scope == DEVICE;
-        e->polls |= site->action == POLL;
+        e->polls |= site->action == POLL && !(site->traits & PREEMPTS);
         e->has_fences |= site->action == FENCE || (site->action == BARRIER && site->releases & ~site->acquires);
         e->has_subgroup_fences |= site->scope == SUBGROUP && (atomic || site->action == FENCE);
     }

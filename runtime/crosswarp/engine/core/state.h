@@ -29,6 +29,7 @@ typedef struct {
     u32 number, state, point, stamp;
     u32 known[CLASSES], subgroup_floor[CLASSES];
     u8 fenced[CLASSES];  // The scope of a release fence that no access has followed.
+    u8 spins;            // It came back to an address, and has had to wait for others before it could pause.
     u64 active[2];
     u64 polled, polls;
 } Thread;
@@ -36,7 +37,7 @@ typedef struct {
 typedef struct Block {
     struct Block *next;
     u64 number, serial, steps, stuck_at;
-    u32 shuffle, floor[CLASSES];
+    u32 shuffle, preemptions, floor[CLASSES];
     Thread *threads;
     Fences *fences;
     Memory *memories;
@@ -66,10 +67,10 @@ enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
 enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
 
 typedef struct Engine {
-    // Generated code reads these five, at the offsets in native/helpers.py.
+    // Generated code reads these six, at the offsets in native/helpers.py.
     i64 fuel;
     u8 *origins;
-    u64 spinning;
+    u32 spinning, yielding;
     Offer *offer;
     u32 special[SPECIALS];
 
@@ -80,7 +81,7 @@ typedef struct Engine {
     u32 threads, thread_bits, width;
     u64 frame_stride, block_bytes;
     u32 (*positions)[3];
-    u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index;
+    u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index, is_preempted, is_impatient;
 
     Block *block, *spare;
     Thread *thread;
@@ -164,6 +165,11 @@ COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 
 }
 
 static void drop_deferred(Engine *e) { e->deferred_count = 0, e->era++; }
+
+static u64 mix(u64 hash, u64 word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
 
 static u64 bit_of(u32 thread) { return 1ull << thread % GROUP; }
 

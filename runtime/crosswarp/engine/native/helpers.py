@@ -1,6 +1,6 @@
 """The small functions that generated code calls. The optimizer inlines them."""
 
-FUEL, ORIGINS, SPINNING, OFFER, SPECIALS = 0, 8, 16, 24, 32
+FUEL, ORIGINS, SPINNING, YIELDING, OFFER, SPECIALS = 0, 8, 16, 20, 24, 32
 """Offsets in the core's `Engine`."""
 
 CORE = {

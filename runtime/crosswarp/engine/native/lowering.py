@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from crosswarp.engine.ir import Program, Site, Storage
 from crosswarp.engine.native.liveness import drop_dead
 from crosswarp.engine.native.loops import add_latches
+from crosswarp.engine.native.preemption import add_preemption
 from crosswarp.engine.native.promotion import promote
 from crosswarp.engine.native.text import Writer
+from crosswarp.engine.native.turns import count_turns
 from crosswarp.engine.native.unset import Origins, follow_unset
 
 
@@ -31,6 +33,8 @@ def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     promote(program)
     drop_dead(program)
     straight_steps = add_latches(program)
+    count_turns(program)
+    add_preemption(program)
     if follow_unset(program, origins := Origins()):
         drop_dead(program)
     writer = Writer(program, origins)

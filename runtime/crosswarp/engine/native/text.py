@@ -187,6 +187,9 @@ class Writer:
     def _spins(self, each: Instruction) -> None:
         self._give(each.results[0], self._read(BOOL, self._at("%e", helpers.SPINNING)))
 
+    def _yields(self, each: Instruction) -> None:
+        self._give(each.results[0], self._read(BOOL, self._at("%e", helpers.YIELDING)))
+
     def _ask(self, each: Instruction) -> None:
         self._give(each.results[0], self._invoke("i64", each.detail, "ptr %e", self._typed(each.operands[0])))
 

@@ -2,19 +2,25 @@
 
 A register that may be unset gets a twin of 8 bits, which is 0 or the value's origin. Arithmetic and copies pass it on.
 It is reported where the value decides a branch, forms an address or leaves the thread.
+
+Reductions compare with lanes that are not there, in lanes whose results they then drop. So a branch on such a value is
+reported only if an arm stores to a buffer. Otherwise the numbers that its arms assign become unset.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
+from typing import NamedTuple
 
 from crosswarp.engine.ir import (
     BOOL,
     I8,
     Action,
+    Block,
     Constant,
     Instruction,
     Origin,
+    Place,
     Program,
     Register,
     Site,
@@ -23,8 +29,10 @@ from crosswarp.engine.ir import (
     Type,
     Value,
 )
+from crosswarp.engine.native.arms import arms_of
+from crosswarp.engine.native.liveness import analyze
 
-_SET = Constant(I8, 0)
+_SET, _AFTER_LANES = Constant(I8, 0), Constant(I8, int(Origin.ZERO_DIVISOR))
 _LAST_ORIGIN = 255
 _PASS_ON = frozenset({"copy", "op", "call", "cast", "select", "check_index", "ask"})
 
@@ -44,24 +52,72 @@ class Origins:
 
 def follow_unset(program: Program, origins: Origins) -> bool:
     """Gives whether any value can be unset."""
-    twins = {register: Register(I8) for register in _maybe_unset(program)}
+    choices = _choices(program)
+    twins = {register: Register(I8) for register in _reached(program, choices, _may_give_unset)}
+    meetings = defaultdict(list)
+    for choice in choices.values():
+        meetings[choice.meeting].append(choice)
     for block in program.blocks if twins else ():
-        follower = _Follower(twins, origins)
+        follower = _Follower(twins, origins, block.instructions[0].place, choices.get(block))
+        for choice in meetings[block]:
+            follower.after(choice)
         for each in block.instructions:
             follower.add(each)
         block.instructions = follower.instructions
     return bool(twins)
 
 
-def _maybe_unset(program: Program) -> set[Register]:
+class _Choice(NamedTuple):
+    """A branch on a value that may come from another lane."""
+
+    meeting: Block
+    assigned: list[Register]
+    stores: bool
+    origin: Register
+    """Of the condition, between the branch and the meeting. Elsewhere it is 0."""
+
+
+def _choices(program: Program) -> dict[Block, _Choice]:
+    from_lanes, found = _reached(program, {}, lambda _, each: each.op == "lane"), {}
+    liveness = analyze(program) if from_lanes else None
+    for block in program.blocks:
+        last = block.instructions[-1]
+        if liveness and last.op == "branch" and last.operands[0] in from_lanes and (arms := arms_of(block)):
+            within, live = [each for arm in arms.blocks for each in arm.instructions], liveness.at_start[arms.meeting]
+            # A truth value may be half of an `&&`, which the other half settles.
+            assigned = [
+                r for each in within for r in each.results if r.type is not BOOL and live & liveness.bits.get(r, 0)
+            ]
+            stores = any(_stores_to_buffer(program, each) for each in within)
+            found[block] = _Choice(arms.meeting, list(dict.fromkeys(assigned)), stores, Register(I8))
+    return found
+
+
+def _stores_to_buffer(program: Program, each: Instruction) -> bool:
+    if each.op != "store" or may_be_private(program, each):
+        return False
+    return program.storages[each.detail.storage].space is not Space.SHARED
+
+
+def _may_give_unset(program: Program, each: Instruction) -> bool:
+    if each.op == "load":
+        return may_be_private(program, each) or bool(each.detail.site.traits & Trait.COPIES)
+    return each.op in ("unset", "lane")
+
+
+def _reached(
+    program: Program, choices: dict[Block, _Choice], is_source: Callable[[Program, Instruction], bool]
+) -> set[Register]:
     users: dict[Value, list[Register]] = defaultdict(list)
+    for block, choice in choices.items():
+        users[block.instructions[-1].operands[0]] += choice.assigned
     pending: list[Register] = []
     for block in program.blocks:
         for each in block.instructions:
             if each.op in _PASS_ON:
                 for operand in each.operands:
                     users[operand] += each.results
-            elif each.op in ("unset", "lane") or (each.op == "load" and may_be_private(program, each)):
+            elif is_source(program, each):
                 pending += each.results
     found = set()
     while pending:
@@ -77,9 +133,10 @@ def may_be_private(program: Program, access: Instruction) -> bool:
 
 
 class _Follower:
-    def __init__(self, twins: dict[Register, Register], origins: Origins) -> None:
+    def __init__(self, twins: dict[Register, Register], origins: Origins, place: Place, choice: _Choice | None) -> None:
+        """`choice` is that of the branch that ends the block."""
         self.instructions: list[Instruction] = []
-        self._twins, self._origins = twins, origins
+        self._twins, self._origins, self._place, self._choice = twins, origins, place, choice
 
     def _twin(self, value: Value) -> Value:
         return self._twins.get(value, _SET)  # type: ignore[arg-type]
@@ -99,21 +156,35 @@ class _Follower:
         if (twin := self._any(map(self._twin, values))) is not _SET:
             self._effect("require", (twin, Constant(I8, least)), Site(Action.USE, self._place))
 
+    def _assign(self, register: Register, value: Value) -> None:
+        self.instructions.append(Instruction("copy", (register,), (value,), None, self._place))
+
+    def after(self, choice: _Choice) -> None:
+        for register in choice.assigned:
+            self._assign(self._twins[register], self._any([self._twins[register], choice.origin]))
+        self._assign(choice.origin, _SET)
+
+    def _branch(self, condition: Value) -> None:
+        self._require([condition], least=1 if self._choice and self._choice.stores else _AFTER_LANES.bits)
+        if self._choice and not self._choice.stores:
+            twin = self._twin(condition)
+            is_of_lane = self._emit("op", BOOL, (twin, _AFTER_LANES), "icmp ult")
+            self._assign(self._choice.origin, self._emit("select", I8, (is_of_lane, twin, _SET)))
+
     def add(self, each: Instruction) -> None:
         self._place, op, operands = each.place, each.op, each.operands
         if op in ("branch", "switch"):
-            # Reductions compare with lanes that are not there, in lanes whose results they then drop.
-            self._require(operands, least=int(Origin.ZERO_DIVISOR))
+            self._branch(operands[0])
         elif op in ("load", "store", "peek", "commit", "lane"):
             self._require(operands[:1] * (op not in ("commit", "lane")) + operands[2:] * (op == "commit"))
         if op == "offer":
             each.detail, each.operands = len(operands), operands + tuple(map(self._twin, operands))
-        if op in ("load", "lane") and each.results[0] in self._twins:
-            each.results += tuple(self._twins[result] for result in each.results)
+        if op in ("load", "lane") and not self._twins.keys().isdisjoint(each.results):
+            each.results += tuple(self._twins.get(result) or Register(I8) for result in each.results)
         elif each.results and each.results[0] in self._twins:
             origin = self._origin_of(each)
             self.instructions.append(each)
-            self.instructions.append(Instruction("copy", (self._twins[each.results[0]],), (origin,), None, each.place))
+            self._assign(self._twins[each.results[0]], origin)
             return
         self.instructions.append(each)
         if op == "store":

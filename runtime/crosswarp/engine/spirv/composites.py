@@ -95,7 +95,7 @@ def pick(b: Builder, scalars: Sequence[Value], index: Value) -> Value:
 
 def _component(c: Context, vector: int, index: int) -> Value:
     b, position, length = c.builder, c.index(index), len(c[vector])
-    with b.when(b.compare("uge", position, length)):
+    if not c.module.is_opencl:  # There `get_global_id(3)` comes to this, and is allowed.
         b.check_index(Constant(ir.I64, 0), position, length, ir.Site(ir.Action.USE, b.place))
     return position
 

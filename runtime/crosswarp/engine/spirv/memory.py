@@ -16,6 +16,7 @@ from crosswarp.engine.spirv.types import Type
 
 PLAIN = Operands()
 _LARGEST_UNROLLED_COPY = 1024
+_AGGREGATES = ("Struct", "Array")
 
 
 def is_coherent(decorations: Decorations) -> bool:
@@ -65,10 +66,17 @@ def _site(c: Context, action: Action, pointer: Pointer, operands: Operands, trai
 
 
 def read(
-    c: Context, pointer: Pointer, offsets: Sequence[int], types: Sequence[ir.Type], operands: Operands = PLAIN
+    c: Context,
+    pointer: Pointer,
+    offsets: Sequence[int],
+    types: Sequence[ir.Type],
+    operands: Operands = PLAIN,
+    copies: bool = False,
 ) -> Scalars:
     scalars: list[Value] = []
-    for run, address, access in _accesses(c, pointer, offsets, types, _site(c, Action.READ, pointer, operands)):
+    may_be_shared = pointer.storage_class in (StorageClass.WORKGROUP, StorageClass.GENERIC)
+    site = _site(c, Action.READ, pointer, operands, Trait.COPIES.value * (copies and may_be_shared))
+    for run, address, access in _accesses(c, pointer, offsets, types, site):
         scalars += c.builder.load(address, types[run], access)
     return tuple(scalars)
 
@@ -88,15 +96,14 @@ def load(c: Context, pointer: Pointer, operands: Operands = PLAIN) -> Scalars:
         if len(scalars) == type.count:
             return tuple(scalars)
         return (pick(c.builder, scalars, c.builder.op("udiv", pointer.address, type.size)),)
-    return read(c, pointer, type.offsets, type.scalars, operands)
+    return read(c, pointer, type.offsets, type.scalars, operands, type.kind in _AGGREGATES)
 
 
 def store(c: Context, pointer: Pointer, scalars: Scalars, operands: Operands = PLAIN) -> None:
     type = pointer.pointee
     if tuple([each.type for each in scalars]) != type.scalars:
         raise Mismatch("it stores a value of another type than its pointer's")
-    copies = type.kind in ("Struct", "Array")
-    write(c, pointer, type.offsets, scalars, operands, Trait.COPIES.value * copies)
+    write(c, pointer, type.offsets, scalars, operands, Trait.COPIES.value * (type.kind in _AGGREGATES))
 
 
 @value("Load")
@@ -143,7 +150,7 @@ def copy(c: Context, into: Pointer, origin: Pointer, nbytes: Value) -> None:
         offsets, scalars, stride = (0,), (ir.I8,), 1
 
     def copy_part(start: Value) -> None:
-        parts = read(c, moved(c, origin, start, 1), offsets, scalars)
+        parts = read(c, moved(c, origin, start, 1), offsets, scalars, copies=True)
         write(c, moved(c, into, start, 1), offsets, parts, traits=Trait.COPIES.value)
 
     if nbytes == Constant(ir.I64, stride):

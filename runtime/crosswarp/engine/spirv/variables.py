@@ -1,5 +1,7 @@
 """Give variables and a kernel's parameters their storage."""
 
+from dataclasses import replace
+
 from crosswarp.engine import ir
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import Action, Constant, Scope, Site, Space, Special, Storage
@@ -88,12 +90,26 @@ def _has_first_value(c: Context, initial: int | None) -> bool:
     return initial is not None and c.module.declared[initial].name != "Undef"
 
 
+def _buffers(c: Context, id: int, type: Type, storage_class: int, slot: Binding) -> Pointer:
+    """Their storages are numbered in a row, so an index steps from one to the next."""
+    name, block = _name(c, id, type), type.element
+    if not (block and block.kind == "Struct" and type.length):
+        raise NotCheckable(f"the checker cannot bind `{name}`, an array of descriptors that are not a few buffers")
+    first, *_ = [
+        c.builder.storage(Storage(name, Space.GLOBAL, block.size, _element_bytes(block), slot=replace(slot, element=i)))
+        for i in range(type.length)
+    ]
+    row = replace(type, stride=1 << ir.STORAGE_SHIFT)
+    return Pointer(Constant(ir.I64, ir.address_of(first)), row, storage_class, first)
+
+
 def _bound(c: Context, id: int, type: Type, storage_class: int) -> Pointer:
     decorations = c.module.decorations[id]
-    if type.kind.endswith("Array"):
-        raise NotCheckable(f"the checker cannot bind `{_name(c, id, type)}`, which is an array of descriptors")
     slot = Binding(decorations.get(Decoration.SET, (0,))[0], decorations[Decoration.BINDING][0])
-    pointer = _allocate(c, id, type, storage_class, Space.GLOBAL, slot)
+    if type.element:
+        pointer = _buffers(c, id, type, storage_class, slot)
+    else:
+        pointer = _allocate(c, id, type, storage_class, Space.GLOBAL, slot)
     if type.kind == "Image":  # Its extent is the next storage.
         c.builder.storage(Storage(_name(c, id, type), Space.GLOBAL, slot=slot, is_extent=True))
     return pointer._replace(is_coherent=memory.is_coherent(decorations))

@@ -8,6 +8,7 @@ CORE_FEATURES = (
     "shaderInt16",
     "shaderInt64",
     "shaderFloat64",
+    "shaderStorageBufferArrayDynamicIndexing",
     "shaderStorageImageExtendedFormats",
     "shaderStorageImageReadWithoutFormat",
     "shaderStorageImageWriteWithoutFormat",

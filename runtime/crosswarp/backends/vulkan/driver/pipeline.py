@@ -71,6 +71,7 @@ class Pipeline:
             require_declared(context.physical, kernel.name, binary)
         _require_limits(context.physical, kernel, types)
         self.descriptor_types = {binding: getattr(lib, f"VK_DESCRIPTOR_TYPE_{name}") for binding, name in types.items()}
+        self.descriptor_counts = {each.binding: each.element + 1 for each in signature.places}
         self.read_only = {each.binding for each in signature.places if each.image and not each.image.writable}
         sets = range(max((number + 1 for number, _ in types), default=1))
         self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [self._set_layout(context, number) for number in sets])
@@ -94,7 +95,13 @@ class Pipeline:
 
     def _set_layout(self, context: Context, number: int) -> Any:
         bindings = [
-            struct("DescriptorSetLayoutBinding", binding=i, descriptorType=kind, descriptorCount=1, stageFlags=COMPUTE)
+            struct(
+                "DescriptorSetLayoutBinding",
+                binding=i,
+                descriptorType=kind,
+                descriptorCount=self.descriptor_counts[number, i],
+                stageFlags=COMPUTE,
+            )
             for (within, i), kind in self.descriptor_types.items()
             if within == number
         ]

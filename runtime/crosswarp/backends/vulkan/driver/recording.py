@@ -23,8 +23,8 @@ class _Bindings(NamedTuple):
     """What the descriptor sets of one launch hold. The steps of a host loop share theirs."""
 
     pipeline: Pipeline
-    resources: tuple[tuple[Binding, Any], ...]
-    """Each is a region, an image or the view of a texel buffer."""
+    resources: tuple[tuple[tuple[Binding, int], Any], ...]
+    """By binding and element. Each is a region, an image or the view of a texel buffer."""
 
 
 def record(context: Context, dispatches: Sequence[Dispatch]) -> Commands:
@@ -34,7 +34,7 @@ def record(context: Context, dispatches: Sequence[Dispatch]) -> Commands:
     uniforms = _upload(context, (data for each in blocks for binding, data in each.items() if binding is not None))
     bindings = []
     for dispatch, own in zip(dispatches, blocks, strict=True):
-        resources = {binding: uniforms[data] for binding, data in own.items() if binding is not None}
+        resources = {(binding, 0): uniforms[data] for binding, data in own.items() if binding is not None}
         bindings.append(_Bindings(dispatch.loaded, tuple((resources | _arrays(context, commands, dispatch)).items())))
     sets = _descriptor_sets(context, commands, list(dict.fromkeys(bindings)))
     commands.uses += [sets, [each.buffers for each in dispatches]]
@@ -42,7 +42,7 @@ def record(context: Context, dispatches: Sequence[Dispatch]) -> Commands:
     with commands.recording():
         for dispatch, own, bound in zip(dispatches, blocks, bindings, strict=True):
             pipeline, layout = bound.pipeline, bound.pipeline.layout
-            images = {binding: each for binding, each in bound.resources if isinstance(each, Image)}
+            images = {binding: each for (binding, _), each in bound.resources if isinstance(each, Image)}
             for image in images.values():
                 image.copy_in(commands)
             lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
@@ -65,18 +65,18 @@ def _blocks(dispatch: Dispatch) -> dict[Binding | None, bytes]:
     return {binding: bytes(block.data) for binding, block in blocks.items()}
 
 
-def _arrays(context: Context, commands: Commands, dispatch: Dispatch) -> dict[Binding, Any]:
-    bound: dict[Binding, Any] = {}
+def _arrays(context: Context, commands: Commands, dispatch: Dispatch) -> dict[tuple[Binding, int], Any]:
+    bound: dict[tuple[Binding, int], Any] = {}
     for position, place in enumerate(dispatch.kernel.signature.places_of("array")):
         region, kind = dispatch.buffers[position], place.image
         if place.binding is None or place.offset is not None:
             continue
         if kind is None:
-            bound[place.binding] = region
+            bound[place.binding, place.element] = region
         elif kind.view == "BUFFER":
-            bound[place.binding] = texel_buffer(context, commands, kind, region, dispatch.shapes[position][0])
+            bound[place.binding, 0] = texel_buffer(context, commands, kind, region, dispatch.shapes[position][0])
         else:
-            bound[place.binding] = Image(context, kind, region, kind.extent(dispatch.shapes[position]))
+            bound[place.binding, 0] = Image(context, kind, region, kind.extent(dispatch.shapes[position]))
     return bound
 
 
@@ -92,7 +92,7 @@ def _upload(context: Context, blocks: Iterable[bytes]) -> dict[bytes, Region]:
 
 
 def _descriptor_sets(context: Context, owner: Commands, wanted: Sequence[_Bindings]) -> dict[_Bindings, Any]:
-    counts = Counter(kind for each in wanted for kind in each.pipeline.descriptor_types.values())
+    counts = Counter(each.pipeline.descriptor_types[binding] for each in wanted for (binding, _), _ in each.resources)
     counts[lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] += 1  # A pool cannot be empty.
     sizes = [struct("DescriptorPoolSize", type=kind, descriptorCount=count) for kind, count in counts.items()]
     pool = context.create(
@@ -117,11 +117,12 @@ def _sets_of(context: Context, pool: Any, bindings: _Bindings) -> Any:
             "WriteDescriptorSet",
             dstSet=handles[number],
             dstBinding=binding,
+            dstArrayElement=element,
             descriptorCount=1,
             descriptorType=bindings.pipeline.descriptor_types[number, binding],
             **_described(resource),
         )
-        for (number, binding), resource in bindings.resources
+        for ((number, binding), element), resource in bindings.resources
     ]
     lib.vkUpdateDescriptorSets(context.device, len(writes), array("WriteDescriptorSet", writes), 0, ffi.NULL)
     return handles

@@ -29,8 +29,8 @@ from crosswarp.spirv.shader import (
 _SUBGROUP_OPERATIONS = ("BASIC", "VOTE", "ARITHMETIC", "BALLOT", "SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD")
 _CAPABILITIES = {
     9: "shaderFloat16", 10: "shaderFloat64", 11: "shaderInt64", 22: "shaderInt16", 39: "shaderInt8",
-    49: "shaderStorageImageExtendedFormats", 55: "shaderStorageImageReadWithoutFormat",
-    56: "shaderStorageImageWriteWithoutFormat",
+    30: "shaderStorageBufferArrayDynamicIndexing", 49: "shaderStorageImageExtendedFormats",
+    55: "shaderStorageImageReadWithoutFormat", 56: "shaderStorageImageWriteWithoutFormat",
     **{number: f"VK_SUBGROUP_FEATURE_{name}_BIT" for number, name in enumerate(_SUBGROUP_OPERATIONS, 61)},
     4212: "shaderFloat8", 4213: "shaderFloat8CooperativeMatrix", 4423: "VK_EXT_shader_subgroup_ballot",
     4428: "workgroupMemoryExplicitLayout", 4429: "workgroupMemoryExplicitLayout8BitAccess",

@@ -1,0 +1,62 @@
+"""Tell apart threads that come to one barrier of a block in different turns of a loop.
+
+Each loop around such a barrier counts its turns, and a thread offers a digest of the counts as it waits. They start
+again after the barrier, where all agree, so that a block which spins still comes back to a state that it was in.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from crosswarp.engine.ir import I32, I64, Action, Block, Constant, Instruction, Program, Register, Scope, Value
+
+_ZERO, _ONE, _MIXER = Constant(I32, 0), Constant(I32, 1), Constant(I32, 0x9E3779B1)
+
+
+def count_turns(program: Program) -> None:
+    """Assumes that each loop has one latch, which ends with the jump back."""
+    around: dict[Block, list[Register]] = defaultdict(list)
+    counted: dict[Block, Register] = {}
+    for latch, body in _loops(program) if any(map(_is_barrier, program.blocks)) else ():
+        if barriers := list(filter(_is_barrier, body)):
+            count, place = Register(I32), latch.instructions[-1].place
+            inner = [Instruction("copy", (each,), (_ZERO,), None, place) for at, each in counted.items() if at in body]
+            latch.instructions[-1:-1] = [Instruction("op", (count,), (count, _ONE), "add", place), *inner]
+            counted[latch] = count
+            for barrier in barriers:
+                around[barrier].append(count)
+    for barrier, counts in around.items():
+        wait = barrier.instructions[-1]
+        wait.detail = wait.detail._replace(size=1)
+        barrier.instructions[-1:-1] = [Instruction(*each, wait.place) for each in _offer(counts)]
+
+
+def _offer(counts: list[Register]) -> Iterator[tuple[str, tuple[Register, ...], tuple[Value, ...], object]]:
+    digest, wide = counts[0], Register(I64)
+    for count in counts[1:]:
+        yield "op", (scaled := Register(I32),), (digest, _MIXER), "mul"
+        yield "op", (digest := Register(I32),), (scaled, count), "add"
+    yield "cast", (wide,), (digest,), "zext"
+    yield "offer", (), (wide,), None
+    yield from (("copy", (count,), (_ZERO,), None) for count in counts)
+
+
+def _is_barrier(block: Block) -> bool:
+    last = block.instructions[-1]
+    return last.op == "wait" and last.detail.action is Action.BARRIER and last.detail.meets is Scope.BLOCK
+
+
+def _loops(program: Program) -> Iterator[tuple[Block, set[Block]]]:
+    """Inner ones first. A body is what can go on to the latch, and so leaves out what comes before a `break`."""
+    positions = {block: position for position, block in enumerate(program.blocks)}
+    sources = defaultdict(list)
+    for block in program.blocks:
+        for target in block.targets:
+            sources[target].append(block)
+    for latch in program.blocks:
+        if latch.targets and positions[head := latch.targets[0]] <= positions[latch]:
+            body, pending = {head}, [latch]
+            while pending:
+                if (block := pending.pop()) not in body and positions[block] > positions[head]:
+                    body.add(block)
+                    pending += sources[block]
+            yield latch, body
