@@ -88,8 +88,9 @@ def test_a_branch_on_an_absent_lane_counts_where_its_choice_is_used(glsl):
     uint best = a[t], other = subgroupShuffleXor(best, 1);
     if (other > best) best = other;
     if (t < 6 || variant == 1) a[8 + t] = best;
-    if (variant == 2) if (other == 0) a[16 + t] = 1;"""
-    assert verdicts(glsl(shader(body)), 1, 3) == [CLEAN, {"bad_mask"}, {"bad_mask"}]
+    if (variant == 2) if (other == 0) a[16 + t] = 1;
+    if (variant == 3) if (other == 0) atomicAdd(a[32], 1);"""
+    assert verdicts(glsl(shader(body)), 1, 4) == [CLEAN] + [{"bad_mask"}] * 3
 
 
 def test_a_structure_keeps_its_unset_members_through_shared_memory(glsl):

@@ -34,9 +34,9 @@ def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     drop_dead(program)
     straight_steps = add_latches(program)
     count_turns(program)
-    add_preemption(program)
     if follow_unset(program, origins := Origins()):
         drop_dead(program)
+    add_preemption(program)
     writer = Writer(program, origins)
     names = {number: name for name, number in origins.names.items()}
     instructions = sum(len(block.instructions) for block in program.blocks)

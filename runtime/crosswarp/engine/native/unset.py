@@ -4,7 +4,7 @@ A register that may be unset gets a twin of 8 bits, which is 0 or the value's or
 It is reported where the value decides a branch, forms an address or leaves the thread.
 
 Reductions compare with lanes that are not there, in lanes whose results they then drop. So a branch on such a value is
-reported only if an arm stores to a buffer. Otherwise the numbers that its arms assign become unset.
+reported only if an arm stores to a buffer or with an atomic. Otherwise the numbers that its arms assign become unset.
 """
 
 from collections import defaultdict
@@ -94,6 +94,8 @@ def _choices(program: Program) -> dict[Block, _Choice]:
 
 
 def _stores_to_buffer(program: Program, each: Instruction) -> bool:
+    if each.op == "commit":
+        return each.detail.action is not Action.ATOMIC_READ
     if each.op != "store" or may_be_private(program, each):
         return False
     return program.storages[each.detail.storage].space is not Space.SHARED
