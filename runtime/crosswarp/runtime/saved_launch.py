@@ -55,7 +55,8 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
         linkage = replace(linkage, views=[list(map(str, each.views)) for each in signature.parameters])
     if any(each.nbytes for each in signature.parameters):
         linkage = replace(linkage, nbytes=[each.nbytes for each in signature.parameters])
-    return asdict(linkage)
+    # Without the fields that it has no use for, an earlier release can still read it.
+    return {key: value for key, value in asdict(linkage).items() if value or key not in ("places", "views", "nbytes")}
 
 
 def _place(data: Mapping[str, Any]) -> Place:

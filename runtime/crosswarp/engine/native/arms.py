@@ -15,7 +15,9 @@ class Arms(NamedTuple):
 def arms_of(branch: Block) -> Arms | None:
     first, second = map(_straight_from, branch.targets)
     meeting = next((block for block in first if block in second), None)
-    return meeting and Arms(first[: first.index(meeting)] + second[: second.index(meeting)], meeting)
+    if meeting is None:
+        return None
+    return Arms(first[: first.index(meeting)] + second[: second.index(meeting)], meeting)
 
 
 def _straight_from(block: Block) -> list[Block]:
