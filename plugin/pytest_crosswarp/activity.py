@@ -57,6 +57,10 @@ class Activity(Observer):
         else:
             reasons, why = self.checks.part if extent == "part" else self.checks.none, _in_brief(reason)
             reasons[why] = reasons.get(why, 0) + launches
+        # The driver is about to get the call, and may crash of it.
+        told = self.checks.full + sum(self.checks.part.values()) + sum(self.checks.none.values())
+        if told == self.launches and self._announce and self._calls <= _CALLS_ANNOUNCED:
+            self._announce(self.launches, self.checks, [])
 
     def _note(self, module: Module) -> None:
         fresh = []

@@ -23,6 +23,10 @@ def test_a_run_counts_its_checks_and_suspects_a_wrong_driver(project):
             monkeypatch.setenv("CROSSWARP_CHECK_BUDGET", "200")
             added(dev, 1000), added(dev, 1000)
 
+        def test_crashing_driver(dev, monkeypatch):
+            monkeypatch.setattr(dev._driver, "record", lambda dispatches: os.abort)
+            added(dev, 4)
+
         def test_wrong_reference(dev):
             a = added(dev, 1000)
             np.testing.assert_array_equal(a.numpy(), np.arange(1000) + 4)
@@ -33,7 +37,7 @@ def test_a_run_counts_its_checks_and_suspects_a_wrong_driver(project):
             np.testing.assert_array_equal(a.numpy(), np.arange(1000) + 5)
     """)
     run = project.run("-n1", "--junitxml=junit.xml", "--conformance-html=page.html", targets="opencl:0")
-    table = ["launches *| 6", "checked in full *| 3", "checked in part *| 2", "not checked *| 1"]
+    table = ["launches *| 7", "checked in full *| 4", "checked in part *| 2", "not checked *| 1"]
     gaps = ["* 2 checked in part: *CROSSWARP_CHECK_BUDGET, which is 200", "* 1 not checked: checking was off"]
     run.stdout.fnmatch_lines([*table, *gaps])
     assert "1 not checked: checking was off" in (project.path / "page.html").read_text("utf-8")
