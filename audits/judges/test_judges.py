@@ -53,7 +53,7 @@ def test_sound_kernels_pass_and_are_counted():
 def test_the_engine_takes_the_place_of_a_driver_and_is_held_to_the_reference():
     done = run("--judges=engine", "--targets=vulkan", "-k", "results_are")
     assert "engine: 4 launches judged" in done.stdout
-    assert re.findall(r"^FAILED \S+::(\S+)", done.stdout, re.MULTILINE) == ["test_results_are_right[vulkan:0-engine]"]
+    assert re.findall(r"^FAILED \S+::(\S+)", done.stdout, re.MULTILINE) == ["test_results_are_right[engine-vulkan:0]"]
 
 
 def test_a_judge_that_saw_nothing_fails_the_run():
