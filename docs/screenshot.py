@@ -24,7 +24,8 @@ def test_transpose_without_barriers(target, dev):
     s[tile].compute_at(s[b], b.op.axis[0])
     s[tile].bind(tile.op.axis[0], row)
     module = cw.build(s, [a, b], target, options=cw.BuildOptions(insert_barriers=False))
-    testing.assert_conforms(module, dev, [testing.random_data((16, 16), "float32")], lambda x: x.T)
+    with cw.checker.checking(dev.kind != "opencl"):  # So that the page shows a wrong output as well as a finding.
+        testing.assert_conforms(module, dev, [testing.random_data((16, 16), "float32")], lambda x: x.T)
 """
 
 with tempfile.TemporaryDirectory() as folder:
