@@ -1,12 +1,15 @@
 """Give the engine the code and the arguments of an OpenCL launch, as the driver would get them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from crosswarp.engine import opencl_c
-from crosswarp.engine.launch import Argument, Packed, Shared, Slot, Source, View
+from crosswarp.engine.launch import Argument, Image, Packed, Shared, Slot, Source, View
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.opencl_images import texels
+from crosswarp.runtime.driver import Dispatch
 from crosswarp.target.capabilities import Capabilities
 
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
@@ -20,7 +23,19 @@ def source(kernel: CompiledKernel, device: Capabilities | None = None) -> Source
     return opencl_c.source_of(kernel.source, kernel.symbol, name=kernel.name, files=kernel.files, without=without)
 
 
-def arguments(kernel: CompiledKernel, arrays: Sequence[View], scalars: Sequence[np.generic]) -> dict[Slot, Argument]:
+def with_images(dispatch: Dispatch, arrays: Sequence[View]) -> list[View | Image]:
+    made: list[View | Image] = list(arrays)
+    for i, param in enumerate(dispatch.kernel.signature.with_role("array")):
+        if param.image:
+            held = texels(param.image, dispatch.shapes[i], dispatch.dtypes[i])
+            view = replace(arrays[i], element_bytes=held.channel_bytes)
+            made[i] = Image(view, held.extent, held.channels, held.channel_type)
+    return made
+
+
+def arguments(
+    kernel: CompiledKernel, arrays: Sequence[View | Image], scalars: Sequence[np.generic]
+) -> dict[Slot, Argument]:
     """`arrays` and `scalars` are as in a `Dispatch`."""
     local = zip(kernel.signature.with_role("shared"), kernel.shared_bytes, strict=True)
     shared = [Shared(each.name, nbytes, each.dtype.nbytes) for each, nbytes in local]

@@ -121,12 +121,13 @@ class SpirvDriver(Driver):
             for param, region in zip(kernel.signature.with_role("array"), dispatch.buffers, strict=True)
         ]
         if kernel.target.kind.language.name == "opencl":
-            arguments = opencl_launch.arguments(kernel, views, dispatch.scalars)
+            arguments = opencl_launch.arguments(kernel, opencl_launch.with_images(dispatch, views), dispatch.scalars)
         else:
             arguments = shader_arguments.arguments(kernel, views, dispatch.scalars, dispatch.shapes)
         # A device that does not tell its width gives 1.
         width = self._width or kernel.fixed_width or (own if own in WIDTHS[1:] else _USUAL_WIDTH)
-        outcome = run(dispatch.loaded, Launch(dispatch.grid, kernel.block, arguments, width, self._seed, self._budget))
+        grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
+        outcome = run(dispatch.loaded, Launch(grid, block, arguments, width, self._seed, self._budget))
         self.widths[kernel] = width if outcome.uses_width else 1
         self.uses_width |= outcome.uses_width
         return outcome

@@ -48,7 +48,8 @@ class Bound:
         if isinstance(argument, Image):
             if not storage.is_extent:
                 return self._view(argument.texels, Space.IMAGE)
-            argument = Packed(struct.pack("<3I", *argument.extent))
+            format = argument.channels, argument.channel_type, argument.texels.element_bytes
+            argument = Packed(struct.pack("<6I", *argument.extent, *format))
         if isinstance(argument, View):
             return self._view(argument, Space.GLOBAL)
         if isinstance(argument, Shared):

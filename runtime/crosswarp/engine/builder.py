@@ -269,9 +269,9 @@ class Builder:
         """Makes all of a private variable unset."""
         self._effect("forget", (), storage)
 
-    def check_index(self, address: Value, index: Value, extent: int, site: Site) -> Value:
+    def check_index(self, address: Value, index: Value, extent: Value | int, site: Site) -> Value:
         """Gives the address, or one that reaches nothing if the index is reported as out of bounds."""
-        return self.emit("check_index", I64, (address, _require(index, I64), Constant(I64, extent)), site)
+        return self.emit("check_index", I64, self._alike((address, _require(index, I64), extent)), site)
 
     def bytes_from(self, address: Value) -> Value:
         """To the end of the address's array."""

@@ -36,6 +36,7 @@ _ORIGINS: dict[int, tuple[Kind, str]] = {
     Origin.LANE_PAST_WIDTH: ("width_dependent", "the value comes from a lane that a subgroup of this width lacks"),
     Origin.ZERO_DIVISOR: ("trap", "the value comes from an integer division by zero"),
     Origin.OUTSIDE_IMAGE: ("out_of_bounds", "the value was read from outside an image"),
+    Origin.WRONG_SAMPLER: ("trap", "the value was read with a sampler that is undefined for its coordinates or type"),
 }
 
 

@@ -83,6 +83,8 @@ class Trait(IntFlag):
     """It moves an aggregate, parts of which may be unset."""
     PREEMPTS = 32
     """An atomic after which the block may be set aside, or the wait at which it then rests."""
+    ASYNCHRONOUS = 64
+    """An access of an asynchronous copy, or the wait that orders those and no others."""
 
 
 class Special(IntEnum):
@@ -94,7 +96,7 @@ class Special(IntEnum):
 class Origin(IntEnum):
     """Why a value is unset, unless it comes from a variable. Those have the numbers that follow."""
 
-    INACTIVE_LANE, LANE_PAST_WIDTH, ZERO_DIVISOR, OUTSIDE_IMAGE = 1, 2, 3, 4
+    INACTIVE_LANE, LANE_PAST_WIDTH, ZERO_DIVISOR, OUTSIDE_IMAGE, WRONG_SAMPLER = 1, 2, 3, 4, 5
 
 
 class Place(NamedTuple):
@@ -155,7 +157,7 @@ class Storage(NamedTuple):
     """What a variable in global memory starts as."""
     slot: Slot | None = None
     is_extent: bool = False
-    """Whether it holds the three 32-bit sizes of the image in that slot."""
+    """Whether it holds the sizes and the format of the image in that slot, as six numbers of 32 bits."""
 
 
 class Instruction:

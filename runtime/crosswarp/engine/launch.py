@@ -49,11 +49,14 @@ class View:
 
 @dataclass(frozen=True)
 class Image:
-    """A storage image, whose texels lie row by row with no gaps, in the format that the shader declares."""
+    """Its texels lie row by row with no gaps."""
 
     texels: View
     extent: tuple[int, int, int]
     """Width, height, and depth or layers."""
+    channels: int = 0
+    channel_type: int = 0
+    """SPIR-V's number for it. Only OpenCL needs these two, since a shader declares its format."""
 
 
 @dataclass(frozen=True)

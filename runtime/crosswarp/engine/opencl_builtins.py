@@ -12,12 +12,24 @@ _DEFINED = "static inline __attribute__((overloadable, always_inline, nodebug))"
 _WORKGROUP, _DEVICE = 2, 1
 
 _FENCES = ("barrier", "work_group_barrier", "sub_group_barrier", "mem_fence", "read_mem_fence", "write_mem_fence")
-_CHOICES = " else ".join(f"if (__cw_flags == {flags}) NAME({flags}, ##__VA_ARGS__);" for flags in range(4))
-VARYING_FENCES = "".join(
-    f"#define {name}(flags, ...) ({{ uint __cw_flags = (flags) & 3; {_CHOICES.replace('NAME', name)} }})\n"
+_CHOICES = " else ".join(f"if (__cw_flags == {flags}) NAME({flags}, ##__VA_ARGS__);" for flags in range(8))
+_VARYING_FLAGS = "".join(
+    f"#define {name}(flags, ...) ({{ uint __cw_flags = (flags) & 7; {_CHOICES.replace('NAME', name)} }})\n"
     for name in _FENCES
 )
-"""For text whose flags are not constants, at which llvm-spirv crashes. Threads that differ in them then diverge."""
+"""Threads that differ in them then diverge."""
+# Each number is a table from Clang's values to SPIR-V's.
+_VARYING_FENCE = f"""{_DECLARED} void __spirv_MemoryBarrier(int, int);
+#define atomic_work_item_fence(flags, order, scope) __spirv_MemoryBarrier(0x30124 >> 4 * (int)(scope) & 7, \\
+    (int)((0xBA983210 >> 4 * ((flags) & 7) & 15) << 8 | 0x100804020000 >> 8 * (int)(order) & 0xFF))
+"""
+_INLINED = "#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)\n"
+
+
+def with_workarounds(text: str) -> str:
+    """llvm-spirv crashes at a fence with variable operands, and if both a kernel and a function take a sampler."""
+    inlined = f"{_INLINED}{text}#pragma clang attribute pop\n" if "sampler_t" in text else text
+    return _VARYING_FLAGS + _VARYING_FENCE + inlined
 
 
 def prelude(text: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from crosswarp.engine import clang
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.launch import Source
-from crosswarp.engine.opencl_builtins import VARYING_FENCES, prelude
+from crosswarp.engine.opencl_builtins import prelude, with_workarounds
 from crosswarp.runtime.cache import cached_file
 
 _VERSIONS = {"1.2": 120, "3.0": 300, "2.0": 200}
@@ -68,7 +68,7 @@ def source_of(
             return _translate(*commands, whole)
         except _Untranslated as failure:
             try:
-                return _translate(*commands, VARYING_FENCES + whole)
+                return _translate(*commands, with_workarounds(whole))
             except NotCheckable:
                 raise failure from None
 

@@ -148,7 +148,8 @@ class Kernel:
         device: Device | None,
         _: Target | None,
     ) -> Module:
-        entry = self._entry
+        entry, dimensions = self._entry, max(len(grid), len(block)) if self.kind == "opencl" else 3
+        grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
         refuse_impossible(entry, grid, block, shared)
         parameters = tuple(replace(each, written=each.name in written) for each in entry.signature.parameters)
         signature = replace(entry.signature, parameters=parameters)
@@ -164,6 +165,7 @@ class Kernel:
             *(signature, tuple(map(const, grid)), block, entry.code(block), needs, self._target, BuildOptions()),
             shared_bytes=shared,
             files=entry.files,
+            dimensions=dimensions,
         )
         module = Module(SingleLaunch(kernel, self.path, self._loaded, device))
         for observer in observers:
@@ -199,4 +201,4 @@ def _extents(what: str, given: Sizes, least: int) -> tuple[int, ...]:
     sizes = _whole_numbers(f"the {what}", given, least)
     if not 1 <= len(sizes) <= 3:
         raise ArgumentError(f"the {what} has one to three sizes, not {given!r}")
-    return (*sizes, 1, 1)[:3]
+    return sizes

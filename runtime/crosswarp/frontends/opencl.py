@@ -1,17 +1,18 @@
 """Read a `.cl` file. The device's compiler gets all of it, and Clang tells us a kernel's parameters and needs."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
 from crosswarp.engine import opencl_c
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.errors import CompileError, DeviceError
-from crosswarp.frontends import opencl_outline
+from crosswarp.frontends import opencl_image_uses, opencl_outline
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.signature import choose_name, parameter
 from crosswarp.kernel.compiled import Code
+from crosswarp.kernel.opencl_images import CHANNEL_TYPES, VIEWS
+from crosswarp.kernel.places import ImageType
 from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.target.needs import Need
 from crosswarp.tir.dtype import DType
@@ -36,8 +37,7 @@ def read(request: Request) -> Entry:
         except (CompileError, DeviceError) as error:
             raise type(error)(f"{error}\n{refusal}") from None
     entry = choose_name(files.path, list(kernels), request.entry)
-    size_of = partial(_size_of, source, ["cl_khr_fp16"] * bool(without_half))
-    parameters = tuple(_parameters(entry, kernels[entry], size_of))
+    parameters = tuple(_parameters(entry, kernels[entry], source, ["cl_khr_fp16"] * bool(without_half)))
     required = tuple(map(int, kernels[entry].get("reqd_work_group_size", ()))) or None
     takes_double = any(each.dtype == DType("float64") for each in parameters)
     needs_double = takes_double or ("double" in source and not _kernels_without(source, "cl_khr_fp64", entry))
@@ -62,11 +62,10 @@ def _unescaped(text: str) -> str:
     return re.sub(rb"\\([0-9A-F]{2})", lambda found: bytes([int(found[1], 16)]), text.encode()).decode()
 
 
-def _parameters(entry: str, metadata: _Metadata, size_of: Callable[[str], int]) -> Iterator[Parameter]:
+def _parameters(entry: str, metadata: _Metadata, source: str, without: Collection[str]) -> Iterator[Parameter]:
     keys = ("name", "addr_space", "access_qual", "type_qual", "type", "base_type")
-    for name, space, access, qualifiers, written, base in zip(
-        *(metadata[f"kernel_arg_{k}"] for k in keys), strict=True
-    ):
+    declared = zip(*(metadata[f"kernel_arg_{k}"] for k in keys), strict=True)
+    for position, (name, space, access, qualifiers, written, base) in enumerate(declared):
         plain = re.sub(r" __attribute__\(\(ext_vector_type\((\d+)\)\)\)", r"\1", base)
         plain = re.sub(r"_Atomic\((.*)\)", r"\1", re.sub(r"\[\d*\]", "", plain))
         if "*" in plain:
@@ -74,12 +73,23 @@ def _parameters(entry: str, metadata: _Metadata, size_of: Callable[[str], int]) 
             # Earlier releases took these for structures, whose arrays are bytes.
             takes_bytes = re.search(r"_Atomic|\b(size|ptrdiff|u?intptr)_t\b", f"{written} {base}")
             yield replace(made, views=(DType("uint8"),)) if takes_bytes and made.role == "array" else made
-        elif access != "none" or plain in ("sampler_t", "queue_t") or _NUMBER.fullmatch(plain):
+        elif plain in VIEWS:
+            kind = opencl_image_uses.texel_kind(opencl_c.llvm_text(source, without), entry, position, name)
+            image, (dtype, *others) = (
+                ImageType(kind, 0, VIEWS[plain], "write" in access),
+                map(DType, CHANNEL_TYPES[kind]),
+            )
+            yield Parameter(name, "array", dtype, image.writable, views=tuple(others), image=image)
+        elif plain == "sampler_t":
+            yield Parameter(name, "scalar", DType("uint32"), is_sampler=True)
+        elif access != "none" or plain == "queue_t" or _NUMBER.fullmatch(plain):
             yield parameter(entry, name, plain)
         elif plain.startswith("enum "):
             yield Parameter(name, "scalar", DType("int32"))
         else:
-            yield Parameter(name, "scalar", parameter(entry, name, f"{plain}*").dtype, nbytes=size_of(written))
+            yield Parameter(
+                name, "scalar", parameter(entry, name, f"{plain}*").dtype, nbytes=_size_of(source, without, written)
+            )
 
 
 def _size_of(source: str, without: Collection[str], spelling: str) -> int:

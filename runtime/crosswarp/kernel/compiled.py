@@ -43,6 +43,8 @@ class CompiledKernel:
     """What the launch gives: CUDA's dynamic shared memory, or a size for each `shared` parameter."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The text of each file that the source's `#line` directives name."""
+    dimensions: int = 3
+    """How many of the grid's and the block's sizes an OpenCL launch gives. The rest are 1."""
 
     @property
     def name(self) -> str:

@@ -27,8 +27,9 @@ Array = TypeVar("Array")
 @dataclass(frozen=True)
 class ImageType:
     format: str
-    """Vulkan's name for it, such as `R8G8B8A8_UNORM`."""
+    """Vulkan's name for it, such as `R8G8B8A8_UNORM`. In OpenCL, a key of `CHANNEL_TYPES`."""
     lanes: int
+    """0 in OpenCL, where the array tells."""
     view: str
     """`1D`, `2D`, `3D`, `1D_ARRAY`, `2D_ARRAY`, or `BUFFER` for a texel buffer."""
     writable: bool

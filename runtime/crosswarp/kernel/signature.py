@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from crosswarp.kernel.places import Place, own_places
+from crosswarp.kernel.places import ImageType, Place, own_places
 from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import DType
@@ -28,6 +28,9 @@ class Parameter:
     """Other types that it takes, since the kernel declares its memory as those too."""
     nbytes: int = 0
     """Of a vector or a structure that OpenCL passes by value. `dtype` is a vector's element, or else uint8."""
+    image: ImageType | None = None
+    """If OpenCL takes the array as one. A shader's is in its `Place`."""
+    is_sampler: bool = False
 
     def variable(self) -> Buffer | Var:
         """A new TIR object with its name and type, for code that keeps its data by those."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.errors import ArgumentError
+from crosswarp.kernel.opencl_images import sampler_bits
 from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
@@ -29,6 +30,8 @@ def checked_arguments(name: str, parameters: Sequence[Parameter], args: Sequence
         what = f"argument `{param.name}` of `{name}`"
         if param.role == "array":
             values.append(_checked_array(what, param, arg))
+        elif param.is_sampler:
+            values.append(np.uint32(sampler_bits(what, arg)))
         else:
             values.append(_checked_whole(what, param, arg) if param.nbytes else checked_scalar(what, param.dtype, arg))
     return values

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.tir.dtype import DType
 from crosswarp.tir.stmt import LibraryCall
 
 Bytes = NDArray[np.uint8]
@@ -36,6 +37,8 @@ class Dispatch:
     """Of each buffer, in bytes."""
     temporaries: tuple[Any, ...] = ()
     """The buffers that nothing outside the call can reach."""
+    dtypes: tuple[DType, ...] = ()
+    """Of each buffer, for a kernel from a file. They give the formats of OpenCL's images."""
 
 
 class Driver(ABC):

@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.opencl_images import CHANNEL_TYPES, VIEWS
 from crosswarp.kernel.places import ImageType, Place
 from crosswarp.kernel.signature import Parameter, Signature, parameters_of, written_by
 from crosswarp.runtime.single_launch import SingleLaunch
@@ -36,6 +37,12 @@ class _Linkage:
     places: Sequence[Mapping[str, object]] = ()
     views: Sequence[Sequence[str]] = ()
     nbytes: Sequence[int] = ()
+    images: Sequence[Sequence[str]] = ()
+    """For each parameter: the format, view and access of an OpenCL image, the word `sampler`, or nothing."""
+    dimensions: int = 0
+
+
+_LATER_FIELDS = ("places", "views", "nbytes", "images", "dimensions")
 
 
 def function_of(launch: SingleLaunch) -> PrimFunc:
@@ -55,8 +62,31 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
         linkage = replace(linkage, views=[list(map(str, each.views)) for each in signature.parameters])
     if any(each.nbytes for each in signature.parameters):
         linkage = replace(linkage, nbytes=[each.nbytes for each in signature.parameters])
+    if any(images := list(map(_image_words, signature.parameters))):
+        linkage = replace(linkage, images=images)
+    if kernel.dimensions != 3 and "get_work_dim" in kernel.source:
+        linkage = replace(linkage, dimensions=kernel.dimensions)
     # Without the fields that it has no use for, an earlier release can still read it.
-    return {key: value for key, value in asdict(linkage).items() if value or key not in ("places", "views", "nbytes")}
+    return {key: value for key, value in asdict(linkage).items() if value or key not in _LATER_FIELDS}
+
+
+def _image_words(param: Parameter) -> list[str]:
+    if param.image:
+        return [param.image.format, param.image.view, *["writable"] * param.image.writable]
+    return ["sampler"] * param.is_sampler
+
+
+def _with_image(param: Parameter, words: Sequence[str]) -> Parameter:
+    match param.role, list(words):
+        case _, []:
+            return param
+        case "scalar", ["sampler"]:
+            return replace(param, is_sampler=True)
+        case "array", [format, view, *writable] if view in VIEWS.values() and all(
+            str(each) in CHANNEL_TYPES.get(format, ()) for each in (param.dtype, *param.views)
+        ):
+            return replace(param, image=ImageType(format, 0, view, bool(writable)))
+    raise Malformed(f"`{param.name}` cannot be an image or a sampler of {words}")
 
 
 def _place(data: Mapping[str, Any]) -> Place:
@@ -93,6 +123,7 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
         and len(linkage.order) in (len(passed), len(passed) + len(linkage.shared_bytes))
         and min((*linkage.shared_bytes, *linkage.bindings, *linkage.offsets, *linkage.nbytes), default=0) >= 0
         and sorted(linkage.order) == list(range(len(linkage.order)))
+        and 0 <= linkage.dimensions <= 3
         and isinstance(plan.body, Launch)
         and not any(extent.variables for extent in tir.grid)
     ):
@@ -104,9 +135,12 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
         parameters = tuple(replace(each, views=others) for each, others in zip(parameters, views, strict=True))
     if linkage.nbytes:
         parameters = tuple(replace(each, nbytes=size) for each, size in zip(parameters, linkage.nbytes, strict=True))
+    if linkage.images:
+        parameters = tuple(_with_image(*each) for each in zip(parameters, linkage.images, strict=True))
     signature = Signature(tir.name, linkage.symbol, parameters, _layout(linkage, len(tir.buffers)))
     sizes = tuple(linkage.shared_bytes)
     kernel = replace(outline, signature=signature, lowered=None, shared_bytes=sizes, files=linkage.files)
+    kernel = replace(kernel, dimensions=linkage.dimensions or 3)
     if linkage_of(kernel)["order"] != tuple(linkage.order):
         raise wrong
     return SingleLaunch(kernel)

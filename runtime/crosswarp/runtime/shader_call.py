@@ -102,10 +102,10 @@ def spelling(arg: object) -> object:
 
 def check_image(what: str, image: ImageType, array: NDArray) -> None:
     texels, lanes = array.shape[: image.axes], math.prod(array.shape[image.axes :]) * array.dtype.lanes
-    if len(texels) < image.axes or lanes != image.lanes or 0 in texels:
+    if len(texels) < image.axes or lanes not in ([image.lanes] if image.lanes else [1, 2, 4]) or 0 in texels:
         axes = ["depth", "height", "width"][-image.axes :]
         axes[0] = "layers" if image.view.endswith("ARRAY") else axes[0]
-        wanted = ", ".join([*axes, *[str(image.lanes)] * (image.lanes > 1)])
+        wanted = ", ".join([*axes, *[str(image.lanes or "1 or 2 or 4")] * (image.lanes != 1)])
         raise ArgumentError(
             f"{what} is an image, so it must have the shape ({wanted}) and some texels, not {array.shape}"
         )

@@ -62,17 +62,18 @@ class SingleLaunch(Plan):
                 f'in a test, write @testing.parametrize_targets("{self.target.kind}")'
             )
         self._require_kind(dev)
-        for param, place, value in zip(self.parameters, self.kernel.signature.layout or (), values, strict=False):
-            if place.image is not None and isinstance(value, NDArray):
-                check_image(f"argument `{param.name}` of `{self.name}`", place.image, value)
+        images = [each.image for each in self.kernel.signature.layout or self.parameters]
+        for param, image, value in zip(self.parameters, images, values, strict=False):
+            if image is not None and isinstance(value, NDArray):
+                check_image(f"argument `{param.name}` of `{self.name}`", image, value)
         grid = tuple(evaluate_size(extent, {}) for extent in self.kernel.grid)
         if min(grid) <= 0:
             return dev, []
         require_needs(self.kernel, dev, {})
         buffers, shapes = tuple(each._memory for each in arrays), tuple(each.shape for each in arrays)
         scalars = tuple(value for value in values if not isinstance(value, NDArray))
-        sizes = tuple(each._nbytes for each in arrays)
-        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes, sizes)]
+        sizes, dtypes = tuple(each._nbytes for each in arrays), tuple(each.dtype for each in arrays)
+        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes, sizes, dtypes=dtypes)]
 
     def _only_device(self) -> Device:
         """With several, a guess could run a test on another device than it names."""

@@ -324,6 +324,44 @@ def test_a_misused_asynchronous_copy_is_found(fault, kind, line):
     assert (kind, line) in {(each.kind, step.line) for each in findings for step in each.steps}
 
 
+def test_a_wait_for_a_copy_orders_the_copy_and_nothing_else():
+    text = """kernel void k(global int* x, int fault) {
+        local int copied[8], stored[8];
+        int i = get_local_id(0);
+        stored[i] = i;
+        event_t copy = async_work_group_copy(copied, x, 8, 0);
+        wait_group_events(1, &copy);
+        x[i] = copied[7 - i] + stored[fault ? 7 - i : i];
+    }"""
+    launch(text, 1, 8, x=(x := counting(8)), fault=np.int32(0))
+    assert x.tolist() == [7] * 8
+    assert {(each.kind, each.buffer) for each in findings_of(text, 1, 8, x=x, fault=np.int32(1))} == {
+        ("race", "stored")
+    }
+
+
+def test_an_order_and_a_scope_may_be_variables():
+    text = """void raise(global atomic_int* flag, memory_order order, memory_scope scope) {
+        atomic_store_explicit(flag, 1, order, scope);
+    }
+    kernel void k(global atomic_int* flag, global int* x, int fault) {
+        memory_scope scope = fault == 1 ? memory_scope_work_group : memory_scope_device;
+        if (get_group_id(0) == 0) {
+            x[0] = 5;
+            raise(flag, fault == 2 ? memory_order_relaxed : memory_order_release, scope);
+        } else if (atomic_fetch_add_explicit(flag, 2, memory_order_relaxed, scope)) {
+            memory_order order = fault == 3 ? memory_order_release : memory_order_acquire;
+            atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, order, scope);
+            x[1] = x[0];
+        }
+    }"""
+    launch(text, 2, 1, flag=(flag := counting(1)), x=(x := counting(2)), fault=np.int32(0))
+    assert (flag.tolist(), x.tolist()) == ([3], [5, 5])
+    for fault in (1, 2, 3):
+        findings = findings_of(text, 2, 1, flag=counting(1), x=x, fault=np.int32(fault))
+        assert ("race", "x") in {(each.kind, each.buffer) for each in findings}
+
+
 def test_a_finding_names_the_file_the_line_the_variable_and_the_calls():
     header = "void put(local int* to, int at) {\n  to[at] = 1;\n}\nvoid mark(local int* to) {\n  put(to, 2);\n}\n"
     main = "kernel void k() {\n  local int marks[4];\n  mark(marks);\n}\n"

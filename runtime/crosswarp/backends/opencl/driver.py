@@ -14,13 +14,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
+from crosswarp.backends.opencl import images
 from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.limits import TOO_LARGE, KernelLimits
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.opencl_images import texels
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 
@@ -155,19 +156,25 @@ class _Loaded:
 
 
 class _Launch:
-    def __init__(self, dispatch: Dispatch, earlier: "_Launch | None") -> None:
+    def __init__(self, context: cl.Context, dispatch: Dispatch, earlier: "_Launch | None") -> None:
         """`earlier` launches the same kernel in the same recording, as the step before does in a scan."""
-        kernel, buffers = dispatch.kernel, (memory.buffer for memory in dispatch.buffers)
+        kernel, buffers = dispatch.kernel, [memory.buffer for memory in dispatch.buffers]
         self.kernel = kernel
         self.loaded: _Loaded = dispatch.loaded
-        self.token, self.local_size = object(), kernel.block
+        self.token, self.local_size = object(), kernel.block[: kernel.dimensions]
         self.global_size = tuple(map(operator.mul, dispatch.grid, self.local_size))
         self._kept_alive = dispatch.buffers
-        self._arguments: list[Any] = list(
-            kernel.signature.in_order(
-                buffers, map(np.generic.tobytes, dispatch.scalars), map(cl.LocalMemory, kernel.shared_bytes)
-            )
+        self.images: list[images.Image] = []
+        for i, param in enumerate(kernel.signature.with_role("array")):
+            if param.image:
+                held = texels(param.image, dispatch.shapes[i], dispatch.dtypes[i])
+                self.images.append(images.Image(context, param.image, held, buffers[i]))
+                buffers[i] = self.images[-1].handle
+        scalars = (
+            images.sampler(context, each.item()) if param.is_sampler else each.tobytes()
+            for param, each in zip(kernel.signature.with_role("scalar"), dispatch.scalars, strict=True)
         )
+        self._arguments = kernel.signature.in_order(buffers, scalars, map(cl.LocalMemory, kernel.shared_bytes))
         self._changes = [
             (index, argument)
             for index, argument in enumerate(self._arguments)
@@ -284,7 +291,8 @@ class OpenCLDriver(Driver):
         for dispatch in dispatches:
             if id(dispatch.loaded) not in latest:
                 dispatch.loaded.limits.check(dispatch.kernel)
-            launches.append(_Launch(dispatch, latest.get(id(dispatch.loaded))))
+            with self._trying_to(f"make the arguments of kernel `{dispatch.kernel.name}`"):
+                launches.append(_Launch(self._context, dispatch, latest.get(id(dispatch.loaded))))
             latest[id(dispatch.loaded)] = launches[-1]
 
         def run() -> None:
@@ -296,7 +304,11 @@ class OpenCLDriver(Driver):
                     try:
                         if loaded.arguments_from is not launch.token:
                             launch.set_arguments()
+                        for image in launch.images:
+                            image.copy_in(queue)
                         enqueue(queue, loaded.kernel, launch.global_size, launch.local_size)
+                        for image in launch.images:
+                            image.copy_out(queue)
                     except cl.Error as error:
                         if error.code in TOO_LARGE:
                             self.sync()  # An earlier kernel's fault can give the same code, and must stay a failure.

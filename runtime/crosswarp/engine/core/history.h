@@ -94,6 +94,7 @@ static u64 beyond(Engine *e, Accesses *earlier, u32 scope) {
 static inline int races(Engine *e, Accesses *earlier, Access *now) {
     Site *before = &e->sites[earlier->site], *site = now->site;
     if (only_reads(before) && only_reads(site)) return 0;
+    if (before->traits & ASYNCHRONOUS && earlier->block == e->block->number && earlier->stamp < e->block->copied) return 0;
     enum Cause cause = is_atomic(before) && is_atomic(site) ? RACE_OF_SCOPES : RACE;
     u64 mask = cause == RACE ? earlier->mask : beyond(e, earlier, MIN(before->scope, site->scope));
     if (mask) mask = unordered(e, now->class, earlier->block, earlier->group, mask, earlier->stamp);

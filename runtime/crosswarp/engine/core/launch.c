@@ -46,6 +46,7 @@ static Block *start_block(Engine *e, u64 number) {
     block->preemptions = r->seed >= 2 && block->serial <= INTERLEAVED_BLOCKS ? PREEMPTIONS : 0;
     block->shuffle = (r->seed < 2 ? -r->seed : mix(mix(r->seed, number), 1) >> 32) & ((1u << e->thread_bits) - 1);
     fill(block->floor, 0, sizeof block->floor);
+    block->copied = 0;
     for (u32 each = 0; each < e->threads; each++) block->threads[each] = (Thread){each, READY, .stamp = 1};
     if (e->has_fences || e->hands_over) fill(block->fences, 0, e->threads * sizeof(Fences));
     return block;

@@ -239,6 +239,7 @@ static void order_at_level(Engine *e, Party *party, Site *site, u32 stamp) {
 static void pass_barrier(Engine *e, Party *party, Site *site) {
     u32 stamp = 0, fences = e->has_fences || e->hands_over;
     EACH_MEMBER(t, party) stamp = MAX(stamp, t->stamp + 1);
+    if (site->traits & ASYNCHRONOUS) e->block->copied = stamp;
     EACH_MEMBER(t, party) {
         t->stamp = stamp;
         if (!fences) continue;

@@ -10,7 +10,7 @@ typedef long long i64;
 enum Scope { THREAD, SUBGROUP, BLOCK, DEVICE, SCOPES };
 enum Space { GLOBAL, SHARED, IMAGE, PRIVATE, CLASSES = PRIVATE };
 enum Action { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, ATOMIC_UPDATE, FENCE, BARRIER, EXCHANGE, POLL, USE };
-enum Trait { POLLS = 1, WHOLE = 2, ANY_SPACE = 4, OVERWRITES = 8, COPIES = 16, PREEMPTS = 32 };
+enum Trait { POLLS = 1, WHOLE = 2, ANY_SPACE = 4, OVERWRITES = 8, COPIES = 16, PREEMPTS = 32, ASYNCHRONOUS = 64 };
 
 // ir.Site describes the fields.
 typedef struct {

@@ -38,6 +38,7 @@ typedef struct Block {
     struct Block *next;
     u64 number, serial, steps, stuck_at;
     u32 shuffle, preemptions, floor[CLASSES];
+    u32 copied;  // The floor for the accesses of asynchronous copies.
     Thread *threads;
     Fences *fences;
     Memory *memories;

@@ -3,7 +3,8 @@
 Every value is a flat tuple of scalars. A pointer is one address, but keeps what is known of it while it can.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
@@ -123,6 +124,14 @@ class Context:
         if not isinstance(found := self.scalar(id), Constant):
             raise NotCheckable(f"the checker needs a constant for an operand of Op{self.op.name}")
         return found.bits
+
+    @contextmanager
+    def assuming(self, id: int, number: int) -> Iterator[None]:
+        """What is translated inside takes this scalar for that constant."""
+        type, actual = self.type_of(id), self.get(id)
+        self._values[id] = type, (Constant(type.scalars[0], number),)
+        yield
+        self._values[id] = type, actual
 
     def pointer(self, id: int) -> Pointer:
         if isinstance(found := self.get(id), Pointer):

@@ -10,15 +10,17 @@ from functools import reduce
 from typing import NamedTuple
 
 from crosswarp.engine import ir
-from crosswarp.engine.ir import Action, Constant, Place, Register, Scope, Site, Space, Special, Storage, Value
+from crosswarp.engine.ir import Action, Constant, Place, Register, Scope, Site, Space, Special, Storage, Trait, Value
 from crosswarp.engine.spirv import blocks, memory
 from crosswarp.engine.spirv.builtins import block_threads
 from crosswarp.engine.spirv.context import Context, Pointer, Scalars, effect, value
 from crosswarp.engine.spirv.module import Op, StorageClass
+from crosswarp.engine.spirv.semantics import Operands
 from crosswarp.engine.spirv.types import Type
 
 _MOST_UNDER_WAY = 16
 _ZERO = Constant(ir.I64, 0)
+_OF_A_COPY = Operands(traits=Trait.ASYNCHRONOUS.value)
 
 
 class _Copy(NamedTuple):
@@ -96,7 +98,8 @@ def _move(c: Context, copy: _Copy, target: Type) -> None:
         return memory.moved(c, pointer, index if is_shared else b.op("mul", index, copy.stride), element.size)
 
     with b.loop(first, copy.elements, threads) as index:
-        memory.store(c, at(copy.target, index, is_gather), memory.load(c, at(copy.source, index, not is_gather)))
+        scalars = memory.load(c, at(copy.source, index, not is_gather), _OF_A_COPY)
+        memory.store(c, at(copy.target, index, is_gather), scalars, _OF_A_COPY)
 
 
 def go_on(c: Context) -> None:
@@ -136,7 +139,7 @@ def _issue(
 
 @effect("GroupWaitEvents")
 def _wait(c: Context, scope: int, count: int, events: int) -> None:
-    b, spaces, digest = c.builder, 1 << Space.SHARED | 1 << Space.GLOBAL, c.builder.variable(_ZERO)
+    b, digest = c.builder, c.builder.variable(_ZERO)
     with b.loop(0, c.index(count)) as position:
         [event] = memory.read(c, memory.moved(c, c.pointer(events), position, 8), (0,), (ir.I64,))
         b.assign(digest, b.op("add", b.op("mul", digest, 2**20 + 1), event))
@@ -146,5 +149,5 @@ def _wait(c: Context, scope: int, count: int, events: int) -> None:
             with _each_row(c, length) as copy, b.when(b.compare("ne", copy.event, event)):
                 _append(c, copy)
     _require_alike(c, [digest])
-    b.barrier(Site(Action.BARRIER, b.place, scope=Scope.BLOCK, meets=Scope.BLOCK, acquires=spaces, releases=spaces))
+    b.barrier(Site(Action.BARRIER, b.place, traits=Trait.ASYNCHRONOUS.value, scope=Scope.BLOCK, meets=Scope.BLOCK))
     go_on(c)

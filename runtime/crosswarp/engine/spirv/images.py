@@ -1,4 +1,4 @@
-"""Storage images and texel buffers.
+"""Vulkan's storage images and texel buffers.
 
 Vulkan drops a write outside an image, and a read there gives any value. So only the use of that value is a fault.
 """
@@ -11,7 +11,7 @@ from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import Constant, Origin, Value
-from crosswarp.engine.spirv import memory, semantics
+from crosswarp.engine.spirv import memory, opencl_images, semantics
 from crosswarp.engine.spirv.context import Context, Pointer, Scalars, effect, value
 from crosswarp.engine.spirv.module import StorageClass
 from crosswarp.engine.spirv.semantics import Operands
@@ -91,6 +91,8 @@ def _encode(b: Builder, format: _Format, number: Value) -> Value:
 
 @value("ImageRead", "ImageFetch")
 def _read(c: Context, type: Type, image: int, coordinates: int, *words: int) -> Scalars:
+    if c.module.is_opencl:
+        return opencl_images.read(c, type, image, coordinates)
     b, pointer, wanted = c.builder, _image(c, image), type.scalars[0]
     format, (texel, is_inside) = _format(c, pointer.pointee), _texel(c, pointer, coordinates)
     channels = [b.variable(b.unset(wanted, Origin.OUTSIDE_IMAGE)) for _ in format.offsets]
@@ -103,11 +105,14 @@ def _read(c: Context, type: Type, image: int, coordinates: int, *words: int) -> 
 
 @effect("ImageWrite")
 def _write(c: Context, image: int, coordinates: int, color: int, *words: int) -> None:
+    if c.module.is_opencl:
+        return opencl_images.write(c, image, coordinates, color)
     b, pointer = c.builder, _image(c, image)
     format, (texel, is_inside) = _format(c, pointer.pointee), _texel(c, pointer, coordinates)
     with b.when(is_inside):
         stored = tuple(_encode(b, format, each) for each in c[color][: format.channels])
         memory.write(c, texel, format.offsets[: len(stored)], stored, _operands(c, *words))
+    return None
 
 
 @value("ImageTexelPointer")

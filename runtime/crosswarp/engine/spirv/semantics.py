@@ -1,9 +1,9 @@
 """What scopes, memory semantics and memory operands mean to the engine. docs/memory-model.md gives the reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from crosswarp.engine.ir import Scope, Space, Trait
+from crosswarp.engine.ir import Constant, Scope, Space, Trait
 from crosswarp.engine.spirv.context import Context, Pointer
 from crosswarp.engine.spirv.module import StorageClass
 
@@ -31,6 +31,26 @@ def orders(c: Context, id: int, implied: int = 0) -> tuple[int, int]:
     return spaces * bool(bits & _ACQUIRES), spaces * bool(bits & _RELEASES)
 
 
+def each_case(c: Context, scope: int, *semantics: int, names_spaces: bool = False) -> Iterator[None]:
+    """The core needs these as constants, so what the caller writes is repeated for each meaning that they can have."""
+    b, ids = c.builder, (scope, *semantics)
+    id = next((each for each in ids if not isinstance(c.scalar(each), Constant)), None)
+    if id is None:
+        yield
+        return
+    given = c.scalar(id)
+    if id == scope:
+        cases, meaning = [1, 2, 3, 4], b.select(b.compare("ult", b.op("sub", given, 1), 4), given, 1)
+    else:
+        spaces = [0x100 * each for each in (0, 1, 2, 3, 8, 9, 10, 11)] if names_spaces else [0]
+        cases, meaning = [each | order for each in spaces for order in (0, 2, 4, 6)], b.op("and", given, spaces[-1])
+        for bit, orders in ((2, _ACQUIRES), (4, _RELEASES)):
+            meaning = b.select(b.compare("ne", b.op("and", given, orders), 0), b.op("or", meaning, bit), meaning)
+    for case in cases:
+        with b.when(b.compare("eq", meaning, case)), c.assuming(id, case):
+            yield from each_case(c, *ids, names_spaces=names_spaces)
+
+
 def spaces_of(pointer: Pointer) -> int:
     if pointer.storage_class == StorageClass.GENERIC:
         return 1 << Space.GLOBAL | 1 << Space.SHARED
@@ -44,6 +64,7 @@ class Operands(NamedTuple):
     is_private: bool = True
     scope: Scope | None = None
     """Within which the access itself makes a write available or visible."""
+    traits: int = 0
 
 
 def memory_operands(c: Context, words: Sequence[int]) -> tuple[Operands, Sequence[int]]:
@@ -60,7 +81,7 @@ def memory_operands(c: Context, words: Sequence[int]) -> tuple[Operands, Sequenc
 def traits(pointer: Pointer, operands: Operands) -> int:
     polls = operands.is_volatile or pointer.is_coherent or operands.scope == Scope.DEVICE
     may_be_private = not pointer.storage and pointer.storage_class in _PRIVATE_CLASSES
-    return Trait.POLLS.value * polls | Trait.ANY_SPACE.value * may_be_private
+    return Trait.POLLS.value * polls | Trait.ANY_SPACE.value * may_be_private | operands.traits
 
 
 def reach(c: Context, pointer: Pointer, operands: Operands, writes: bool) -> Scope:

@@ -1,5 +1,7 @@
 """Barriers, fences and atomics."""
 
+from collections.abc import Callable
+
 from crosswarp.engine import ir
 from crosswarp.engine.ir import Action, Constant, Scope, Site, Trait, Value
 from crosswarp.engine.spirv import copies, semantics
@@ -42,10 +44,26 @@ def _barrier(c: Context, execution: int, memory: int, bits: int) -> None:
 
 @effect("MemoryBarrier")
 def _fence(c: Context, memory: int, bits: int) -> None:
-    b, scope, (acquires, releases) = c.builder, semantics.scope(c, memory), semantics.orders(c, bits)
-    if acquires | releases and scope is not Scope.THREAD:
-        b.program.uses_width |= scope is Scope.SUBGROUP
-        b.fence(Site(Action.FENCE, b.place, scope=scope, acquires=acquires, releases=releases))
+    for _ in semantics.each_case(c, memory, bits, names_spaces=True):
+        b, scope, (acquires, releases) = c.builder, semantics.scope(c, memory), semantics.orders(c, bits)
+        if acquires | releases and scope is not Scope.THREAD:
+            b.program.uses_width |= scope is Scope.SUBGROUP
+            b.fence(Site(Action.FENCE, b.place, scope=scope, acquires=acquires, releases=releases))
+
+
+def _in_each_case(handler: Callable[..., Scalars]) -> Callable[..., Scalars]:
+    """For an atomic with a result, whose scope and semantics may be variables."""
+
+    def handle(c: Context, type: Type, pointer: int, *operands: int) -> Scalars:
+        b, ids = c.builder, operands[: 2 + ("Compare" in c.op.name)]
+        if all(isinstance(c.scalar(id), Constant) for id in ids):
+            return handler(c, type, pointer, *operands)
+        result = b.variable(Constant(type.scalars[0], 0))
+        for _ in semantics.each_case(c, *ids):
+            b.assign(result, *handler(c, type, pointer, *operands))
+        return (result,)
+
+    return handle
 
 
 class _Atomic:
@@ -70,6 +88,7 @@ class _Atomic:
 
 
 @value("AtomicLoad")
+@_in_each_case
 def _load(c: Context, type: Type, pointer: int, scope: int, bits: int) -> Scalars:
     atomic = _Atomic(c, Action.ATOMIC_READ, pointer, scope, bits)
     return atomic.commit(atomic.old)
@@ -77,21 +96,26 @@ def _load(c: Context, type: Type, pointer: int, scope: int, bits: int) -> Scalar
 
 @effect("AtomicStore", "AtomicFlagClear")
 def _store(c: Context, pointer: int, scope: int, bits: int, new: int | None = None) -> None:
-    _Atomic(c, Action.ATOMIC_WRITE, pointer, scope, bits, True).commit(c.scalar(new) if new else Constant(ir.I32, 0))
+    stored = c.scalar(new) if new else Constant(ir.I32, 0)
+    for _ in semantics.each_case(c, scope, bits):
+        _Atomic(c, Action.ATOMIC_WRITE, pointer, scope, bits, True).commit(stored)
 
 
 @value("AtomicExchange")
+@_in_each_case
 def _exchange(c: Context, type: Type, pointer: int, scope: int, bits: int, new: int) -> Scalars:
     return _Atomic(c, Action.ATOMIC_UPDATE, pointer, scope, bits, not is_used(c, c.op.words[1])).commit(c.scalar(new))
 
 
 @value("AtomicFlagTestAndSet")
+@_in_each_case
 def _test_and_set(c: Context, type: Type, pointer: int, scope: int, bits: int) -> Scalars:
     [old] = _Atomic(c, Action.ATOMIC_UPDATE, pointer, scope, bits).commit(Constant(ir.I32, 1))
     return (c.builder.compare("ne", old, 0),)
 
 
 @value(*(f"Atomic{name}" for name in _UPDATES))
+@_in_each_case
 def _update(c: Context, type: Type, pointer: int, scope: int, bits: int, operand: int | None = None) -> Scalars:
     op, other = _UPDATES[c.op.name.removeprefix("Atomic")], c.scalar(operand) if operand else 1
     atomic = _Atomic(c, Action.ATOMIC_UPDATE, pointer, scope, bits)
@@ -99,6 +123,7 @@ def _update(c: Context, type: Type, pointer: int, scope: int, bits: int, operand
 
 
 @value("AtomicCompareExchange", "AtomicCompareExchangeWeak")
+@_in_each_case
 def _swap(c: Context, type: Type, pointer: int, scope: int, bits: int, failure: int, new: int, wanted: int) -> Scalars:
     b, atomic = c.builder, _Atomic(c, Action.ATOMIC_UPDATE, pointer, scope, bits)
     matches = b.compare("eq", b.to_bits(atomic.old), b.to_bits(c.scalar(wanted)))

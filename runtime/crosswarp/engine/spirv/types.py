@@ -113,6 +113,10 @@ class Types:
                 return _scalar(op, _FLOATS[format])
             case "Pointer" | "Image" | "Event", _:
                 return replace(_scalar(op, ir.I64), stride=decorations.get(Decoration.ARRAY_STRIDE, (0,))[0])
+            case "Sampler", _:
+                return _scalar(op, ir.I32)
+            case "SampledImage", _:
+                return _sequence(op, _scalar(op, ir.I64), 2)
             case "Vector", (element, length):
                 vector = _sequence(op, self[element], length)
                 padded = vector.stride * (length + (length == 3))

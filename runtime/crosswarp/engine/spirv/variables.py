@@ -150,7 +150,9 @@ def _is_by_value(c: Context, parameter: Op) -> bool:
 def kernel_argument(c: Context, position: int, parameter: Op) -> Scalars | Pointer:
     type, id = c.types[parameter.words[0]], parameter.words[1]
     if type.kind == "Image":
-        raise NotCheckable("the checker cannot run OpenCL's images")
+        texels = _allocate(c, id, type, StorageClass.IMAGE, Space.GLOBAL, position)
+        c.builder.storage(Storage(_name(c, id, type), Space.GLOBAL, slot=position, is_extent=True))
+        return (texels.address,)
     if type.kind != "Pointer":
         return memory.load(c, _allocate(c, id, type, StorageClass.CONSTANT, Space.GLOBAL, position))
     storage_class = StorageClass.CONSTANT if _is_by_value(c, parameter) else type.op.words[1]
