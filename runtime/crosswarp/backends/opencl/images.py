@@ -25,10 +25,10 @@ class Image:
         description, is_buffer = cl.ImageDescriptor(), kind.view == "BUFFER"
         description.image_type = getattr(cl.mem_object_type, "IMAGE" + ("1D_BUFFER" if is_buffer else kind.view))
         if format not in cl.get_supported_image_formats(context, flags, description.image_type):
-            name = cl.channel_type.to_string(channel_type)
+            name = cl.channel_type.to_string(channel_type)  # type: ignore[operator]
             raise UnsupportedError("image_format", f"{device.name} has no images of CL_{order} and CL_{name}")
         self._region, has_layers = texels.extent, kind.view.endswith("ARRAY")
-        description.shape = texels.extent[: kind.axes - has_layers]
+        description.shape = texels.extent[: kind.axes - has_layers]  # type: ignore[assignment]
         description.array_size = texels.extent[kind.axes - 1] * has_layers
         description.pitches, description.num_mip_levels, description.num_samples = (0, 0), 0, 0
         description.buffer = buffer if is_buffer else None
