@@ -27,7 +27,8 @@ def test_the_quick_part_passes():
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r" [1-9]\d+ of the other \d+ ran", done.stdout)
     # The plugin makes an xfail of an UnsupportedError, so a wrong refusal would not fail the run.
-    assert "xfailed" not in done.stdout
+    listed = re.search(r"(\d+) cases failed as listed", done.stdout)[1]
+    assert re.findall(r"(\d+) xfailed", done.stdout.splitlines()[-1]) == [listed] * (listed != "0")
 
 
 def test_only_the_tests_that_reach_a_private_name_are_left_out():

@@ -1,4 +1,4 @@
-"""Check the barriers in a module's words, which neither the race checker nor `spirv-val` does.
+"""Check the barriers in a module's words, without running it. `spirv-val` does not.
 
 A subgroup barrier that leaves out Workgroup memory is valid SPIR-V, and right on every CPU driver. The numbers here
 are literal, and shared with nothing in the writer, so that one mistake cannot be in both.
