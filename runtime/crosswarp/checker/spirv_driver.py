@@ -1,6 +1,7 @@
 """The engine as a device, which runs the kernels of Vulkan and OpenCL."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,7 @@ from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded, NotCheckable
 from crosswarp.engine.findings import TRUNCATED
 from crosswarp.engine.launch import WIDTHS, Launch, Memory, Outcome, Source, View
-from crosswarp.errors import KernelFault
+from crosswarp.errors import Error, KernelFault
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
@@ -103,6 +104,18 @@ class SpirvDriver(Driver):
             raise NotCheckable(source)
         return source
 
+    def prepare(self, kernel: CompiledKernel) -> None:
+        """Fills the caches that a launch will use. The launch meets any error again."""
+        from crosswarp.engine.prepared import prepare
+
+        with suppress(Error):
+            prepare(self.load(kernel), self._width_of(kernel)).code()
+
+    def _width_of(self, kernel: CompiledKernel) -> int:
+        """A device that does not tell its width gives 1."""
+        own = self.capabilities.thread_warp_size
+        return self._width or kernel.fixed_width or (own if own in WIDTHS[1:] else _USUAL_WIDTH)
+
     def launch(self, dispatch: Dispatch) -> bool:
         """Whether every block was run, rather than a sample. A finding raises KernelFault."""
         self.on_launch(dispatch)
@@ -115,7 +128,7 @@ class SpirvDriver(Driver):
         # Importing LLVM takes a while, which a program that checks nothing should not pay.
         from crosswarp.engine.run import run
 
-        kernel, own = dispatch.kernel, self.capabilities.thread_warp_size
+        kernel, width = dispatch.kernel, self._width_of(dispatch.kernel)
         views = [
             View(param.name, region.memory, region.offset, region.nbytes, param.dtype.nbytes)
             for param, region in zip(kernel.signature.with_role("array"), dispatch.buffers, strict=True)
@@ -124,8 +137,6 @@ class SpirvDriver(Driver):
             arguments = opencl_launch.arguments(kernel, opencl_launch.with_images(dispatch, views), dispatch.scalars)
         else:
             arguments = shader_arguments.arguments(kernel, views, dispatch.scalars, dispatch.shapes)
-        # A device that does not tell its width gives 1.
-        width = self._width or kernel.fixed_width or (own if own in WIDTHS[1:] else _USUAL_WIDTH)
         grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
         outcome = run(dispatch.loaded, Launch(grid, block, arguments, width, self._seed, self._budget))
         self.widths[kernel] = width if outcome.uses_width else 1

@@ -15,11 +15,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from crosswarp.checker.driver import EmulatedDriver
-from crosswarp.checker.spirv_driver import SpirvDriver, refuse_too_large
+from crosswarp.checker.spirv_driver import SpirvDriver, refuse_too_large, takes
 from crosswarp.checker.stand_in import StandIn, driver_for, loaded_like
 from crosswarp.engine import limits
 from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.errors import KernelFault
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import Bytes, Dispatch
@@ -54,6 +55,19 @@ class Watcher:
         self._lock = threading.RLock()
         self._written: WeakKeyDictionary[NDArray, Bytes | None] = WeakKeyDictionary()
         """Of the arrays that have unwritten bytes: a flag for each byte, or None while it has no other."""
+        self._preparing: list[threading.Thread] = []
+
+    def loading(self, kernel: CompiledKernel, dev: Device) -> None:
+        """While the driver compiles a kernel, the engine does so too."""
+        if takes(dev.target) and not dev.emulated:
+            with self._lock:
+                self._join()
+                self._preparing.append(threading.Thread(target=SpirvDriver(dev._driver).prepare, args=(kernel,)))
+                self._preparing[-1].start()
+
+    def _join(self) -> None:
+        while self._preparing:
+            self._preparing.pop().join()
 
     def allocated(self, array: NDArray) -> None:
         with self._lock:
@@ -74,6 +88,7 @@ class Watcher:
             _run_checked(recording)
             return
         with self._lock:
+            self._join()
             arrays = {id(array._memory): array for array in self._written}
             # A library's call does not tell which arrays it has.
             used = [map(id, item.buffers) if isinstance(item, Dispatch) else arrays for item in recording.work]

@@ -38,6 +38,8 @@ class Prepared:
         self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self.is_hot = False
+        self.stored: set[int] = set()
+        """The storages that a launch has stored to, which spares the next one a false start."""
 
     def _load(self, optimizes: bool) -> machine.Loaded:
         def produce(path: Path) -> None:
@@ -54,7 +56,6 @@ class Prepared:
     def _optimized(self) -> machine.Loaded:
         return self._load(True)
 
-    @property
     def code(self) -> int:
         return (self._optimized if self.is_hot else self._quick).address()
 

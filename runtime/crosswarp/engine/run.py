@@ -31,9 +31,12 @@ def run(source: Source, launch: Launch) -> Outcome:
     if not blocks:
         return Outcome((), 0, 0, 0, layout.uses_width)
     bound = Bound(layout, launch)
+    for storage in prepared.stored:
+        bound.allow_stores_through(storage)
     while (done := _attempt(prepared, bound, launch)).status in (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING):
         if done.status == Status.NEEDS_WRITABLE:
             bound.allow_stores(done.culprit)
+            prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
         else:
             prepared.is_hot = True
     scene = Scene(source, prepared, launch, bound.arrays)
@@ -59,7 +62,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
     sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
     patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
     wanted = Request(
-        code=prepared.code,
+        code=prepared.code(),
         sites=sites.ctypes.data,
         site_count=len(layout.sites),
         points=points.ctypes.data,

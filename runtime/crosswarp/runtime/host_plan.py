@@ -14,6 +14,7 @@ from crosswarp.runtime.arguments import Value, bind_sizes, checked_arguments, co
 from crosswarp.runtime.array import NDArray, allocate
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import Dispatch, Driver
+from crosswarp.runtime.events import watchers
 from crosswarp.runtime.plan import Plan, Work, require_needs
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
@@ -79,6 +80,8 @@ class HostPlan(Plan):
                 return dev._driver.record_call(step, [memory[each] for each in buffers], list(map(shape, buffers)))
             kernel = self._compiled[step.kernel]
             if (dev._driver, kernel) not in self._loaded:
+                for watcher in watchers:
+                    watcher.loading(kernel, dev)
                 self._loaded[dev._driver, kernel] = dev._driver.load(kernel)
             storages = [buffer.storage for buffer in step.kernel.buffers]
             return Dispatch(
