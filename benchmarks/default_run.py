@@ -23,7 +23,7 @@ def timed(checkout: Path, caches: Path) -> float:
     start = time.perf_counter()
     done = subprocess.run(COMMAND, cwd=checkout, env=variables, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
-    print(done.stdout[done.stdout.rfind("\ntotal ") :], done.stderr, flush=True)
+    print(done.stdout[0 if done.returncode else done.stdout.rfind("\ntotal ") :], done.stderr, flush=True)
     if done.returncode:
         raise SystemExit(f"the command failed in {checkout}, so its time shows nothing")
     return seconds

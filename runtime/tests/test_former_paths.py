@@ -22,9 +22,9 @@ def test_a_former_path_is_the_present_module(former):
     assert import_module(former) is import_module(MOVED[former])
 
 
-@pytest.mark.parametrize("statement", ["import {0}; module = {0}", "from crosswarp import {1} as module"])
+@pytest.mark.parametrize("statement", ["import {0}; module = {0}", "from {1} import {3} as module"])
 def test_a_new_process_can_import_each(statement):
-    lines = [statement.format(former, former.partition(".")[2]) + "; print(module.__name__)" for former in MOVED]
+    lines = [statement.format(former, *former.rpartition(".")) + "; print(module.__name__)" for former in MOVED]
     assert python("-c", "\n".join(lines)).split() == list(MOVED.values())
 
 

@@ -23,6 +23,7 @@ def extremes(dtype):
 
 def test_literals_of_every_type_are_exact(run, number_types):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)  # One kernel, rather than one for each statement.
     expected = [extremes(dtype) for dtype in number_types]
     for values in expected:
         out = ib.argument("out", values.shape, values.dtype)
@@ -34,6 +35,7 @@ def test_literals_of_every_type_are_exact(run, number_types):
 
 def test_nan_is_a_literal_of_every_float_type(run, number_types):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)
     floats = [dtype for dtype in number_types if "float" in dtype]
     for dtype in floats:
         ib.argument("out", (1,), dtype)[0] = np.nan
@@ -50,6 +52,7 @@ def test_the_smallest_integers_keep_their_type_in_a_comparison(run):
 
 def test_scalars_of_every_type_arrive_exactly(run, number_types):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)
     args = []
     for dtype in number_types:
         out = ib.argument("out", (1,), dtype)
@@ -133,6 +136,7 @@ def test_floats_are_added_in_the_order_written(run):
 
 def test_reinterpreting_keeps_the_bits(run, number_types):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)
     sources, args = [], []
     for source in number_types:
         for dtype in number_types:

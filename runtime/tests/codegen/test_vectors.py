@@ -10,6 +10,7 @@ with_vector_arithmetic = pytest.mark.parametrize("device", ["opencl", "cpu"], in
 
 def test_vectors_of_every_type_and_width_move_lane_by_lane(run, device, number_types):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)  # One kernel, rather than one for each statement.
     args, expected = [], []
     for dtype in number_types:
         for lanes in device.target.kind.language.vector_lanes:
@@ -29,6 +30,7 @@ def test_vectors_of_every_type_and_width_move_lane_by_lane(run, device, number_t
 @pytest.mark.parametrize("lanes", [2, 16])
 def test_vectors_are_computed_with_at_unaligned_addresses(run, number_types, lanes):
     ib = tir.ir_builder.create()
+    ib.thread("blockIdx.x", 1)
     rng = np.random.default_rng(lanes)
     args, expected = [], []
     for dtype in (name for name in number_types if name != "float16"):

@@ -70,7 +70,7 @@ def test_sizes_follow_the_block_through_any_expression(load, dev):
     }
     arrays = "".join(f"shared uint t{i}[{length}];" for i, length in enumerate(lengths))
     body = "".join(f"t{i}[0] = 0; b[{i}] = t{i}.length();" for i in range(len(lengths)))
-    module = load(shader(SIZES + arrays, body), name="k.comp").bind(1, 24)
+    module = load(shader(SIZES + arrays, f"if (gl_LocalInvocationIndex == 0) {{ {body} }}"), name="k.comp").bind(1, 24)
     module(out := cw.nd.empty(len(lengths), "uint32", dev))
     assert out.numpy().tolist() == list(lengths.values())
     assert shared_bytes(module) == 4 * sum(lengths.values())

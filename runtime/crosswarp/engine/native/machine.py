@@ -21,6 +21,8 @@ from crosswarp.runtime.cache import cached_file
 
 _CORE = Path(__file__).parent.parent / "core"
 _CORE_FLAGS = ("-O2", "-std=c11", "-ffreestanding", "-fno-stack-protector", "-fno-strict-aliasing", "-c")
+_ANYWHERE = ("-fno-pic", "-mcmodel=large", "-fno-asynchronous-unwind-tables")
+"""LLVM's loader may put sections too far apart for offsets of 32 bits. On ARM, llvmlite keeps them together."""
 
 
 @cache
@@ -86,7 +88,7 @@ class Loaded:
 def core() -> Callable[[int], None]:
     """`cw_launch`. It must have been called for before a kernel is loaded."""
     triple = _processor()[0]
-    flags = (f"--target={triple}", *_CORE_FLAGS, *["-fPIC"] * ("windows" not in triple))
+    flags = (f"--target={triple}", *_CORE_FLAGS, *(_ANYWHERE if triple.startswith("x86_64") else ("-fPIC",)))
 
     def build(path: Path) -> None:
         command = [clang.find_clang(), *flags, str(_CORE / "launch.c"), "-o", str(path)]
