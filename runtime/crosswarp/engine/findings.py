@@ -12,6 +12,7 @@ Kind = Literal[
     "bad_mask",
     "deadlock",
     "trap",
+    "undefined",
     "width_dependent",
     "other",
 ]
@@ -25,6 +26,7 @@ _HEADINGS = {
     "out_of_bounds": "out-of-bounds access",
     "misaligned": "misaligned access",
     "uninitialized": "uninitialized read",
+    "undefined": "undefined behaviour",
     "width_dependent": "width-dependent result",
 }
 

@@ -14,7 +14,7 @@ WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 @dataclass(frozen=True)
 class Source:
-    """One kernel of a SPIR-V module, for Vulkan or for OpenCL."""
+    """One kernel of a module: of SPIR-V, for Vulkan or for OpenCL, or of PTX."""
 
     binary: bytes
     entry: str
@@ -24,6 +24,8 @@ class Source:
     """The text of the files that its debug information names. One that is not here is cited without text."""
     listing: str = ""
     """A line for each instruction, which is cited where there is no debug information."""
+    is_ptx: bool = False
+    """Then `binary` is its text, in UTF-8."""
 
 
 @dataclass(eq=False)
@@ -61,7 +63,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Packed:
-    """What is passed by value: push constants, a uniform block, or a scalar or structure of OpenCL."""
+    """What is passed by value: push constants, a uniform block, a scalar or structure of OpenCL, or any parameter in PTX."""
 
     data: bytes
     addresses: Mapping[int, View] = field(default_factory=dict)
@@ -70,7 +72,7 @@ class Packed:
 
 @dataclass(frozen=True)
 class Shared:
-    """The memory behind a `__local` pointer."""
+    """The memory behind a `__local` pointer, or CUDA's dynamic shared memory."""
 
     name: str
     nbytes: int
@@ -89,7 +91,19 @@ class PushConstants:
     pass
 
 
-Slot = Binding | PushConstants | int
+@dataclass(frozen=True)
+class DynamicShared:
+    pass
+
+
+@dataclass(frozen=True)
+class ModuleVariable:
+    """Of PTX, in the global or the constant space."""
+
+    symbol: str
+
+
+Slot = Binding | PushConstants | DynamicShared | ModuleVariable | int
 """A number is a position among the kernel's parameters."""
 Argument = View | Image | Packed | Shared
 
@@ -106,6 +120,8 @@ class Launch:
     """Chooses the order of blocks and threads. With 0 they go up, with 1 down, and with any other at random."""
     budget: int | None = None
     """In steps, of which an instruction is one. A launch that needs more runs a sample of its blocks."""
+    variables: dict[str, Memory] = field(default_factory=dict)
+    """The module's, by symbol. The engine adds those that are missing, with their first values."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Read PTX, and translate one of its kernels to thread IR."""
