@@ -9,7 +9,7 @@ import numpy as np
 from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded
 from crosswarp.engine.ir import MIDDLE, Space, Storage, address_of
-from crosswarp.engine.launch import Argument, Bytes, Image, Launch, Memory, Packed, Shared, View
+from crosswarp.engine.launch import Argument, Bytes, Image, Launch, Memory, ModuleVariable, Packed, Shared, View
 from crosswarp.engine.native import request
 from crosswarp.engine.native.lowering import Layout
 
@@ -39,9 +39,7 @@ class Bound:
                 home = layout.homes.get(number, 0)
                 self.arrays.append(Array(storage.name, Space.PRIVATE, 0, home, storage.size, storage.element_bytes))
             else:
-                self.arrays.append(
-                    self._array(storage, None if storage.slot is None else launch.arguments.get(storage.slot))
-                )
+                self.arrays.append(self._array(storage, _argument_for(storage, launch)))
         self.arrays += [self._view(view, Space.GLOBAL) for view in self._addressed]
 
     def _array(self, storage: Storage, argument: Argument | None) -> Array:
@@ -53,7 +51,9 @@ class Bound:
         if isinstance(argument, View):
             return self._view(argument, Space.GLOBAL)
         if isinstance(argument, Shared):
-            return self._shared(argument)
+            return self._shared(
+                argument if argument.name else Shared(storage.name, argument.nbytes, storage.element_bytes)
+            )
         if storage.space is Space.SHARED:
             return self._shared(Shared(storage.name, storage.size, storage.element_bytes))
         data = self._filled(argument) if argument else storage.data
@@ -123,6 +123,16 @@ class Bound:
     def keep_results(self) -> None:
         for number, copy in self._copies.items():
             self._stored[number].data, self._stored[number].written = copy.data, copy.written
+
+
+def _argument_for(storage: Storage, launch: Launch) -> Argument | None:
+    if not isinstance(storage.slot, ModuleVariable):
+        return None if storage.slot is None else launch.arguments.get(storage.slot)
+    if storage.slot.symbol not in launch.variables:
+        first = (storage.data or b"").ljust(storage.size, b"\0")
+        launch.variables[storage.slot.symbol] = Memory(np.frombuffer(first, np.uint8))
+    memory = launch.variables[storage.slot.symbol]
+    return View(storage.name, memory, 0, memory.data.nbytes, storage.element_bytes)
 
 
 def _parts(memory: Memory) -> list[Bytes]:

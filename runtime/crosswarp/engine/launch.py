@@ -75,6 +75,7 @@ class Shared:
     """The memory behind a `__local` pointer, or CUDA's dynamic shared memory."""
 
     name: str
+    """If it is empty, the kernel's own declaration gives the name and the element."""
     nbytes: int
     element_bytes: int
 

@@ -45,6 +45,10 @@ class ImageType:
         return x, y, z
 
 
+TEXTURE = ImageType("unused", 0, "BUFFER", writable=False)
+"""CUDA's texture object over linear memory."""
+
+
 @dataclass(frozen=True)
 class Place:
     binding: Binding | None

@@ -27,10 +27,16 @@ class Parameter:
     views: tuple[DType, ...] = ()
     """Other types that it takes, since the kernel declares its memory as those too."""
     nbytes: int = 0
-    """Of a vector or a structure that OpenCL passes by value. `dtype` is a vector's element, or else uint8."""
+    """Of a vector or a structure that is passed by value. `dtype` is a vector's element, or else uint8."""
     image: ImageType | None = None
-    """If OpenCL takes the array as one. A shader's is in its `Place`."""
+    """If OpenCL takes the array as one, or CUDA as a `TEXTURE`. A shader's is in its `Place`."""
     is_sampler: bool = False
+    members: tuple["Parameter", ...] = ()
+    """Each number and pointer of what CUDA passes by value, named by its path: `.size.x`, `.rows[2]`."""
+    offset: int = 0
+    """Of a member."""
+    inside: int | None = None
+    """For a member that a call has given an array: the position of its structure among the parameters."""
 
     def variable(self) -> Buffer | Var:
         """A new TIR object with its name and type, for code that keeps its data by those."""

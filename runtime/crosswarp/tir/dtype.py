@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -17,6 +18,8 @@ SCALAR_NAMES = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *(f"float{bits}" for bits in (16, 32, 64)),
 )
+STORAGE_NAMES = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu")
+"""The types of `ml_dtypes` that an array can hold for a kernel from a file. TIR has no arithmetic on them."""
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
 _NAME = re.compile(rf"({'|'.join(SCALAR_NAMES)})(?:x([1-9]\d*))?")
 
@@ -34,7 +37,7 @@ class DType(str):
     _known: ClassVar[dict[str, DType]] = {}
 
     def __new__(cls, spelling: object) -> DType:
-        name = spelling if isinstance(spelling, str) else _numpy_name(spelling)
+        name = _name(spelling)
         if (known := cls._known.get(name)) is not None:
             return known
         parsed = _NAME.fullmatch(name)
@@ -86,7 +89,24 @@ class DType(str):
         return 0, 1 if self.is_bool else (1 << self.bits) - 1
 
 
-def _numpy_name(spelling: Any) -> str:
+def array_dtype(spelling: object) -> DType:
+    """As `DType`, which refuses the `STORAGE_NAMES`."""
+    return _storage_dtype(str(name)) if (name := _name(spelling)) in STORAGE_NAMES else DType(spelling)
+
+
+@cache
+def _storage_dtype(name: str) -> DType:
+    import ml_dtypes
+
+    made = str.__new__(DType, name)
+    made.numpy = np.dtype(getattr(ml_dtypes, name))
+    made.kind, made.bits, made.lanes = "float", made.numpy.itemsize * 8, 1
+    return made
+
+
+def _name(spelling: Any) -> str:
+    if isinstance(spelling, str):
+        return spelling
     try:
         return str(spelling) if spelling is None else str(np.dtype(spelling).name)
     except (TypeError, ValueError):
