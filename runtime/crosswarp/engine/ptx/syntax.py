@@ -1,6 +1,6 @@
 """The parts of a PTX module."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypeVar
@@ -109,11 +109,25 @@ class Not(NamedTuple):
     predicate: Register
 
 
-class Sink(NamedTuple):
+@dataclass(frozen=True)
+class Sink:
     """`_`."""
 
 
 Operand = Register | Number | Symbol | Address | Vector | Not | Sink
+
+
+def leaves(operands: tuple[Operand, ...]) -> Iterator[Operand]:
+    """The registers, numbers and symbols in them."""
+    for each in operands:
+        if type(each) is Register:
+            yield each
+        elif isinstance(each, Vector):
+            yield from leaves(each.items)
+        elif isinstance(each, Address):
+            yield from leaves((each.base, each.coordinates or each.base))
+        else:
+            yield each.predicate if isinstance(each, Not) else each
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,8 +180,6 @@ class Body:
     statements: list[Statement] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     """The statement that each comes before."""
-    tables: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The labels of each `.branchtargets`."""
     variables: list[Variable] = field(default_factory=list)
 
 

@@ -1,7 +1,10 @@
 """The instructions and the external functions that can be run. Other modules fill these."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
+
+from crosswarp.engine.ptx.syntax import Opcode
 
 _F = TypeVar("_F", bound=Callable[..., None])
 
@@ -39,3 +42,11 @@ def external(names: str) -> Callable[[_F], _F]:
         return handler
 
     return register
+
+
+@cache
+def handler_of(op: Opcode) -> Handler | None:
+    words = op.text.split(".")
+    names = (".".join(words[:count]) for count in range(len(words), 0, -1))
+    found = next((INSTRUCTIONS[name] for name in names if name in INSTRUCTIONS), None)
+    return found if found and found.modifiers.issuperset(op.modifiers) else None
