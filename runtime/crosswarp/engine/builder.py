@@ -6,6 +6,7 @@ from typing import Any
 
 from crosswarp.engine import folding
 from crosswarp.engine.ir import (
+    BF16,
     BOOL,
     F16,
     F32,
@@ -45,10 +46,15 @@ _INTEGER_INTRINSICS = {
 }
 _FLOAT_INTRINSICS = {
     **dict.fromkeys(("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "round"), 1),
-    **dict.fromkeys(("copysign", "minnum", "maxnum"), 2),
+    **dict.fromkeys(("copysign", "minnum", "maxnum", "least", "greatest"), 2),
     "fma": 3,
 }
+_OF_OUR_OWN = frozenset({"least", "greatest"})
+"""native/floats.py has these."""
+_MODES = {Rounding.TOWARD_ZERO: 0, Rounding.UP: 2, Rounding.DOWN: 3}
+"""As LLVM numbers them."""
 _ROUNDERS = {Rounding.NEAREST_EVEN: "rint", Rounding.UP: "ceil", Rounding.DOWN: "floor"}
+_SHORT = {F16: "half", BF16: "bfloat"}
 MOST_STORAGES = 60_000
 
 
@@ -132,12 +138,33 @@ class Builder:
         type = values[0].type
         if not type.is_float or len(values) != _FLOAT_INTRINSICS.get(name, 2 - (name == "fneg")):
             raise Mismatch(f"it applies {name} to {len(values)} of {type.name}")
+        if type is BF16 and name == "fma":
+            a, b, c = (self.convert(each, F64) for each in values)
+            return self.convert(self._sum_rounded_to_odd(self.op("fmul", a, b), c), type)
         if type.bits < 32:  # With twice the digits, rounding twice is the same as rounding once.
             wide = F64 if name == "fma" else F32
             return self.convert(self._float_op(name, tuple(self.convert(each, wide) for each in values)), type)
         if name in _FLOAT_OPS:
             return self.emit("op", type, values, name)
-        return self.emit("call", type, values, f"llvm.{name}.f{type.bits}")
+        return self.emit("call", type, values, "llvm." * (name not in _OF_OUR_OWN) + f"{name}.f{type.bits}")
+
+    def _sum_rounded_to_odd(self, a: Value, b: Value) -> Value:
+        """Of doubles. Rounding it again, to a narrow type, is then as rounding the exact sum."""
+        total = self.op("fadd", a, b)
+        part = self.op("fsub", total, a)
+        error = self.op("fadd", self.op("fsub", a, self.op("fsub", total, part)), self.op("fsub", b, part))
+        bits = self.to_bits(total)
+        toward_zero = self.op("sub", bits, self.op("lshr", self.op("xor", bits, self.to_bits(error)), 63))
+        return self.select(self.compare("one", error, 0), self.from_bits(self.op("or", toward_zero, 1), F64), total)
+
+    def rounded(self, name: str, rounding: Rounding, *operands: Operand) -> Value:
+        """`fadd`, `fsub`, `fmul`, `fdiv`, `sqrt` or `fma`."""
+        if not rounding:
+            return self.op(name, *operands)
+        values = self._alike(operands)
+        if (type := values[0].type) not in (F32, F64):
+            raise Mismatch(f"it rounds {type.name} in a direction")
+        return self.emit("call", type, (*values, Constant(I32, _MODES[rounding])), f"directed.{name}.f{type.bits}")
 
     def library(self, name: str, *operands: Operand) -> Value:
         """A function of the C library that takes and gives `double`, rounded to the type of the operands."""
@@ -195,37 +222,29 @@ class Builder:
     def _from_integer(self, value: Value, type: Type, signed: bool, rounding: Rounding) -> Value:
         if type.bits >= 32 and not rounding:
             return self.emit("cast", type, (value,), "sitofp" if signed else "uitofp")
-        nearest = self._from_integer(value, F64, signed, Rounding.NEAREST_EVEN)
-        if value.type.bits < 64 or not rounding:
-            return self.convert(nearest, type, rounding=rounding)
-        # A double cannot hold it. The sum of its halves says on which side of the nearest double it lies.
+        if value.type.bits < 64:
+            return self.convert(self._from_integer(value, F64, signed, Rounding.NEAREST_EVEN), type, rounding=rounding)
+        # A double cannot hold it, but can hold each of its halves.
         high = self.convert(self.op("and", value, -1 << 32), F64, signed)
-        error = self.op("fadd", self.op("fsub", high, nearest), self.convert(self.op("and", value, 2**32 - 1), F64))
-        is_negative = self.compare("olt", nearest, 0)
-        down = self.compare("olt", error, 0)
-        up = self.compare("ogt", error, 0)
-        if rounding is Rounding.TOWARD_ZERO:
-            moves = self.select(is_negative, up, down)
-        else:
-            moves = up if rounding is Rounding.UP else down
-        step = self.select(self.op("xor", up, is_negative), self.constant(I64, 1), -1)
-        moved = self.from_bits(self.op("add", self.to_bits(nearest), step), F64)
-        return self.convert(self.select(moves, moved, nearest), type, rounding=rounding)
+        low = self.convert(self.op("and", value, 2**32 - 1), F64)
+        if type is F64:
+            return self.rounded("fadd", rounding, high, low)
+        return self.convert(self._sum_rounded_to_odd(high, low), type, rounding=rounding)
 
     def _between_floats(self, value: Value, type: Type, rounding: Rounding) -> Value:
         source = value.type
         number = folding.number_in(value) if isinstance(value, Constant) and not rounding else None
         if number is not None and (folded := folding.real(type, number)):
             return folded
-        if source is F16:
-            return self.convert(self.emit("call", F32, (value,), "from_half"), type, rounding=rounding)
+        if source in _SHORT:
+            return self.convert(self.emit("call", F32, (value,), f"from_{_SHORT[source]}"), type, rounding=rounding)
         if source.bits < 32:
             wide = self.emit("call", F64, (self.to_bits(value, I32), *_format(source)), "cw_widen")
             return self.convert(wide, type, rounding=rounding)
         if type is F64 or (type is F32 and not rounding):
             return self.emit("cast", type, (value,), "fpext" if type is F64 else "fptrunc")
-        if source is F32 and type is F16 and not rounding:
-            return self.emit("call", F16, (value,), "to_half")
+        if source is F32 and type in _SHORT and not rounding:
+            return self.emit("call", type, (value,), f"to_{_SHORT[type]}")
         operands = (self.convert(value, F64), *_format(type), Constant(I32, int(rounding)))
         return self.from_bits(self.emit("call", I32, operands, "cw_narrow"), type)
 

@@ -1,5 +1,7 @@
 """The small functions that generated code calls. The optimizer inlines them."""
 
+from crosswarp.engine.native import floats
+
 FUEL, ORIGINS, SPINNING, YIELDING, OFFER, SPECIALS = 0, 8, 16, 20, 24, 32
 """Offsets in the core's `Engine`."""
 
@@ -96,8 +98,8 @@ _CORE_HALVES = {
 
 def preamble(called: dict[str, str], has_halves: bool) -> list[str]:
     """`called` has the signature of each function that the kernel calls."""
-    helpers = _HELPERS | (_NATIVE_HALVES if has_halves else _CORE_HALVES)
-    lines = [f"declare {signature} nounwind" for signature in CORE.values()]
+    helpers = _HELPERS | floats.HELPERS | (_NATIVE_HALVES if has_halves else _CORE_HALVES)
+    lines = [f"declare {signature} nounwind" for signature in CORE.values()] + floats.DECLARATIONS
     for name, signature in called.items():
         if name in helpers:
             lines.append("define internal " + helpers[name].replace("ATTRIBUTES", "alwaysinline nounwind"))

@@ -4,7 +4,18 @@ import re
 
 from crosswarp.engine.errors import InvalidModule
 from crosswarp.engine.ptx.operands import NAME, Scope, split
-from crosswarp.engine.ptx.syntax import Body, Location, Not, Operand, Register, Statement, Symbol, Variable, Vector, opcode
+from crosswarp.engine.ptx.syntax import (
+    Body,
+    Location,
+    Not,
+    Operand,
+    Register,
+    Statement,
+    Symbol,
+    Variable,
+    Vector,
+    opcode,
+)
 
 _PART = re.compile(
     rf"""\s*(?:
@@ -88,8 +99,12 @@ class BodyReader:
             last = jump.operands[-1] if len(jump.operands) == 1 + is_indexed else None
             if not (isinstance(last, Symbol) and isinstance(last.target, str)):
                 raise ValueError("a jump needs a label")
-            names, scope = self._tables.get(scope.label(last.target), ([], scope)) if is_indexed else ([last.target], scope)
+            names, scope = (
+                self._tables.get(scope.label(last.target), ([], scope)) if is_indexed else ([last.target], scope)
+            )
             labels = [scope.label(name) for name in names]
             if not labels or not self.body.labels.keys() >= set(labels):
                 raise ValueError(f"there is no jumping to `{last.target}`")
-            self.body.statements[position] = jump._replace(operands=(*jump.operands[:-1], Vector(tuple(map(Symbol, labels)))))
+            self.body.statements[position] = jump._replace(
+                operands=(*jump.operands[:-1], Vector(tuple(map(Symbol, labels))))
+            )

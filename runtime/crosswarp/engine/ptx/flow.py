@@ -66,7 +66,9 @@ class Inliner:
         if isinstance(target, Symbol):
             return [each for each in self._module.named_by((target,)) if isinstance(each, Function)]
         wanted = _sizes(items(results)), _sizes(items(arguments))
-        return [f for f in self._reach.addressed if (_sizes(f.results), _sizes(f.parameters)) == wanted and not f.is_kernel]
+        return [
+            f for f in self._reach.addressed if (_sizes(f.results), _sizes(f.parameters)) == wanted and not f.is_kernel
+        ]
 
     def _is_recursive(self, function: Function) -> bool:
         seen, pending = set(), list(self._callees[function])
@@ -119,12 +121,17 @@ class Inliner:
             elif not frame.is_recursive:
                 frame.parameters[parameter] = parts
             else:
-                own = frame.parameters.setdefault(parameter, {at: frame.new_variable(v.type) for at, v in parts.items()})
+                own = frame.parameters.setdefault(
+                    parameter, {at: frame.new_variable(v.type) for at, v in parts.items()}
+                )
                 for offset, variable in own.items():
                     b.assign(variable, part_at(b, parts, offset, variable.type))  # type: ignore[arg-type]
 
     def _results(self, frame: Frame) -> list[Parts]:
-        found = ({0: frame.get(r)} if isinstance(r, Register) else frame.parameters.get(r, {}) for r in frame.function.results)
+        found = (
+            {0: frame.get(r)} if isinstance(r, Register) else frame.parameters.get(r, {})
+            for r in frame.function.results
+        )
         return [{offset: frame.lasting(value) for offset, value in parts.items()} for parts in found]
 
     def _call(self, results: Operand, target: Operand, arguments: Operand) -> None:

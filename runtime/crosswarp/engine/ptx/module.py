@@ -115,7 +115,11 @@ class Module:
         for each in leaves(operands):
             if isinstance(each, Symbol):
                 target = each.target
-                if found := self.functions.get(target) or self.variables.get(target) if isinstance(target, str) else target:
+                if (
+                    found := self.functions.get(target) or self.variables.get(target)
+                    if isinstance(target, str)
+                    else target
+                ):
                     yield found
 
     def reached(self, entry: str) -> Reach:

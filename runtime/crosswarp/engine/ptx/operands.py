@@ -146,7 +146,9 @@ class Scope:
             size, alignment = element * prod(extents), whole(aligned[1]) if aligned and "ptr" not in words else element
             if not len(values) * type.whole.size <= size <= _LARGEST_VARIABLE or alignment < 1:
                 raise ValueError(f"`{parts[1]}` has no such size as {size}, or no such alignment")
-            variable = Variable(parts[1], space, type, size, alignment, bool(extents), "extern" in words, "ptr" in words)
+            variable = Variable(
+                parts[1], space, type, size, alignment, bool(extents), "extern" in words, "ptr" in words
+            )
             variable.initial, self.names[parts[1]] = values, Symbol(variable)
             yield variable
 

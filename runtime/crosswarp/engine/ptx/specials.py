@@ -9,7 +9,12 @@ from crosswarp.engine.ir import I32, I64, Constant, Special, Value, address_of
 from crosswarp.engine.launch import DynamicShared
 from crosswarp.engine.ptx.context import Context
 
-_AXES = {"%tid": Special.LOCAL_ID, "%ntid": Special.BLOCK_SIZE, "%ctaid": Special.BLOCK_ID, "%nctaid": Special.GRID_SIZE}
+_AXES = {
+    "%tid": Special.LOCAL_ID,
+    "%ntid": Special.BLOCK_SIZE,
+    "%ctaid": Special.BLOCK_ID,
+    "%nctaid": Special.GRID_SIZE,
+}
 _FIXED = {"%smid": 0, "%nsmid": 1, "%gridid": 1, "%nwarpid": 64}
 
 

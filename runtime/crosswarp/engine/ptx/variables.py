@@ -76,7 +76,9 @@ class Variables:
             storages = self._c.builder.program.storages
             storages[storage] = storages[storage]._replace(data=data)
         else:
-            raise NotCheckable(f"the kernel uses `{self._module.source_name(variable.name)}`, which its file does not define")
+            raise NotCheckable(
+                f"the kernel uses `{self._module.source_name(variable.name)}`, which its file does not define"
+            )
         return lambda: Constant(I64, address_of(storage))
 
     def _first_value(self, variable: Variable, operand: Operand, frame: Frame) -> bytes:

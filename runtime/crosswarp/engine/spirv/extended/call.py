@@ -5,7 +5,7 @@ from typing import Protocol
 
 from crosswarp.engine.builder import Builder, Mismatch
 from crosswarp.engine.ir import F64, Type, Value
-from crosswarp.engine.spirv.extended.number import Number
+from crosswarp.engine.number import Number
 
 Scalars = tuple[Value, ...]
 """Any value, taken apart: a matrix column by column, and a structure member by member."""

@@ -6,8 +6,8 @@ from math import isqrt
 from operator import add, or_
 
 from crosswarp.engine.builder import Mismatch
+from crosswarp.engine.number import Number
 from crosswarp.engine.spirv.extended.call import Vector, lanes
-from crosswarp.engine.spirv.extended.number import Number
 
 _Indices = tuple[int, ...]
 

@@ -3,8 +3,10 @@
 from functools import reduce
 from operator import or_
 
+from crosswarp.engine import reals
 from crosswarp.engine.ir import F16, F32, F64, I8, I16, I32, I64, INTEGERS, Rounding, Type
-from crosswarp.engine.spirv.extended import geometry, reals
+from crosswarp.engine.number import Number
+from crosswarp.engine.spirv.extended import geometry
 from crosswarp.engine.spirv.extended.call import (
     Call,
     Rule,
@@ -17,7 +19,6 @@ from crosswarp.engine.spirv.extended.call import (
     operand,
     with_two_results,
 )
-from crosswarp.engine.spirv.extended.number import Number
 
 
 def _joined(parts: Vector, type: Type = I32) -> Number:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from math import nan, pi
 
+from crosswarp.engine import reals
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.ir import F64, I64, INTEGERS, Rounding, Value
-from crosswarp.engine.spirv.extended import geometry, reals
+from crosswarp.engine.number import Number
+from crosswarp.engine.spirv.extended import geometry
 from crosswarp.engine.spirv.extended.call import (
     Call,
     Rule,
@@ -21,7 +23,6 @@ from crosswarp.engine.spirv.extended.call import (
     operands,
     with_two_results,
 )
-from crosswarp.engine.spirv.extended.number import Number
 
 # --- Floats ---
 

@@ -27,6 +27,9 @@ class Number:
     def op(self, name: str, *others: "Term") -> "Number":
         return self._new(self.builder.op(name, self.value, *map(_operand, others)))
 
+    def rounded(self, name: str, rounding: Rounding, *others: "Term") -> "Number":
+        return self._new(self.builder.rounded(name, rounding, self.value, *map(_operand, others)))
+
     def library(self, name: str, *others: "Term") -> "Number":
         return self._new(self.builder.library(name, self.value, *map(_operand, others)))
 
@@ -72,12 +75,29 @@ class Number:
     def __or__(self, other: "Term") -> "Number":
         return self.op("or", other)
 
+    def __xor__(self, other: "Term") -> "Number":
+        return self.op("xor", other)
+
+    def __lshift__(self, count: "Term") -> "Number":
+        return self.op("shl", count)
+
+    def __rshift__(self, count: "Term") -> "Number":
+        """Fills with zeros."""
+        return self.op("lshr", count)
+
+    def field(self, start: int, length: int, signed: bool = False) -> "Number":
+        if signed:
+            return (self << self.type.bits - start - length).op("ashr", self.type.bits - length)
+        return self >> start & (1 << length) - 1
+
     def __invert__(self) -> "Number":
         return self.op("xor", 1 if self.type is BOOL else -1)
 
-    def _compare(self, of_floats: str, of_integers: str, other: "Term") -> "Number":
-        predicate = of_floats if self.type.is_float else of_integers
+    def compare(self, predicate: str, other: "Term") -> "Number":
         return self._new(self.builder.compare(predicate, self.value, _operand(other)))
+
+    def _compare(self, of_floats: str, of_integers: str, other: "Term") -> "Number":
+        return self.compare(of_floats if self.type.is_float else of_integers, other)
 
     def __lt__(self, other: "Term") -> "Number":
         return self._compare("olt", "slt", other)
@@ -90,7 +110,7 @@ class Number:
 
     @property
     def is_nan(self) -> "Number":
-        return ~self.equals(self)
+        return self.compare("uno", self)
 
     @property
     def is_infinite(self) -> "Number":

@@ -6,7 +6,7 @@ They take doubles, unless they say otherwise.
 from math import nan, pi
 
 from crosswarp.engine.ir import F64, I32, INTEGERS
-from crosswarp.engine.spirv.extended.number import Number
+from crosswarp.engine.number import Number
 
 
 def sign(x: Number) -> Number:
