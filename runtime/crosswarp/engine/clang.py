@@ -1,4 +1,4 @@
-"""Find Clang, which compiles the engine's core, and which reads OpenCL C together with llvm-spirv."""
+"""Find Clang, which compiles the engine's core and CUDA, and which reads OpenCL C together with llvm-spirv."""
 
 import os
 import re
@@ -17,6 +17,9 @@ from crosswarp.runtime.cache import cached_file
 CLANG_VARIABLE, TRANSLATOR_VARIABLE = "CROSSWARP_CLANG", "CROSSWARP_LLVM_SPIRV"
 _CONDA = "`micromamba install -c conda-forge clang-19 llvm-spirv-19`"
 _INSTALL = {"darwin": "`xcode-select --install`", "win32": "`winget install LLVM.LLVM`"}
+# Apple's Clang has no back end for PTX.
+_INSTALL_FOR_CUDA = {**_INSTALL, "darwin": "`brew install llvm`"}
+OLDEST_FOR_CUDA = 19
 
 
 def find_clang() -> str:
@@ -25,6 +28,19 @@ def find_clang() -> str:
         return path
     install = _INSTALL.get(sys.platform, "`apt install clang`")
     raise NotCheckable(f"the checker needs Clang: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}")
+
+
+def find_for_cuda() -> str:
+    """The plain name if it is new enough for CUDA's headers, or else the newest."""
+    found = installed("clang", CLANG_VARIABLE)
+    for path in found:
+        if _release(path) >= OLDEST_FOR_CUDA:
+            return path
+    install = _INSTALL_FOR_CUDA.get(sys.platform, f"`apt install clang-{OLDEST_FOR_CUDA}`")
+    older = f", and {found[0]} is {_release(found[0])}" if found else ""
+    raise NotCheckable(
+        f"CUDA needs Clang {OLDEST_FOR_CUDA} or later{older}: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}"
+    )
 
 
 def find_pair() -> tuple[str, str]:

@@ -1,0 +1,99 @@
+"""Compile CUDA C++ for the engine: Clang makes LLVM's IR of it, and `nvptx` makes PTX of that.
+
+The text is compiled as it is, and nothing is optimized, since an optimizer drops the very accesses that we want judged.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from crosswarp.engine import nvptx
+from crosswarp.engine.cuda_c import command
+from crosswarp.engine.cuda_c.command import ARCHITECTURES, DEFAULT_ARCHITECTURE, HARDWARE_WIDTH
+from crosswarp.engine.errors import NotCheckable
+from crosswarp.engine.launch import Source
+from crosswarp.errors import CompileError
+from crosswarp.runtime.cache import cached_file
+
+__all__ = ["ARCHITECTURES", "DEFAULT_ARCHITECTURE", "depends_on_architecture", "is_ptx", "llvm_text", "source_of"]
+
+_TO_IR = ("-S", "-emit-llvm", "-O0", "-Xclang", "-disable-llvm-passes", "-fno-discard-value-names", "-gno-column-info")
+_PTX = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+\.version\s")
+_USES_MACROS = re.compile(r"^\s*#\s*(?!include|pragma|line)", re.MULTILINE)
+_BY_ARCHITECTURE = re.compile(
+    r"__CUDA_ARCH|\bNV_(IF|DISPATCH)|\b(cub|cuda|nvcuda|thrust|cooperative_groups)\b|bfloat16|nv_fp\d|__nvvm_|__pipeline"
+    r"|__mbarrier|__reduce_|cluster|__(isGrid|cvta_\w*grid)|\b__h(max|min|fma)|\bh2?tanh|atomic\w*128|__nv_atomic"
+)
+
+
+def is_ptx(text: str) -> bool:
+    return bool(_PTX.match(text))
+
+
+def depends_on_architecture(text: str) -> bool:
+    """Whether another architecture may give other code, or none."""
+    return not is_ptx(text) and bool(_BY_ARCHITECTURE.search(text))
+
+
+def source_of(
+    text: str,
+    symbol: str,
+    *,
+    name: str | None = None,
+    files: Mapping[str, str] | None = None,
+    architecture: int = DEFAULT_ARCHITECTURE,
+    width: int = HARDWARE_WIDTH,
+    fast_math: bool = False,
+    is_own: bool = False,
+) -> Source:
+    """One kernel of the text, which may be PTX already. `files` has the text of each file that it cites.
+
+    Raises CompileError if it cannot be built for the architecture, and NotCheckable if not for the width.
+    """
+    if is_ptx(text):
+        if width != HARDWARE_WIDTH:
+            raise NotCheckable(f"PTX has warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}")
+        return Source(text.encode(), symbol, name or symbol, files or {}, listing=text, is_ptx=True)
+    compiler, build = command.compiler(), command.Build(architecture, fast_math)
+
+    def produce(path: Path) -> None:
+        ir = llvm_text(text, build, width, is_own)
+        path.write_bytes(nvptx.to_ptx(ir, symbol, compiler).encode())
+
+    key = [*command.identity(), repr((build, width, is_own)), symbol, text]
+    ptx = cached_file(key, ".ptx", produce).read_bytes()
+    return Source(ptx, nvptx.ptx_name(symbol), name or symbol, {command.OWN_FILE: text, **(files or {})}, is_ptx=True)
+
+
+def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_own: bool = False) -> str:
+    """Unless it `is_own`, its debug information has types too."""
+    whole = f'#line 1 "{command.OWN_FILE}"\n{text}\n'
+
+    def compile_with(flags: Sequence[str]) -> str:
+        debug = ["-gline-tables-only"] if is_own else ["-g", "-fstandalone-debug"]
+        return command.run([*build.flags(), *flags, *_TO_IR, *debug], whole, build)
+
+    if is_own:
+        # The small prelude refuses whatever NVIDIA's headers might read in another way.
+        if not _USES_MACROS.search(text):
+            with suppress(CompileError):
+                return compile_with(command.small_prelude(width))
+        return _at_width(compile_with, text, build, width)
+
+    def produce(path: Path) -> None:
+        path.write_bytes(_at_width(compile_with, text, build, width).encode())
+
+    return cached_file([*command.identity(), repr((build, width)), text], ".ll", produce).read_text("utf-8")
+
+
+def _at_width(compile_with: Callable[[Sequence[str]], str], text: str, build: command.Build, width: int) -> str:
+    if width == HARDWARE_WIDTH:
+        return compile_with(build.precompiled())
+    if re.search(r"\bcub\b", text):
+        raise NotCheckable(f"CUB is written for warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}")
+    try:
+        return compile_with([*command.other_width(width, text), *build.precompiled()])
+    except CompileError as error:
+        compile_with(build.precompiled())
+        raise NotCheckable(f"the kernel compiles for warps of {HARDWARE_WIDTH} lanes, but not {width}: {error}") from None
