@@ -1,0 +1,42 @@
+"""Translate one kernel of a module."""
+
+from crosswarp.engine.builder import Mismatch
+from crosswarp.engine.errors import InvalidModule, LimitExceeded, NotCheckable
+from crosswarp.engine.ir import Place, Program
+from crosswarp.engine.ptx import marks, memory
+from crosswarp.engine.ptx.context import Context
+from crosswarp.engine.ptx.flow import Inliner
+from crosswarp.engine.ptx.module import Module
+
+_REGISTERED = (marks, memory)
+"""Importing them fills the tables of instructions and functions."""
+_SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
+
+
+def translate(text: str, entry: str, width: int) -> Program:
+    module = Module(text)
+    kernels = sorted(name for name, each in module.functions.items() if each.is_kernel and each.span)
+    if entry not in kernels:
+        raise InvalidModule(f"this PTX has no kernel `{entry}`; it has {', '.join(kernels) or 'none'}")
+    c, inliner = Context(width, module.architecture), None
+    try:
+        inliner = Inliner(c, module, entry)
+        inliner.inline(module.functions[entry], None)
+    except RecursionError:
+        raise LimitExceeded("the kernel's calls are nested too deeply to be checked") from None
+    except NotCheckable as refusal:
+        raise NotCheckable(f"{refusal}{_cited(c.builder.place)}") from None
+    except _SIGNS_OF_DAMAGE as error:
+        statement, cause = inliner and inliner.statement, f": {error}" if isinstance(error, Mismatch) else ""
+        where = f" at line {statement.line}, `{statement.opcode.text}`{_cited(c.builder.place)}" if statement else ""
+        raise InvalidModule(f"this PTX is not valid{where}{cause or ': its operands do not fit'}") from error
+    c.builder.end()
+    c.builder.program.has_bare_addresses = True
+    return c.builder.program
+
+
+def _cited(place: Place) -> str:
+    """The kernel's own line is the one that its author knows."""
+    while place.caller:
+        place = place.caller
+    return f" (at {place.file}:{place.line})" if place.file else ""
