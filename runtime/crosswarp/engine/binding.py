@@ -2,6 +2,9 @@
 
 import ctypes
 import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,11 @@ from crosswarp.engine.launch import Argument, Bytes, Image, Launch, Memory, Modu
 from crosswarp.engine.native import request
 from crosswarp.engine.native.lowering import Layout
 
+_ALIGNMENT = 256
+"""Of what CUDA allocates."""
+_RECORDS = 64
+"""The bytes that the core may keep for each byte of an array, but for those that atomics touch."""
+
 
 class Array(NamedTuple):
     """What an address can point into."""
@@ -23,16 +31,24 @@ class Array(NamedTuple):
     offset: int
     nbytes: int
     element_bytes: int
+    skew: int = 0
+    """How far its address is from an aligned one. The core counts its offsets from that."""
+    is_data: bool = True
+    """False for the parameters and the constants of the kernel."""
 
 
 class Bound:
-    def __init__(self, layout: Layout, launch: Launch) -> None:
+    def __init__(self, layout: Layout, launch: Launch, has_pointers: bool = False) -> None:
+        """With `has_pointers`, addresses behave as numbers too: see `_stretches`."""
         self.arrays: list[Array] = []
+        self._is_patient = launch.is_patient
+        self._stretches = _stretches(_views(launch.arguments.values())) if has_pointers else {}
+        self._placed: dict[View, int] = {}
         self._memories: list[tuple[Space, Memory | int]] = [(Space.PRIVATE, 0), (Space.GLOBAL, 0)]
         """With the size of those that the core provides."""
         self._numbers: dict[Memory, int] = {}
         self._stored: dict[int, Memory] = {}
-        self._addressed: list[View] = []
+        self._addressed: list[Array] = []
         self._first_addressed = len(layout.storages)
         for number, storage in enumerate(layout.storages):
             if storage.space is Space.PRIVATE:
@@ -40,7 +56,7 @@ class Bound:
                 self.arrays.append(Array(storage.name, Space.PRIVATE, 0, home, storage.size, storage.element_bytes))
             else:
                 self.arrays.append(self._array(storage, _argument_for(storage, launch)))
-        self.arrays += [self._view(view, Space.GLOBAL) for view in self._addressed]
+        self.arrays += self._addressed
 
     def _array(self, storage: Storage, argument: Argument | None) -> Array:
         if isinstance(argument, Image):
@@ -60,7 +76,8 @@ class Bound:
         if data is None:
             return Array(storage.name, Space.GLOBAL, 1, 0, 0, storage.element_bytes)
         memory = Memory(np.frombuffer(data, np.uint8))
-        return self._view(View(storage.name, memory, 0, len(data), storage.element_bytes), Space.GLOBAL)
+        array = self._view(View(storage.name, memory, 0, len(data), storage.element_bytes), Space.GLOBAL)
+        return array._replace(is_data=False)
 
     def _shared(self, shared: Shared) -> Array:
         self._memories.append((Space.SHARED, min(shared.nbytes, MIDDLE)))
@@ -68,10 +85,23 @@ class Bound:
 
     def _filled(self, packed: Packed) -> bytes:
         data = bytearray(packed.data)
-        for offset, view in packed.addresses.items():
-            struct.pack_into("<Q", data, offset, address_of(self._first_addressed + len(self._addressed)))
-            self._addressed.append(view)
+        for offset, target in packed.addresses.items():
+            struct.pack_into("<Q", data, offset, self._address(target))
         return bytes(data)
+
+    def _address(self, target: View | Packed) -> int:
+        if isinstance(target, Packed):
+            return self._add(self._array(Storage("", Space.GLOBAL), target))
+        if (whole := self._stretches.get(target)) is None:
+            return self._add(self._view(target, Space.GLOBAL))
+        if whole not in self._placed:
+            array = self._view(whole, Space.GLOBAL)._replace(skew=whole.offset % _ALIGNMENT)
+            self._placed[whole] = self._add(array) + array.skew
+        return self._placed[whole] + target.offset - whole.offset
+
+    def _add(self, array: Array) -> int:
+        self._addressed.append(array)
+        return address_of(self._first_addressed + len(self._addressed) - 1)
 
     def _view(self, view: View, space: Space) -> Array:
         memory = view.memory
@@ -101,6 +131,8 @@ class Bound:
         self._copies: dict[int, Memory] = {}
         allowed = limits.MEGABYTES.value << 20
         copied = sum(each.nbytes for memory in self._stored.values() for each in _parts(memory))
+        if self._is_patient:
+            allowed = limits.MEGABYTES.unless_default((allowed + _RECORDS * copied) >> 20) << 20
         if copied > allowed:
             raise LimitExceeded(f"checking needs a copy of {copied >> 20:,} MB of arrays; {limits.MEGABYTES.advice}")
         memories = (request.Memory * len(self._memories))()
@@ -114,7 +146,10 @@ class Bound:
             memories[number] = request.Memory(data.ctypes.data, written, data.nbytes, space, number in self._stored)
         first, stride = ctypes.addressof(memories), ctypes.sizeof(request.Memory)
         allocations = [
-            request.Allocation(first + each.memory * stride, each.offset, each.nbytes) for each in self.arrays
+            request.Allocation(
+                first + each.memory * stride, each.offset - each.skew, each.nbytes + each.skew, each.skew
+            )
+            for each in self.arrays
         ]
         wanted.memories, wanted.memory_count = memories, len(memories)
         wanted.allocations = (request.Allocation * len(allocations))(*allocations)
@@ -133,6 +168,28 @@ def _argument_for(storage: Storage, launch: Launch) -> Argument | None:
         launch.variables[storage.slot.symbol] = Memory(np.frombuffer(first, np.uint8))
     memory = launch.variables[storage.slot.symbol]
     return View(storage.name, memory, 0, memory.data.nbytes, storage.element_bytes)
+
+
+def _views(arguments: Iterable[Argument]) -> Iterator[View]:
+    for each in arguments:
+        if isinstance(each, View):
+            yield each
+        elif isinstance(each, Packed):
+            yield from _views(each.addresses.values())
+
+
+def _stretches(views: Iterable[View]) -> dict[View, View]:
+    """Views that overlap or touch are one array to the core, so that their addresses compare and subtract."""
+    groups: dict[Memory, list[tuple[View, list[View]]]] = defaultdict(list)
+    for view in sorted(views, key=lambda each: (each.offset, -each.nbytes)):
+        known = groups[view.memory]
+        whole, members = known.pop() if known and view.offset <= _end(known[-1][0]) else (view, [])
+        known.append((replace(whole, nbytes=max(_end(whole), _end(view)) - whole.offset), [*members, view]))
+    return {view: whole for known in groups.values() for whole, members in known for view in members}
+
+
+def _end(view: View) -> int:
+    return view.offset + view.nbytes
 
 
 def _parts(memory: Memory) -> list[Bytes]:

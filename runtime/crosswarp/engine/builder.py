@@ -312,6 +312,10 @@ class Builder:
     def trap(self, note: str) -> None:
         self._effect("trap", (), Site(Action.USE, self.place, note=note))
 
+    def print(self, format: Value, arguments: Value) -> Value:
+        """CUDA's `vprintf`, given two addresses."""
+        return self.emit("print", I32, (_require(format, I64), _require(arguments, I64)), Site(Action.USE, self.place))
+
     # --- Waiting for other threads ---
 
     def barrier(self, site: Site) -> None:

@@ -75,13 +75,14 @@ class Scene:
         return self._with_array(finding, fault, self._arrays[fault.subject])
 
     def _with_array(self, finding: Finding, fault: Fault, array: Array) -> Finding:
-        element, reason = fault.offset // array.element_bytes, finding.reason
+        offset = fault.offset - array.skew
+        element, reason = offset // array.element_bytes, finding.reason
         if fault.cause == Cause.BAD_INDEX:
             along = " along this axis" * (fault.extent * array.element_bytes != array.nbytes)
             element, reason = fault.offset, f"`{array.name}` has {fault.extent} elements{along}"
         elif fault.cause == Cause.OUT_OF_BOUNDS:
             reason = f"`{array.name}` has {array.nbytes // array.element_bytes} elements"
-            if 0 <= fault.offset < array.nbytes:  # A wide access that starts inside.
+            if 0 <= offset < array.nbytes:  # A wide access that starts inside.
                 element = array.nbytes // array.element_bytes
         elif fault.cause == Cause.RACE and fault.first.block == fault.second.block:
             reason += self._about_barriers(array.space)

@@ -173,7 +173,7 @@ class Instruction:
 
 EFFECTS = frozenset(
     {"load", "store", "peek", "commit", "fence", "forget", "offer", "trap", "require", "store_unset", "burn"}
-    | {"check_index", "jump", "branch", "switch", "wait", "end"}
+    | {"check_index", "print", "jump", "branch", "switch", "wait", "end"}
 )
 """The instructions that are kept though nothing uses their results."""
 

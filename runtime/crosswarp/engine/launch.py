@@ -63,11 +63,11 @@ class Image:
 
 @dataclass(frozen=True)
 class Packed:
-    """What is passed by value: push constants, a uniform block, a scalar or structure of OpenCL, or any parameter in PTX."""
+    """What is passed by value: push constants, a uniform block, a number or structure of OpenCL, a PTX parameter."""
 
     data: bytes
-    addresses: Mapping[int, View] = field(default_factory=dict)
-    """The array whose 64-bit address goes at each of these offsets."""
+    addresses: Mapping[int, "View | Packed"] = field(default_factory=dict)
+    """The array, or the constant data, whose 64-bit address goes at each of these offsets."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,12 @@ class Launch:
     """In steps, of which an instruction is one. A launch that needs more runs a sample of its blocks."""
     variables: dict[str, Memory] = field(default_factory=dict)
     """The module's, by symbol. The engine adds those that are missing, with their first values."""
+    is_lenient: bool = False
+    """Whether to pass over the faults that would not end it on a GPU, such as races."""
+    is_patient: bool = False
+    """Whether its result is needed, so that no limit of steps holds unless the user has set one."""
+    traced: int = 0
+    """How many of its first accesses to list."""
 
 
 @dataclass(frozen=True)
@@ -136,3 +142,17 @@ class Outcome:
     """Whether the kernel has a subgroup operation or reads a subgroup's size. If not, one width stands for all."""
     truncated: bool = False
     """Whether it was ended for having faults at too many places."""
+    printed: str = ""
+    accesses: tuple["Accesses", ...] = ()
+    """Of a launch that is traced."""
+
+
+@dataclass(frozen=True)
+class Accesses:
+    """Those of one action to one array, in the order in which they were made."""
+
+    array: str
+    scope: str
+    action: str
+    records: NDArray[np.void]
+    """With the fields `block`, `thread`, `site`, `offset` and `size`."""

@@ -22,6 +22,9 @@ class Limit:
             raise ArgumentError(f"{self.variable} must be a positive number, such as {self.default}, not {text!r}")
         return min(number, 2**62)
 
+    def unless_default(self, other: int) -> int:
+        return self.value if os.environ.get(self.variable, "").strip() else other
+
     @property
     def advice(self) -> str:
         return f"raise {self.variable}, which is {self.value:,}"
@@ -34,5 +37,3 @@ INSTRUCTIONS = Limit("CROSSWARP_CHECK_INSTRUCTIONS", 500_000)
 """Of a kernel, once its calls are inlined and its vectors are taken apart."""
 BUDGET = Limit("CROSSWARP_CHECK_BUDGET", 200_000_000)
 """The steps of a launch that is checked on its way to a driver. A longer one is checked on a sample of its blocks."""
-CUDA_SECONDS = Limit("CROSSWARP_CHECK_CUDA_SECONDS", 10)
-"""For a launch in the CUDA emulator, on its way to a GPU."""

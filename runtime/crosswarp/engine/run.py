@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
-from crosswarp.engine import limits
+from crosswarp.engine import limits, logs
 from crosswarp.engine.binding import Bound
 from crosswarp.engine.errors import Endless, LimitExceeded
 from crosswarp.engine.explain import Scene
 from crosswarp.engine.launch import WIDTHS, Launch, Outcome, Source
 from crosswarp.engine.native import machine
-from crosswarp.engine.native.request import NO_SITE, Request, Status
+from crosswarp.engine.native.request import NO_SITE, Cause, Request, Status
 from crosswarp.engine.prepared import Prepared, prepare
 from crosswarp.errors import ArgumentError
 
@@ -22,6 +22,9 @@ _UNLIMITED = 2**62
 _MOST_THREADS, _MOST_BLOCKS = 1 << 16, 1 << 48
 _STEPS_PER_OPTIMIZED_INSTRUCTION, _STEPS_TO_START_OPTIMIZER = 40_000, 10_000_000
 """What the optimizer takes, in the time of unoptimized steps."""
+_ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING)
+_ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.DEADLOCK, Cause.TRAP)
+"""The faults that end or hang a launch on a GPU too."""
 
 
 def run(source: Source, launch: Launch) -> Outcome:
@@ -30,10 +33,12 @@ def run(source: Source, launch: Launch) -> Outcome:
     layout, blocks = prepared.layout, prod(launch.grid)
     if not blocks:
         return Outcome((), 0, 0, 0, layout.uses_width)
-    bound = Bound(layout, launch)
+    bound = Bound(layout, launch, source.is_ptx)
+    trace = logs.Buffer(launch.traced * logs.RECORD.itemsize)
+    output = logs.Buffer(logs.PRINTED_BYTES * (source.is_ptx and b"vprintf" in source.binary))
     for storage in prepared.stored:
         bound.allow_stores_through(storage)
-    while (done := _attempt(prepared, bound, launch)).status in (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING):
+    while (done := _attempt(prepared, bound, launch, trace, output)).status in _ASKS_AGAIN:
         if done.status == Status.NEEDS_WRITABLE:
             bound.allow_stores(done.culprit)
             prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
@@ -45,7 +50,9 @@ def run(source: Source, launch: Launch) -> Outcome:
         _refuse_past_limits(done, source.name, scene)
     bound.keep_results()
     truncated = done.status == Status.TOO_MANY_FAULTS
-    return Outcome(findings, done.blocks_run, blocks, done.steps, layout.uses_width, truncated)
+    printed = logs.printed(output.content(done.printed), done.printed.used > done.printed.size)
+    accesses = tuple(logs.accesses(trace.content(done.trace), layout.sites, bound.arrays)) if done.trace.used else ()
+    return Outcome(findings, done.blocks_run, blocks, done.steps, layout.uses_width, truncated, printed, accesses)
 
 
 def _check_shape(launch: Launch) -> None:
@@ -57,7 +64,7 @@ def _check_shape(launch: Launch) -> None:
         raise ArgumentError(f"no device can launch grid {launch.grid} with block {launch.block}")
 
 
-def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
+def _attempt(prepared: Prepared, bound: Bound, launch: Launch, trace: logs.Buffer, output: logs.Buffer) -> Request:
     layout = prepared.layout
     sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
     patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
@@ -75,8 +82,11 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
         seed=launch.seed,
         budget=min(launch.budget or _UNLIMITED, _UNLIMITED),
         patience=_UNLIMITED if prepared.is_hot else patience,
-        block_limit=limits.BLOCK_STEPS.value,
-        launch_limit=limits.LAUNCH_STEPS.value,
+        block_limit=_steps(limits.BLOCK_STEPS, launch),
+        launch_limit=_steps(limits.LAUNCH_STEPS, launch),
+        ignored=sum(1 << cause for cause in Cause if cause not in _ENDING) if launch.is_lenient else 0,
+        trace=trace.empty_log(),
+        printed=output.empty_log(),
     )
     wanted.last.site = NO_SITE
     bound.attach(wanted)
@@ -87,13 +97,17 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch) -> Request:
     return wanted
 
 
+def _steps(limit: limits.Limit, launch: Launch) -> int:
+    return limit.unless_default(_UNLIMITED) if launch.is_patient else limit.value
+
+
 def _run_interruptibly(wanted: Request) -> None:
-    """Python handles a signal only between its own instructions. The core reads its status after each block."""
+    """Python handles a signal only between its own instructions."""
     with ThreadPoolExecutor(1) as pool:
         try:
             pool.submit(machine.core(), ctypes.addressof(wanted)).result()
         except BaseException:
-            wanted.status = Status.TOO_LONG
+            wanted.status, wanted.halt = Status.TOO_LONG, -1
             raise
 
 

@@ -19,7 +19,7 @@ COLD void cw_miss(Engine *e, u64 address, u32 site) {
 
 COLD i64 cw_bad_index(Engine *e, i64 index, u64 extent, u64 address, u32 site) {
     u64 number = address >> ALLOCATION_SHIFT;
-    if (address == REPORTED) return REPORTED;
+    if (address == REPORTED || ignores(e, BAD_INDEX)) return address;
     e->has_bad_index = 1;
     report(e, BAD_INDEX, running(e, site), nobody, number < e->allocation_count ? number : 0, index, extent);
     return REPORTED;
@@ -39,11 +39,16 @@ static Allocation *allocation_at(Engine *e, u64 address) {
     return &e->allocations[address >> ALLOCATION_SHIFT < e->allocation_count ? address >> ALLOCATION_SHIFT : 0];
 }
 
+static inline int holds(Allocation *allocation, u64 offset, u64 size) {
+    return offset >= allocation->start && offset < allocation->size && offset + size <= allocation->size;
+}
+
 static inline Allocation *resolve(Engine *e, u64 address, u32 number) {
     u64 which = address >> ALLOCATION_SHIFT, offset = offset_in(address);
     Allocation *allocation = allocation_at(e, address);
     Site *site = &e->sites[number];
-    if (!likely(offset < allocation->size && offset + site->size <= allocation->size)) return cw_miss(e, address, number), (void *)0;
+    if (!likely(holds(allocation, offset, site->size))) return cw_miss(e, address, number), (void *)0;
+    if (!likely(!e->request->trace.size) && allocation->memory->space != PRIVATE) trace(e, which, offset, number);
     if (!likely(!((allocation->offset + offset) & (site->alignment - 1))))
         report(e, MISALIGNED, running(e, number), nobody, which, offset, site->alignment);
     return allocation;
@@ -155,7 +160,7 @@ u8 *cw_read(Engine *e, u64 address, u32 number) {
     Memory *memory = allocation->memory;
     Site *site = &e->sites[number];
     u64 offset = offset_in(address), start = allocation->offset + offset;
-    if (likely(offset < allocation->size && offset + site->size <= allocation->size && !(start & (site->alignment - 1)) &&
+    if (likely(holds(allocation, offset, site->size) && !e->request->trace.size && !(start & (site->alignment - 1)) &&
                !site->traits && (!memory->written || is_written(memory->written + start, site->size)) &&
                (!memory->writable || defers(e, memory, address, number))))
         return memory->data + start;
@@ -180,8 +185,8 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
 u64 cw_space_of(Engine *e, u64 address) { return allocation_at(e, address)->memory->space; }
 
 u64 cw_bytes_from(Engine *e, u64 address) {
-    u64 size = allocation_at(e, address)->size;
-    return size - MIN(size, (u64)offset_in(address));
+    Allocation *allocation = allocation_at(e, address);
+    return holds(allocation, offset_in(address), 0) ? allocation->size - offset_in(address) : 0;
 }
 
 // Follows the store of an unset value. Where the memory can remember that, only a later read is at fault.

@@ -5,7 +5,9 @@
 #include "floats.h"
 #include "order.h"
 #include "history.h"
+#include "log.h"
 #include "access.h"
+#include "printing.h"
 #include "block.h"
 
 #define EACH_SHARED(index, r) for (u64 index = 0; index < (r)->memory_count; index++) if ((r)->memories[index].space == SHARED)

@@ -30,7 +30,14 @@ typedef struct {
 typedef struct {
     Memory *memory;
     u64 offset, size;
+    u64 start;  // The array is what lies from here to `size`, so that its address is as unaligned as it is.
 } Allocation;
+
+// What does not fit is only counted.
+typedef struct {
+    u8 *data;
+    u64 size, used;
+} Log;
 
 enum Cause {
     RACE, RACE_OF_SCOPES, NOT_VISIBLE, OUT_OF_BOUNDS, BAD_INDEX, WILD_ADDRESS, MISALIGNED, UNWRITTEN, UNSET_VALUE,
@@ -57,6 +64,9 @@ struct Engine;
 typedef u32 (*Code)(struct Engine *, u8 *frame, u8 *variables, u32 point);
 
 typedef struct {
+    volatile i64 halt;  // Another thread makes it -1 to end the launch. Generated code reads it.
+    Log trace, printed;
+    u64 ignored;  // A bit for each cause that is not reported.
     Code code;
     Site *sites;
     u32 *points;  // The site of each.

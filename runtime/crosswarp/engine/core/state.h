@@ -68,14 +68,14 @@ enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
 enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
 
 typedef struct Engine {
-    // Generated code reads these six, at the offsets in native/helpers.py.
+    // Generated code reads these seven, at the offsets in native/helpers.py.
     i64 fuel;
     u8 *origins;
     u32 spinning, yielding;
     Offer *offer;
+    Request *request;
     u32 special[SPECIALS];
 
-    Request *request;
     Site *sites;
     Allocation *allocations;
     u64 allocation_count;
@@ -151,9 +151,11 @@ static void give_record(Engine *e, void *record) {
 static Who running(Engine *e, u32 site) { return (Who){e->block->number, e->thread->number, site}; }
 static const Who nobody = {0, 0, NO_SITE};
 
+static int ignores(Engine *e, enum Cause cause) { return e->request->ignored >> cause & 1; }
+
 COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 subject, i64 offset, u64 extent) {
     Request *r = e->request;
-    if (r->status) return;
+    if (r->status || ignores(e, cause)) return;
     for (Fault *each = r->faults; each < r->faults + r->fault_count; each++)
         if (each->first.site == first.site && each->second.site == second.site && each->cause == cause &&
             each->subject == subject) {

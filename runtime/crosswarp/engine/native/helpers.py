@@ -3,6 +3,7 @@
 from crosswarp.engine.native import floats
 
 FUEL, ORIGINS, SPINNING, YIELDING, OFFER, SPECIALS = 0, 8, 16, 20, 24, 32
+FUEL, ORIGINS, SPINNING, YIELDING, OFFER, REQUEST, SPECIALS = 0, 8, 16, 20, 24, 32, 40
 """Offsets in the core's `Engine`."""
 
 CORE = {
@@ -21,6 +22,7 @@ CORE = {
     "cw_unset": "void @cw_unset(ptr, i32, i32) cold",
     "cw_store_unset": "void @cw_store_unset(ptr, i64, i32, i32, i32) cold",
     "cw_trap": "void @cw_trap(ptr, i32) cold",
+    "cw_print": "i32 @cw_print(ptr, i64, i64, i32) cold",
     "cw_exhausted": "void @cw_exhausted(ptr, i32) cold",
 }
 

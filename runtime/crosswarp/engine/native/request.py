@@ -40,7 +40,11 @@ class Memory(Structure):
 
 
 class Allocation(Structure):
-    _fields_ = (("memory", c_void_p), *_words("offset size"))
+    _fields_ = (("memory", c_void_p), *_words("offset size start"))
+
+
+class Log(Structure):
+    _fields_ = (("data", c_void_p), *_words("size used"))
 
 
 class Who(Structure):
@@ -56,6 +60,7 @@ class Fault(Structure):
 
 class Request(Structure):
     _fields_ = (
+        *(("halt", c_int64), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
         *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation))),
         *_words("site_count point_count memory_count allocation_count"),

@@ -281,6 +281,10 @@ class Writer:
     def _trap(self, each: Instruction) -> None:
         self._with_site("void", "cw_trap", each)
 
+    def _print(self, each: Instruction) -> None:
+        self._may_escape = True
+        self._give(each.results[0], self._with_site("i32", "cw_print", each))
+
     def _require(self, each: Instruction) -> None:
         self._with_site("void", "require", each)
 
@@ -307,6 +311,8 @@ class Writer:
 
     def _burn(self, each: Instruction) -> None:
         left = self._new(f"sub i64 {self._new('load i64, ptr %e')}, {each.detail}")
+        request = self._new(f"load ptr, ptr {self._at('%e', helpers.REQUEST)}")
+        left = self._new(f"or i64 {left}, {self._new(f'load volatile i64, ptr {request}')}")
         label = self._labels[self._block]
         self._lines += [
             f"store i64 {left}, ptr %e",
