@@ -1,5 +1,6 @@
 """Write thread IR. Every operation is defined for all operands, so no kernel can crash the process."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -125,6 +126,15 @@ class Builder:
             return self.emit("op", type, values, name)
         zero_is_defined = (Constant(BOOL, 0),) * (name in ("ctlz", "cttz"))
         return self.emit("call", type, values + zero_is_defined, f"llvm.{name}.{type.llvm}")
+
+    def exact(self, name: str, a: Value, b: Value) -> Value:
+        """`add`, `sub` or `mul` with a sign, of which an overflow is reported."""
+        self._alike((a, b))
+        if isinstance(a, Constant) and isinstance(b, Constant):
+            result = folding.integer(a.type, whole := getattr(operator, name)(a.signed, b.signed))
+            if result.signed == whole:
+                return result
+        return self.emit("exact", a.type, (a, b), name)
 
     def _divide(self, name: str, a: Value, b: Value) -> Value:
         is_zero = self.compare("eq", b, 0)
@@ -284,6 +294,10 @@ class Builder:
     def store(self, address: Value, values: Sequence[Value], access: Access) -> None:
         self._effect("store", (_require(address, I64), *values), access)
 
+    def move(self, target: Value, source: Value, write: Access, read: Access) -> None:
+        """Copies bytes, of which each stays set or unset."""
+        self._effect("move", (_require(target, I64), _require(source, I64)), (write, read))
+
     def forget(self, storage: int) -> None:
         """Makes all of a private variable unset."""
         self._effect("forget", (), storage)
@@ -309,8 +323,8 @@ class Builder:
     def fence(self, site: Site) -> None:
         self._effect("fence", (), site)
 
-    def trap(self, note: str) -> None:
-        self._effect("trap", (), Site(Action.USE, self.place, note=note))
+    def trap(self, note: str, is_undefined: bool = False) -> None:
+        self._effect("trap", (), Site(Action.USE, self.place, note=note, is_undefined=is_undefined))
 
     def print(self, format: Value, arguments: Value) -> Value:
         """CUDA's `vprintf`, given two addresses."""

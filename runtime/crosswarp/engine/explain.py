@@ -34,7 +34,7 @@ _CAUSES: dict[Cause, tuple[Kind, str]] = {
 _ORIGINS: dict[int, tuple[Kind, str]] = {
     Origin.INACTIVE_LANE: ("bad_mask", "the value comes from a lane that took no part in a subgroup operation"),
     Origin.LANE_PAST_WIDTH: ("width_dependent", "the value comes from a lane that a subgroup of this width lacks"),
-    Origin.ZERO_DIVISOR: ("trap", "the value comes from an integer division by zero"),
+    Origin.ZERO_DIVISOR: ("undefined", "the value comes from an integer division by zero"),
     Origin.OUTSIDE_IMAGE: ("out_of_bounds", "the value was read from outside an image"),
     Origin.WRONG_SAMPLER: ("trap", "the value was read with a sampler that is undefined for its coordinates or type"),
 }
@@ -52,13 +52,15 @@ class Scene:
         return tuple(without_consequences(fold(map(self._finding, faults))))
 
     def cite(self, site: int) -> str:
-        place = self._layout.sites[site].place
+        place = self._outside_libraries(self._layout.sites[site].place)
         return ": ".join(filter(None, (self._where(place), self._text(place))))
 
     def _finding(self, fault: Fault) -> Finding:
         cause = Cause(fault.cause)
         kind, reason = _CAUSES[cause]
         sides = [who for who in (fault.first, fault.second) if who.site != NO_SITE]
+        if cause is Cause.TRAP and self._layout.sites[fault.first.site].is_undefined:
+            kind = "undefined"
         width = self._launch.width if self._layout.uses_width else 1
         reason = reason.format(extent=fault.extent) or self._layout.sites[fault.first.site].note
         finding = Finding(kind, self._source.name, width, tuple(map(self._step, sides)), reason, count=fault.count)
@@ -117,16 +119,24 @@ class Scene:
         if who.site == EXITED:
             return Step("exit", thread, block, None, "")
         site = self._layout.sites[who.site]
-        place, action = site.place, _ACTIONS.get(site.action, site.action.name.lower())
+        place, action = self._outside_libraries(site.place), _ACTIONS.get(site.action, site.action.name.lower())
         unit = "line" if place.file else "instruction"
         return Step(action, thread, block, place.line, self._text(place), place.file, tuple(self._calls(place)), unit)
 
     def _calls(self, place: Place) -> Iterator[str]:
         while place.caller:
             yield f"in `{place.function}`, called at {self._where(place.caller)}"
-            place = place.caller
+            place = self._outside_libraries(place.caller)
+
+    def _outside_libraries(self, place: Place) -> Place:
+        """A line of a header whose text we lack tells a user less than their own line that led there."""
+        caller: Place | None = place
+        while caller and not (caller.file and caller.file in self._texts):
+            caller = caller.caller
+        return caller or place
 
     def _where(self, place: Place) -> str:
+        place = self._outside_libraries(place)
         return f"{place.file}:{place.line}" if place.file else f"instruction {place.line}"
 
     def _text(self, place: Place) -> str:

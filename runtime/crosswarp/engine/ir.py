@@ -78,7 +78,7 @@ class Trait(IntFlag):
     ANY_SPACE = 4
     """The address may be in one of the thread's own variables."""
     OVERWRITES = 8
-    """An atomic whose old value may be unwritten."""
+    """An atomic whose old value may be unwritten, or a read with padding, of which only the first byte must not be."""
     COPIES = 16
     """It moves an aggregate, parts of which may be unset."""
     PREEMPTS = 32
@@ -127,6 +127,8 @@ class Site(NamedTuple):
     releases: int = 0
     note: str = ""
     """What a trap says."""
+    is_undefined: bool = False
+    """Whether a trap stands for undefined behaviour, and not for the kernel's own wish to stop."""
 
 
 class Access(NamedTuple):
@@ -172,7 +174,7 @@ class Instruction:
 
 
 EFFECTS = frozenset(
-    {"load", "store", "peek", "commit", "fence", "forget", "offer", "trap", "require", "store_unset", "burn"}
+    {"load", "store", "move", "peek", "commit", "fence", "forget", "offer", "trap", "require", "store_unset", "burn"}
     | {"check_index", "print", "jump", "branch", "switch", "wait", "end"}
 )
 """The instructions that are kept though nothing uses their results."""
@@ -192,3 +194,5 @@ class Program:
     storages: list[Storage]
     """The first stands for the null pointer."""
     uses_width: bool
+    has_bare_addresses: bool = False
+    """Whether accesses leave it to `provenance` to say where their addresses come from."""

@@ -6,12 +6,12 @@ import zlib
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from crosswarp.engine.ir import Program
 from crosswarp.engine.launch import Source
 from crosswarp.engine.native import machine
 from crosswarp.engine.native.lowering import Layout, lower
 from crosswarp.engine.native.request import packed
 from crosswarp.engine.spirv.cooperative import has_matrices
-from crosswarp.engine.spirv.translate import translate
 from crosswarp.runtime.cache import cached_file
 
 
@@ -21,6 +21,17 @@ def _engine_version() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
+def _translate(binary: bytes, entry: str, width: int, is_ptx: bool) -> tuple[Program, dict[str, str]]:
+    """A front end is imported only when the cache lacks a kernel of its."""
+    if is_ptx:
+        from crosswarp.engine.ptx.translate import translate as translate_ptx
+
+        return translate_ptx(binary.decode(errors="replace"), entry, width), {}
+    from crosswarp.engine.spirv.translate import translate
+
+    return translate(binary, entry, width)
+
+
 class Prepared:
     """Most launches are over before an optimizer would be. So code is optimized only once one proves to be long."""
 
@@ -28,9 +39,9 @@ class Prepared:
     texts: dict[str, str]
     """The files whose text the module holds."""
 
-    def __init__(self, binary: bytes, entry: str, width: int) -> None:
+    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool) -> None:
         def produce(path: Path) -> None:
-            program, texts = translate(binary, entry, width)
+            program, texts = _translate(binary, entry, width, is_ptx)
             text, layout = lower(program, machine.has_halves())
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
@@ -64,5 +75,5 @@ _recent = lru_cache(64)(Prepared)
 
 
 def prepare(source: Source, width: int) -> Prepared:
-    """Only cooperative matrices make the code depend on the width."""
-    return _recent(source.binary, source.entry, width if has_matrices(source.binary) else 0)
+    """In SPIR-V, only cooperative matrices make the code depend on the width."""
+    return _recent(source.binary, source.entry, width * (source.is_ptx or has_matrices(source.binary)), source.is_ptx)

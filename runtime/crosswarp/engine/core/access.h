@@ -76,7 +76,7 @@ static inline int is_written(u8 *written, u32 size) {
 
 static inline void require_written(Engine *e, u8 *written, u64 address, u32 number) {
     if (is_written(written, e->sites[number].size)) return;
-    for (u32 byte = 0; byte < e->sites[number].size; byte++)
+    for (u32 byte = 0; byte < (e->sites[number].traits & OVERWRITES ? 1 : e->sites[number].size); byte++)
         if (written[byte] != 1 && !(written[byte] && e->sites[number].traits & COPIES))
             return report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
 }
@@ -197,6 +197,19 @@ COLD void cw_store_unset(Engine *e, u64 address, u32 size, u32 origin, u32 numbe
     if (memory->space == PRIVATE) fill(e->variables + e->request->variable_bytes + start, origin, size);
     else if (memory->space == SHARED) fill(memory->written + start, STORED_UNSET, size);
     else if (!(e->sites[number].traits & COPIES)) cw_unset(e, origin, number);
+}
+
+// An aggregate may go to a buffer with unset members, but not with nothing else.
+void cw_move(Engine *e, u64 to, u64 from, u32 write, u32 read) {
+    u32 size = e->sites[read].size, unset = 0;
+    u8 data[LARGEST_ACCESS], origins[LARGEST_ACCESS];
+    copy(data, watched_read(e, from, read), size);
+    if (e->origins != e->no_origins)
+        for (u32 byte = 0; byte < size; byte++) unset += (origins[byte] = e->origins[byte]) != 0;
+    copy(cw_write(e, to, write), data, size);
+    if (unset == size && size > 1 && cw_space_of(e, to) == GLOBAL) return cw_unset(e, origins[0], write);
+    for (u32 byte = 0; unset && byte < size; byte++)
+        if (origins[byte]) cw_store_unset(e, to + byte, 1, origins[byte], write);
 }
 
 // An atomic has two halves, with its arithmetic in between. This one gives the old value.

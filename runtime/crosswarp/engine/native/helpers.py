@@ -9,6 +9,7 @@ FUEL, ORIGINS, SPINNING, YIELDING, OFFER, REQUEST, SPECIALS = 0, 8, 16, 20, 24, 
 CORE = {
     "cw_read": "ptr @cw_read(ptr, i64, i32)",
     "cw_write": "ptr @cw_write(ptr, i64, i32)",
+    "cw_move": "void @cw_move(ptr, i64, i64, i32, i32)",
     "cw_peek": "i64 @cw_peek(ptr, i64, i32)",
     "cw_commit": "void @cw_commit(ptr, i64, i32, i64, i64)",
     "cw_fence": "void @cw_fence(ptr, i32)",
@@ -69,6 +70,23 @@ bad:
 good:
   ret void
 }""",
+}
+_EXACT = """TYPE @exact_NAME_TYPE(ptr %e, TYPE %a, TYPE %b, i32 %site) ATTRIBUTES {
+  %both = call {TYPE, i1} @llvm.sNAME.with.overflow.TYPE(TYPE %a, TYPE %b)
+  %overflows = extractvalue {TYPE, i1} %both, 1
+  br i1 %overflows, label %bad, label %good
+bad:
+  call void @cw_trap(ptr %e, i32 %site)
+  br label %good
+good:
+  %result = extractvalue {TYPE, i1} %both, 0
+  ret TYPE %result
+}
+declare {TYPE, i1} @llvm.sNAME.with.overflow.TYPE(TYPE, TYPE)"""
+_HELPERS |= {
+    f"exact_{name}_{type}": _EXACT.replace("NAME", name).replace("TYPE", type)
+    for name in ("add", "sub", "mul")
+    for type in ("i32", "i64")
 }
 _NATIVE_HALVES = {
     "from_half": """float @from_half(i16 %bits) ATTRIBUTES {

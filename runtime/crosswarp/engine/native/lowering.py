@@ -7,6 +7,7 @@ from crosswarp.engine.native.liveness import drop_dead
 from crosswarp.engine.native.loops import add_latches
 from crosswarp.engine.native.preemption import add_preemption
 from crosswarp.engine.native.promotion import promote
+from crosswarp.engine.native.provenance import trace_addresses
 from crosswarp.engine.native.text import Writer
 from crosswarp.engine.native.turns import count_turns
 from crosswarp.engine.native.unset import Origins, follow_unset
@@ -32,6 +33,8 @@ class Layout:
 def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     promote(program)
     drop_dead(program)
+    if program.has_bare_addresses:
+        trace_addresses(program)
     straight_steps = add_latches(program)
     count_turns(program)
     if follow_unset(program, origins := Origins()):

@@ -25,6 +25,7 @@ from crosswarp.engine.native.unset import Origins, may_be_private
 
 ENTRY = "kernel"
 _OFFER_BYTES = 16
+_ARITHMETIC = {"add": "addition", "sub": "subtraction", "mul": "multiplication"}
 
 
 def _rounded(size: int, unit: int = 16) -> int:
@@ -170,6 +171,13 @@ class Writer:
         operands = ", ".join(map(self._name, each.operands))
         self._give(each.results[0], self._new(f"{each.detail} {each.operands[0].type.llvm} {operands}"))
 
+    def _exact(self, each: Instruction) -> None:
+        type = each.results[0].type
+        note = f"the result of a signed {_ARITHMETIC[each.detail]} does not fit {type.bits} bits"
+        site = self._site(Site(Action.USE, each.place, note=note, is_undefined=True))
+        function = f"exact_{each.detail}_{type.llvm}"
+        self._give(each.results[0], self._invoke(type.llvm, function, "ptr %e", *map(self._typed, each.operands), site))
+
     def _select(self, each: Instruction) -> None:
         self._give(each.results[0], self._new(f"select {', '.join(map(self._typed, each.operands))}"))
 
@@ -234,6 +242,11 @@ class Writer:
             self._lines.append(f"store {typed}, ptr {self._at(pointer, offset)}, align 1")
         if self._is_private(each.detail):
             self._fill(self._at(pointer, self.variable_bytes), "0", each.detail.site.size)
+
+    def _move(self, each: Instruction) -> None:
+        self._may_escape |= any(self._is_private(side) or side.site.traits & Trait.ANY_SPACE for side in each.detail)
+        sites = (self._site(side.site) for side in each.detail)
+        self._invoke("void", "cw_move", "ptr %e", *map(self._typed, each.operands), *sites)
 
     def _store_unset(self, each: Instruction) -> None:
         """Assumes that it follows its store."""

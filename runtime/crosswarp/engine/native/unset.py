@@ -34,7 +34,7 @@ from crosswarp.engine.native.liveness import analyze
 
 _SET, _AFTER_LANES = Constant(I8, 0), Constant(I8, int(Origin.ZERO_DIVISOR))
 _LAST_ORIGIN = 255
-_PASS_ON = frozenset({"copy", "op", "call", "cast", "select", "check_index", "ask"})
+_PASS_ON = frozenset({"copy", "op", "call", "cast", "exact", "select", "check_index", "ask"})
 
 
 class Origins:
@@ -96,6 +96,8 @@ def _choices(program: Program) -> dict[Block, _Choice]:
 def _stores_to_buffer(program: Program, each: Instruction) -> bool:
     if each.op == "commit":
         return each.detail.action is not Action.ATOMIC_READ
+    if each.op == "move":
+        return program.storages[each.detail[0].storage].space is Space.GLOBAL
     if each.op != "store" or may_be_private(program, each):
         return False
     return program.storages[each.detail.storage].space is not Space.SHARED
@@ -177,6 +179,8 @@ class _Follower:
         self._place, op, operands = each.place, each.op, each.operands
         if op in ("branch", "switch"):
             self._branch(operands[0])
+        elif op == "move":
+            self._require(operands)
         elif op in ("load", "store", "peek", "commit", "lane"):
             self._require(operands[:1] * (op not in ("commit", "lane")) + operands[2:] * (op == "commit"))
         if op == "offer":

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder, Mismatch
-from crosswarp.engine.ir import BOOL, F32, F64, I32, I64, INTEGERS, Access, Action, Constant, Site, Value
-from crosswarp.engine.ptx.syntax import Address, Not, Number, Opcode, Operand, Register, Sink, Symbol, Vector
+from crosswarp.engine.ir import BOOL, F32, F64, I32, I64, INTEGERS, Access, Action, Block, Constant, Site, Value
+from crosswarp.engine.ptx.syntax import Address, Not, Number, Opcode, Operand, Register, Sink, Symbol, Variable, Vector
 
 SPACES = {name: name.partition("::")[0] for name in ("global", "const", "local", "shared", "shared::cta", "param")}
 """For `Opcode.choose`. An instruction that names none takes a generic address."""
@@ -34,6 +34,12 @@ class Frame(Protocol):
 
     def set(self, register: Register, value: Value, /) -> None: ...
 
+    def holds(self, variable: Variable, /) -> bool: ...
+
+    def load(self, parameter: Variable, offset: int, type: ir.Type, /) -> Value: ...
+
+    def store(self, parameter: Variable, offset: int, value: Value, /) -> None: ...
+
 
 class Context:
     frame: Frame
@@ -45,8 +51,14 @@ class Context:
         """Of a warp. Where it is not 32, a mask may have 64 bits."""
         self.architecture = architecture
         """80 for sm_80."""
+        self.clock = self.builder.variable(Constant(I64, 0))
         self.kept: dict[object, object] = {}
         """For handlers that have something to remember from one instruction to another."""
+
+    def end_thread(self) -> None:
+        """What is translated next cannot be reached."""
+        self.builder.end()
+        self.builder.enter(Block())
 
     # --- Operands ---
 

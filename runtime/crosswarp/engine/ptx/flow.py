@@ -160,7 +160,7 @@ class Inliner:
                     b.assign(variable, part_at(b, parts, offset, variable.type))  # type: ignore[arg-type]
             b.jump(after)
         b.enter(wild)
-        b.trap("it calls through a pointer that is null, or that leads to no function of its type", "undefined")
+        b.trap("it calls through a pointer that is null, or that leads to no function of its type", is_undefined=True)
         b.end()
         b.enter(after)
         self._receive(results, joined)
@@ -212,7 +212,7 @@ class Inliner:
         blocks: dict[Node, Block] = {} if graph.is_reducible else {node: Block() for node in graph.nodes[1:]}
         order, open_to = [*graph.nodes, graph.exit], graph.nodes[0]
         for node in order:
-            if open_to is not None and (open_to is not node or len(node.sources) > 1 or node in blocks):
+            if open_to is not None and (open_to is not node or node.starts_loop or node in blocks):
                 if open_to is not node and node not in blocks and node is not graph.exit:
                     continue
                 b.jump(blocks.setdefault(open_to, Block()))
@@ -254,7 +254,7 @@ class Inliner:
             cases = {index: blocks.setdefault(target, Block()) for index, target in enumerate(targets)}
             b.switch(c.read(jump.operands[0], I32), outside := Block(), cases)
             b.enter(outside)
-            b.trap("it jumps with an index that is outside its table", "undefined")
+            b.trap("it jumps with an index that is outside its table", is_undefined=True)
         elif name == "trap":
             b.trap("it executes `trap`, as `__trap()` does")
         b.end()

@@ -69,6 +69,10 @@ class Frame:
         assert isinstance(variable, ir.Register)
         self._b.assign(variable, self._b.bitcast(value, variable.type))
 
+    def holds(self, variable: Variable) -> bool:
+        """Whether it is a parameter of a call. A kernel's are in memory."""
+        return variable.space == "param" and not (self.function.is_kernel and variable in self.function.parameters)
+
     def load(self, parameter: Variable, offset: int, type: ir.Type) -> Value:
         _require_within(parameter, offset, type)
         return part_at(self._b, self.parameters.get(parameter, {}), offset, type)

@@ -20,6 +20,7 @@ class Node:
     targets: list["Node"] = field(default_factory=list)
     """Those of its jump, and then the node that follows, if it can go on to that."""
     sources: list["Node"] = field(default_factory=list)
+    starts_loop: bool = False
     live: set[Register] = field(default_factory=set)
     """At its start."""
 
@@ -117,6 +118,7 @@ def _back_edges(entry: Node) -> set[tuple[Node, Node]]:
         target.sources.append(node)
         if target in path:
             back.add((node, target))
+            target.starts_loop = True
         elif target not in seen:
             seen.add(target)
             path[target] = iter(target.targets)

@@ -66,7 +66,7 @@ def _fill(c: Context, op: Opcode, to: Operand, value: Operand, size: Operand, al
 @instruction("cw.unreachable", "return", results=0)
 def _unreachable(c: Context, op: Opcode) -> None:
     reason = "the function ends without returning a value" if op.has("return") else "it was declared that no thread comes here"
-    c.builder.trap(reason, "undefined")
+    c.builder.trap(reason, is_undefined=True)
     c.end_thread()
 
 

@@ -144,8 +144,8 @@ class Module:
 
     def source_name(self, symbol: str) -> str:
         """Without our own table, a name of C++ is taken to be the last that its symbol spells before any arguments."""
-        if symbol in self._names:
-            return self._names[symbol][0]
+        if known := self._names.get(symbol, ("", 0))[0]:
+            return known
         if not symbol.startswith("_Z"):
             return symbol
         name, rest = symbol, symbol.rpartition("E")[2] if symbol.startswith("_ZZ") else symbol[2:].lstrip("NKL")

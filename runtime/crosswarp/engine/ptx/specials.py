@@ -41,7 +41,9 @@ def _dynamic_shared_bytes(c: Context) -> Value:
 
 
 def _clock(c: Context) -> Value:
-    return c.builder.emit("clock", I64, ())
+    """Each thread's own, which moves only when it is read. That is enough for a delay to end."""
+    c.builder.assign(c.clock, c.builder.op("add", c.clock, 1000))
+    return c.builder.variable(c.clock)
 
 
 REGISTERS: dict[str, Callable[[Context], Value]] = {

@@ -39,11 +39,12 @@ class Variables:
         return self._c.builder.storage(Storage(name, space, variable.size * copies, element, **rest))  # type: ignore[arg-type]
 
     def local(self, variable: Variable, copies: int = 1) -> int:
-        """It starts unset."""
+        """It starts unset, unless it has a copy for each depth of a recursion, of which some are in use."""
         if variable.size > _LARGEST_LOCAL:
             raise Mismatch(f"`{self._module.source_name(variable.name)}` is larger than a thread's 512 KiB")
         storage = self._add(variable, Space.PRIVATE, copies)
-        self._c.builder.forget(storage)
+        if copies == 1:
+            self._c.builder.forget(storage)
         return storage
 
     def address_of_function(self, function: Function) -> int:
