@@ -70,7 +70,11 @@ def _mark_polls(program: Program, body: list[Block], deciding: set[Value]) -> li
         for each in block.instructions:
             if each.op in ("load", "peek") and not deciding.isdisjoint(each.results):
                 reads.append(each)
-            is_idle = is_idle and each.op not in ("store", "move") and each.detail not in ("add", "sub", "lshr", "shl", "fadd")
+            is_idle = (
+                is_idle
+                and each.op not in ("store", "move")
+                and each.detail not in ("add", "sub", "lshr", "shl", "fadd")
+            )
     polled = []
     for each in reads:
         if each.op == "peek":

@@ -31,7 +31,9 @@ def promote(program: Program) -> None:
             for each in _as_load_and_store(whole, registers) if whole.op == "move" else (whole,):
                 if each.op == "forget" and each.detail in registers:
                     name = program.storages[each.detail].name
-                    rewritten += [Instruction("unset", (r,), (), name, each.place) for r in registers[each.detail].values()]
+                    rewritten += [
+                        Instruction("unset", (r,), (), name, each.place) for r in registers[each.detail].values()
+                    ]
                 elif each.op in ("load", "store") and (at := _position(each.operands[0]))[0] in registers:
                     parts = [registers[at[0]][at[1] + offset] for offset in each.detail.offsets]
                     pairs = zip(*((each.results, parts) if each.results else (parts, each.operands[1:])), strict=True)

@@ -11,12 +11,14 @@ It is all said in inline PTX, which the back end passes on unread. ptx/marks.py 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
 from crosswarp.engine.nvptx.types import Types, split, typed
 
 LOCAL = r'%(?:"[^"]*"|[-\w$.]+)'
+GLOBAL = r'@("[^"]*"|[-\w$.]+)'
+_GLOBAL = re.compile(GLOBAL)
 _LOCAL = re.compile(LOCAL)
 _INSTRUCTION = re.compile(rf"\s+(?:({LOCAL}) = )?(?:(?:tail|musttail|notail) )?(\w+) ?(.*?)((?:, ![\w.]+ !\d+)*)")
 _ALLOCA = re.compile(rf"^\s+({LOCAL}) = alloca ", re.MULTILINE)
@@ -32,14 +34,21 @@ _SHORTEST_FIXED = 2
 
 
 class Marker:
-    def __init__(self, types: Types, name: Callable[[str, str], str], is_library: Callable[[str], bool]) -> None:
-        """`name` gives a symbol for a variable, from its name and type. `is_library` takes a line's metadata."""
-        self._types, self._name, self._is_library = types, name, is_library
+    def __init__(
+        self,
+        types: Types,
+        globals: Mapping[str, str],
+        name: Callable[[str, str], str],
+        is_library: Callable[[str], bool],
+    ) -> None:
+        """`globals` has each one's type. `name` gives a symbol for a variable, from its name and type. `is_library` takes a line's metadata."""
+        self._types, self._name, self._is_library, self._globals = types, name, is_library, globals
         self._fresh = (f"%cw.{number}" for number in count())
 
     def mark(self, header: str, body: str, source_names: dict[str, str]) -> Iterator[str]:
         self._source_names = source_names
         self._pointees: dict[str, str] = {}
+        self._locals: dict[str, str] = {}
         self._indices: dict[str, list[tuple[str, int]]] = {}
         self._registers: dict[str, str] = {}
         self._plain = Counter((name, type) for type, name in _PLAIN_USE.findall(body))
@@ -60,7 +69,7 @@ class Marker:
     def _assembly(self, text: str, *operands: str, result: str = "", type: str = "void") -> str:
         """An operand that is a plain number goes into the text."""
         inputs = [_REGISTERS[each.partition(" ")[0]] for each in operands]
-        constraints = ",".join([f"={_REGISTERS[type]}"] * bool(result) + inputs)
+        constraints = ",".join([f"={_REGISTERS[type]}", *inputs] if result else inputs)
         call = f'call {type} asm sideeffect "{text}", "{constraints}"({", ".join(operands)}){self._debug}'
         return f"  {result} = {call}" if result else f"  {call}"
 
@@ -70,7 +79,7 @@ class Marker:
         return self._name(self._source_names.get(variable) or variable[1:].strip('"').removesuffix(".addr"), type)
 
     def _local(self, variable: str, type: str, alignment: str) -> str:
-        self._pointees[variable] = type
+        self._pointees[variable] = self._locals[variable] = type
         symbol, size = self._symbol(variable, type), max(1, self._types.layout(type).size)
         text = f".local .align {alignment} .b8 {symbol}[{size}]; mov.b64 $0, {symbol};"
         return self._assembly(text, result=variable, type="ptr")
@@ -111,7 +120,9 @@ class Marker:
     def _getelementptr(self, result: str, rest: str, line: str) -> None:
         type, base, *steps = split(re.sub(r"^(?:(?:inbounds|nuw|nusw) )*", "", rest))
         checks = list(self._indices.get(base[4:], ())) if steps[0].endswith(" 0") and steps[1:] else []
-        is_whole_variable = "getelementptr" not in base and ("@" in base or self._mentions_alloca(base[4:]))
+        # The first subscript of a variable needs no check of its own.
+        symbol = _GLOBAL.search(base) if "getelementptr" not in base else None
+        is_whole_variable = type == (self._globals.get(symbol[0]) if symbol else self._locals.get(base[4:]))
         for step in steps[1:]:
             index = step.rpartition(" ")[2]
             if array := self._types.array(type):
@@ -123,9 +134,6 @@ class Marker:
                 type = members[int(index)]
             is_whole_variable = False
         self._pointees[result], self._indices[result] = type, checks
-
-    def _mentions_alloca(self, pointer: str) -> bool:
-        return pointer in self._pointees and pointer not in self._indices
 
     def _checked(self, pointer: str, suffix: str) -> tuple[str, list[str]]:
         """A pointer may stand past the end of a row. It is an access through it that is wrong."""
@@ -145,10 +153,16 @@ class Marker:
             return []
         length = arguments[2].rpartition(" ")[2]
         pointers = [_bare(each) for each in arguments[: 1 if kind == "set" else 2]]
-        alignments = ", ".join((re.findall(r"^ptr [a-z ]*align (\d+)", a) or ["1"])[0] for a in arguments[: len(pointers)])
+        alignments = ", ".join(
+            (re.findall(r"^ptr [a-z ]*align (\d+)", a) or ["1"])[0] for a in arguments[: len(pointers)]
+        )
         checked = [self._checked(*pair) for pair in zip(pointers, (".write", ""), strict=False)]
         operands = [f"ptr {pointer}" for pointer, _ in checked] + [f"i8 {_bare(arguments[1])}"] * (kind == "set")
-        name = "fill" if kind == "set" else "copy" + ".padded" * (length.isdecimal() and self._is_padded(pointers, int(length)))
+        name = (
+            "fill"
+            if kind == "set"
+            else "copy" + ".padded" * (length.isdecimal() and self._is_padded(pointers, int(length)))
+        )
         transfer = self._assembly(f"cw.{name} $0, $1, $2, {alignments};", *operands, f"i64 {length}")
         return [*(line for _, lines in checked for line in lines), transfer]
 
@@ -170,7 +184,11 @@ class Marker:
         return [_BY_VALUE.sub("", line)]
 
     def _ends_without_value(self, position: int) -> bool:
-        return self._returns_value and self._lines[position].lstrip().startswith("unreachable") and not self._is_library(self._debug)
+        return (
+            self._returns_value
+            and self._lines[position].lstrip().startswith("unreachable")
+            and not self._is_library(self._debug)
+        )
 
     def _unreachable(self, result: None, rest: str, line: str) -> list[str]:
         return [self._assembly("cw.unreachable;"), line]
@@ -213,5 +231,7 @@ def _with_late_constants(assembly: re.Match[str]) -> str:
     for constraint in filter(None, assembly[2].split(",")):
         is_given = not constraint.startswith(("=", "~")) or "*" in constraint
         type, _, value = next(arguments).partition(" ") if is_given else ("", "", "")
-        constraints.append(_REGISTERS.get(type, constraint) if constraint in ("n", "i") and "%" in value else constraint)
+        constraints.append(
+            _REGISTERS.get(type, constraint) if constraint in ("n", "i") and "%" in value else constraint
+        )
     return f"{assembly[1]}{','.join(constraints)}{assembly[3]}{assembly[4]}"

@@ -5,20 +5,22 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from crosswarp.engine.nvptx.marking import LOCAL, Marker
+from crosswarp.engine.nvptx.marking import GLOBAL, LOCAL, Marker
 from crosswarp.engine.nvptx.types import Types, typed
 from crosswarp.engine.ptx.module import NAMES_MARK
 from crosswarp.errors import CompileError
 
-_GLOBAL = r'@("[^"]*"|[-\w$.]+)'
-_MENTION = re.compile(rf'c?"[^"]*"|{_GLOBAL}')
+_MENTION = re.compile(rf'c?"[^"]*"|{GLOBAL}')
 _PART = re.compile(
-    rf"^(?:(?P<header>define [^@\n]*{_GLOBAL}.*)\n(?P<body>(?s:.*?))\n\}}"
-    rf"|(?:declare [^@\n]*)?{_GLOBAL}.*|(?P<type>{LOCAL}) = type (?P<members>.*)|(?P<other>(?:target|attributes) .*))$",
+    rf"^(?:(?P<header>define [^@\n]*{GLOBAL}.*)\n(?P<body>(?s:.*?))\n\}}"
+    rf"|(?:declare [^@\n]*)?{GLOBAL}.*|(?P<type>{LOCAL}) = type (?P<members>.*)|(?P<other>(?:target|attributes) .*))$",
     re.MULTILINE,
 )
 _NODE = re.compile(r"^!(\d+) = (.*)$", re.MULTILINE)
-_DECLARED = re.compile(rf"^\s+(?:#dbg_\w+\(|call void @llvm\.dbg\.\w+\(metadata )(?:ptr ({LOCAL}), (?:metadata )?!(\d+))?.*\n", re.MULTILINE)
+_DECLARED = re.compile(
+    rf"^\s+(?:#dbg_\w+\(|call void @llvm\.dbg\.\w+\(metadata )(?:ptr ({LOCAL}), (?:metadata )?!(\d+))?.*\n",
+    re.MULTILINE,
+)
 _VARIABLE_TYPE = re.compile(r" (?:global|constant) (.*)")
 _COMDAT = re.compile(r',? comdat(?:\(\$(?:"[^"]*"|[^)]*)\))?(?=[ ,]|$)')
 _LIBRARY_FILE = "__clang_cuda_"
@@ -41,7 +43,9 @@ def to_ptx(ir: str, symbol: str, clang: str) -> str:
     try:
         done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=_SECONDS, check=False)
     except subprocess.TimeoutExpired:
-        raise CompileError(f"Clang's back end did not finish `{module.name_of(symbol)}` in {_SECONDS} seconds") from None
+        raise CompileError(
+            f"Clang's back end did not finish `{module.name_of(symbol)}` in {_SECONDS} seconds"
+        ) from None
     if done.returncode:
         reason = done.stderr.decode(errors="replace").partition("PLEASE submit")[0].strip()[:2000]
         raise CompileError(f"Clang's back end refuses `{module.name_of(symbol)}`: {reason}")
@@ -49,7 +53,11 @@ def to_ptx(ir: str, symbol: str, clang: str) -> str:
 
 
 def _unescaped(text: str) -> str:
-    spelled = re.sub(rb"\\([0-9A-Fa-f]{2}|\\)", lambda found: bytes.fromhex(found[1].decode().replace("\\", "5c")), text.strip('"').encode())
+    spelled = re.sub(
+        rb"\\([0-9A-Fa-f]{2}|\\)",
+        lambda found: bytes.fromhex(found[1].decode().replace("\\", "5c")),
+        text.strip('"').encode(),
+    )
     return spelled.decode(errors="replace")
 
 
@@ -70,6 +78,9 @@ class _Module:
             else:
                 self._parts[_unescaped(found[2] or found[4])] = found
         self._types = Types(named)
+        variables = (part for part in self._parts.values() if part[0][0] == "@")
+        declared = ((part[4], _VARIABLE_TYPE.search(part[0])) for part in variables)
+        self._globals = {f"@{symbol}": typed(found[1])[0] for symbol, found in declared if found}
 
     def _field(self, node: str | None, name: str) -> str | None:
         found = re.search(rf'[( ]{name}: (?:!(\d+)|("[^"]*"))', self._nodes.get(node or "", ""))
@@ -95,7 +106,7 @@ class _Module:
     def marked(self, kernel: str) -> Iterator[str]:
         if kernel not in self._parts:
             raise CompileError(f"the code defines no kernel `{kernel}`")
-        marker, reached = Marker(self._types, self._name_variable, self._is_library), {kernel: None}
+        marker, reached = Marker(self._types, self._globals, self._name_variable, self._is_library), {kernel: None}
         pending = [kernel]
 
         def mention(found: re.Match[str]) -> str:
@@ -114,7 +125,9 @@ class _Module:
             yield _MENTION.sub(mention, text)
         # Only lines are wanted of the debug information, and the rest would name symbols that are gone.
         metadata = re.sub(r"emissionKind: \w+", "emissionKind: DebugDirectivesOnly", self._metadata)
-        yield re.sub(rf'"[^"]*"|ptr (?:addrspace\(\d+\) )?{_GLOBAL}', lambda found: _in_metadata(found, reached), metadata)
+        yield re.sub(
+            rf'"[^"]*"|ptr (?:addrspace\(\d+\) )?{GLOBAL}', lambda found: _in_metadata(found, reached), metadata
+        )
 
     def _function(self, marker: Marker, part: re.Match[str]) -> Iterator[str]:
         declared = _DECLARED.findall(part["body"] + "\n")
@@ -122,8 +135,7 @@ class _Module:
         return marker.mark(_COMDAT.sub("", part["header"]), _DECLARED.sub("", part["body"] + "\n").rstrip("\n"), names)
 
     def _note_name(self, symbol: str, part: re.Match[str]) -> None:
-        variable = None if part["header"] or part[0].startswith("declare") else _VARIABLE_TYPE.search(part[0])
-        element = self._types.layout(self._types.element(typed(variable[1])[0])).size if variable else 1
+        element = self._types.layout(self._types.element(self._globals.get(f"@{part[4]}", "i8"))).size
         self.names[ptx_name(symbol)] = self._field(self._described_by(symbol), "name") or "", element
 
 

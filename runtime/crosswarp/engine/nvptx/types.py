@@ -83,7 +83,9 @@ class Types:
             end, alignment = -(-end // unit) * unit + each.size, max(alignment, unit)
         size = -(-end // alignment) * alignment
         # Clang spells some padding as bytes, an empty class as one byte, and a union as its largest member.
-        seems_padded = type.lstrip('%"').startswith("union") or any(self.element(m) == "i8" for m in members if len(set(members)) > 1)
+        seems_padded = type.lstrip('%"').startswith("union") or any(
+            self.element(m) == "i8" for m in members if len(set(members)) > 1
+        )
         has_gaps = size > sum(each.size for each in layouts) or any(each.is_padded for each in layouts)
         return Layout(size, alignment, has_gaps or seems_padded)
 

@@ -18,7 +18,9 @@ def _exact(c: Context, op: Opcode, result: Operand, a: Operand, b: Operand) -> N
 def _index(c: Context, op: Opcode, result: Operand, pointer: Operand, position: Operand, length: Operand) -> None:
     address, index, extent = c.read(pointer, I64), c.read(position, I64), c.constant(length)
     if not (isinstance(index, Constant) and index.bits < extent):
-        address = c.builder.check_index(address, index, extent, c.site(Action.WRITE if op.has("write") else Action.READ))
+        address = c.builder.check_index(
+            address, index, extent, c.site(Action.WRITE if op.has("write") else Action.READ)
+        )
     c.write(result, address)
 
 
@@ -65,7 +67,11 @@ def _fill(c: Context, op: Opcode, to: Operand, value: Operand, size: Operand, al
 
 @instruction("cw.unreachable", "return", results=0)
 def _unreachable(c: Context, op: Opcode) -> None:
-    reason = "the function ends without returning a value" if op.has("return") else "it was declared that no thread comes here"
+    reason = (
+        "the function ends without returning a value"
+        if op.has("return")
+        else "it was declared that no thread comes here"
+    )
     c.builder.trap(reason, is_undefined=True)
     c.end_thread()
 

@@ -1,6 +1,7 @@
 """Read a PTX module. The body of a function is read when it is first asked for."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -73,7 +74,7 @@ class Module:
             self.variables |= {v.name: v for v in self._scope.declare(found["declaration"]) if isinstance(v, Variable)}
         elif found["file"]:
             *folders, name = map(_unquoted, re.findall(_STRING, found["path"]))
-            self.files[int(found["file"])] = "/".join([*folders * (name[:1] != "/"), name])
+            self.files[int(found["file"])] = posixpath.join(*folders, name).removeprefix("./")
         elif found["alias"] and found["original"] in self.functions:
             self.functions[found["alias"]] = self.functions[found["original"]]
         elif found["setting"] == "target":
