@@ -6,7 +6,7 @@ from functools import reduce
 from crosswarp.engine import reals
 from crosswarp.engine.ir import F32, F64, I64, INTEGERS, Rounding
 from crosswarp.engine.number import Number
-from crosswarp.engine.ptx.formulas import HALVES, REALS, ROUNDINGS, canonical_nan, formula, mode
+from crosswarp.engine.ptx.formulas import HALVES, REALS, ROUNDINGS, canonical_nan, flushed, formula, mode
 from crosswarp.engine.ptx.syntax import Opcode
 
 _ROUNDED = " ".join(ROUNDINGS)
@@ -59,15 +59,18 @@ def _reciprocal(op: Opcode, a: Number) -> Number:
     return a.like(1).rounded("fdiv", _rounding(op), a)
 
 
+def of_upper_word(function: Callable[[Number], Number], a: Number) -> Number:
+    """The lower words of the double and of the result count as zeros."""
+    result = flushed(function((flushed(a).as_type(I64) & _UPPER_WORD).as_type(F64)))
+    return (result.is_nan.choose(canonical_nan(a), result).as_type(I64) & _UPPER_WORD).as_type(F64)
+
+
 @formula("ex2 tanh", HALVES, "approx ftz")
 @formula("rcp rsqrt", "f64", "approx ftz")
 @formula(" ".join(_APPROXIMATED), "f32", "approx ftz")
 def _approximate(op: Opcode, a: Number) -> Number:
     function = _APPROXIMATED[op.name]
-    if a.type is F64 and op.has("ftz"):  # It works on the upper words alone.
-        result = function((a.as_type(I64) & _UPPER_WORD).as_type(F64))
-        return (result.is_nan.choose(canonical_nan(a), result).as_type(I64) & _UPPER_WORD).as_type(F64)
-    return function(a.to(F64)).to(a.type)
+    return of_upper_word(function, a) if a.type is F64 and op.has("ftz") else function(a.to(F64)).to(a.type)
 
 
 def _bits(x: Number) -> Number:
