@@ -8,13 +8,14 @@ from crosswarp.engine.ir import I64, STORAGE_SHIFT, Access, Constant, Instructio
 
 _ELSEWHERE, _ANYWHERE = 0, -1
 """In place of a storage: not in a thread's variables, or perhaps in any."""
+_HANDING_ON = ("store", "offer")
 
 
 def trace_addresses(program: Program) -> None:
     tracer = _Tracer(program)
     instructions = [each for block in program.blocks for each in block.instructions]
-    followed = [each for each in instructions if any(value.type is I64 for value in each.results or each.operands[1:])]
-    while any([tracer.follow(each) for each in followed + [each for each in instructions if each.op == "offer"]]):
+    followed = [e for e in instructions if e.op in _HANDING_ON or any(result.type is I64 for result in e.results)]
+    while sum(map(tracer.follow, followed)):
         pass
     for each in instructions:
         if each.op in ("load", "store"):
@@ -46,7 +47,7 @@ class _Tracer:
 
     def follow(self, each: Instruction) -> bool:
         """Gives whether it learnt anything."""
-        if each.op in ("store", "offer"):
+        if each.op in _HANDING_ON:
             values, before = each.operands[each.op == "store" :], self._leaks
             self._leaks |= any(self.may_be_private(self.source(value)) for value in values)
             return self._leaks != before

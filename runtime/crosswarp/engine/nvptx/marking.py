@@ -2,11 +2,9 @@
 
 It is all said in inline PTX, which the back end passes on unread. ptx/marks.py has the instructions.
 
-| In C++ | In the PTX |
-|---|---|
-| A variable that is only read and assigned | A register of its own. So no read is dropped, and an unset one has a name |
-| Any other variable | A `.local` of its own, in place of a part of the function's frame |
-| Signed arithmetic, a subscript, a copy of a structure, a missing `return` | A `cw.` instruction |
+- A variable that is only read and assigned gets a register. So no read is dropped, and an unset one has a name.
+- Any other variable gets a `.local` of its own, in place of a part of the function's frame.
+- Signed arithmetic, a subscript, a copy of a structure and a missing `return` become `cw.` instructions.
 """
 
 import re
@@ -21,7 +19,6 @@ GLOBAL = r'@("[^"]*"|[-\w$.]+)'
 _GLOBAL = re.compile(GLOBAL)
 _LOCAL = re.compile(LOCAL)
 _INSTRUCTION = re.compile(rf"\s+(?:({LOCAL}) = )?(?:(?:tail|musttail|notail) )?(\w+) ?(.*?)((?:, ![\w.]+ !\d+)*)")
-_ALLOCA = re.compile(rf"^\s+({LOCAL}) = alloca ", re.MULTILINE)
 _PLAIN_USE = re.compile(rf"^\s+(?:{LOCAL} = load|store) (\w+)[^,]*, ptr ({LOCAL}), align", re.MULTILINE)
 _BY_VALUE = re.compile(r" byval\((%\"[^\"]*\"|[^()]*)\)")
 _TRANSFER = re.compile(r"void @llvm\.mem(cpy|move|set)[\w.]*\((.*)")
@@ -41,7 +38,7 @@ class Marker:
         name: Callable[[str, str], str],
         is_library: Callable[[str], bool],
     ) -> None:
-        """`globals` has each one's type. `name` gives a symbol for a variable, from its name and type. `is_library` takes a line's metadata."""
+        """`globals` has their types. `name` makes a variable's symbol. `is_library` takes a line's metadata."""
         self._types, self._name, self._is_library, self._globals = types, name, is_library, globals
         self._fresh = (f"%cw.{number}" for number in count())
 
@@ -61,13 +58,14 @@ class Marker:
         self._lines = lines = lines[is_labelled:]
         for self._position, line in enumerate(lines):
             found = _INSTRUCTION.fullmatch(line)
-            rewrite = found and getattr(self, f"_{found[2]}", None) if found and found[2] in _MARKED else None
-            self._debug = "".join(re.findall(r", !dbg !\d+", found[4])) if found else ""
-            yield from (rewrite(found[1], found[3], line) or [line]) if found and rewrite else [line]
+            if found and found[2] in _MARKERS:
+                self._debug = "".join(re.findall(r", !dbg !\d+", found[4]))
+                yield from _MARKERS[found[2]](self, found[1], found[3], line) or [line]
+            else:
+                yield line
         yield "}"
 
     def _assembly(self, text: str, *operands: str, result: str = "", type: str = "void") -> str:
-        """An operand that is a plain number goes into the text."""
         inputs = [_REGISTERS[each.partition(" ")[0]] for each in operands]
         constraints = ",".join([f"={_REGISTERS[type]}", *inputs] if result else inputs)
         call = f'call {type} asm sideeffect "{text}", "{constraints}"({", ".join(operands)}){self._debug}'
@@ -193,31 +191,29 @@ class Marker:
     def _unreachable(self, result: None, rest: str, line: str) -> list[str]:
         return [self._assembly("cw.unreachable;"), line]
 
-    def _exact(self, name: str, result: str, rest: str) -> list[str]:
-        found = re.fullmatch(r"(?:nuw )?nsw i(32|64) ([^,()]+), ([^,()]+)", rest)
-        if not found:
+    def _arithmetic(self, result: str, rest: str, line: str) -> list[str]:
+        if not (found := re.search(r"= (\w+) (?:nuw )?nsw i(32|64) ([^,()]+), ([^,()]+)", line)):
             return []
-        type = f"i{found[1]}"
-        text = f"cw.{name}.s{found[1]} $0, $1, $2;"
-        return [self._assembly(text, f"{type} {found[2]}", f"{type} {found[3]}", result=result, type=type)]
+        name, bits, a, b = found.groups()
+        text = f"cw.{name}.s{bits} $0, $1, $2;"
+        return [self._assembly(text, f"i{bits} {a}", f"i{bits} {b}", result=result, type=f"i{bits}")]
 
-    def _add(self, result: str, rest: str, line: str) -> list[str]:
-        return self._exact("add", result, rest)
-
-    def _sub(self, result: str, rest: str, line: str) -> list[str]:
-        return self._exact("sub", result, rest)
-
-    def _mul(self, result: str, rest: str, line: str) -> list[str]:
-        return self._exact("mul", result, rest)
-
-    def _atomicrmw(self, result: str, rest: str, line: str) -> list[str]:
+    def _atomic(self, result: str, rest: str, line: str) -> list[str]:
         """Clang's headers ask for the strongest order, where CUDA's `atomicAdd` and its kin have none."""
         return [line.replace(" seq_cst", " monotonic")] if self._is_library(self._debug) else []
 
-    _cmpxchg = _atomicrmw
 
-
-_MARKED = frozenset("alloca load store getelementptr call unreachable add sub mul atomicrmw cmpxchg".split())
+_MARKERS: dict[str, Callable[..., list[str] | None]] = {
+    "alloca": Marker._alloca,
+    "load": Marker._load,
+    "store": Marker._store,
+    "getelementptr": Marker._getelementptr,
+    "call": Marker._call,
+    "unreachable": Marker._unreachable,
+    **dict.fromkeys(("add", "sub", "mul"), Marker._arithmetic),
+    **dict.fromkeys(("atomicrmw", "cmpxchg"), Marker._atomic),
+}
+"""Each takes the result, the operands and the whole line, and gives the lines that replace it, if any."""
 
 
 def _bare(argument: str) -> str:
@@ -226,7 +222,7 @@ def _bare(argument: str) -> str:
 
 
 def _with_late_constants(assembly: re.Match[str]) -> str:
-    """An operand that is constant only once calls are inlined goes in a register, through which the engine follows it."""
+    """An operand that is constant only after inlining goes in a register, through which the engine follows it."""
     arguments, constraints = iter(split(assembly[4])), []
     for constraint in filter(None, assembly[2].split(",")):
         is_given = not constraint.startswith(("=", "~")) or "*" in constraint

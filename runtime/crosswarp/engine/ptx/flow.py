@@ -193,8 +193,7 @@ class Inliner:
         with recursion.keeping(kept):
             self._pass(active, arguments)
             recursion.call_again()
-            results = self._results(active)
-        return results
+            return self._results(active)
 
     def _still_needed(self, frame: Frame) -> list[ir.Register]:
         node, position = self._needed[frame]

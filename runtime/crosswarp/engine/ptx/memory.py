@@ -10,7 +10,8 @@ from crosswarp.engine.ptx.tables import instruction
 _LANES = {"v2": 2, "v4": 4, "v8": 8}
 _HINTS = (
     "weak nc ca cg cs lu cv wb wt param::entry param::func L1::evict_normal L1::evict_unchanged L1::evict_first "
-    "L1::evict_last L1::no_allocate L2::evict_normal L2::evict_first L2::evict_last L2::cache_hint L2::64B L2::128B L2::256B"
+    "L1::evict_last L1::no_allocate L2::evict_normal L2::evict_first L2::evict_last L2::cache_hint "
+    "L2::64B L2::128B L2::256B"
 )
 _MODIFIERS = " ".join([*SPACES, *_LANES, _HINTS, ordered.MODIFIERS])
 

@@ -97,9 +97,8 @@ class Scope:
             return Not(inner)
         if text == "_":
             return Sink()
-        if first in "%_" or first.isalpha():
-            if "|" in text:
-                return self.vector(text.replace("|", ","))
+        if "|" in text and (first in "%_" or first.isalpha()):
+            return self.vector(text.replace("|", ","))
         return self._sum(text) if _NAMED.fullmatch(text) else number(text)
 
     def vector(self, text: str) -> Vector:
