@@ -1,8 +1,11 @@
 """Translate and compile a kernel once, and keep it in the cache."""
 
+import gc
 import hashlib
 import pickle
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
@@ -19,6 +22,18 @@ from crosswarp.runtime.cache import cached_file
 def _engine_version() -> bytes:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Translating makes millions of objects and frees few, and the collector would walk them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _translate(binary: bytes, entry: str, width: int, is_ptx: bool) -> tuple[Program, dict[str, str]]:
@@ -40,6 +55,7 @@ class Prepared:
     """The files whose text the module holds."""
 
     def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool) -> None:
+        @_without_collections()
         def produce(path: Path) -> None:
             program, texts = _translate(binary, entry, width, is_ptx)
             text, layout = lower(program, machine.has_halves())
