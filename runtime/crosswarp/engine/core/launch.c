@@ -7,6 +7,7 @@
 #include "history.h"
 #include "log.h"
 #include "access.h"
+#include "matrices.h"
 #include "printing.h"
 #include "block.h"
 

@@ -14,6 +14,7 @@ CORE = {
     "cw_commit": "void @cw_commit(ptr, i64, i32, i64, i64)",
     "cw_fence": "void @cw_fence(ptr, i32)",
     "cw_lane": "ptr @cw_lane(ptr, i32, i32)",
+    "cw_dot": "ptr @cw_dot(ptr, i32, i32, i32, i32, i32, i32, i32)",
     "cw_bytes_from": "i64 @cw_bytes_from(ptr, i64)",
     "cw_space_of": "i64 @cw_space_of(ptr, i64)",
     "cw_widen": "double @cw_widen(i32, i32, i32) memory(none)",

@@ -313,7 +313,7 @@ class Writer:
             self._lines.append(f"store {twin}, ptr {self._at(offers, _OFFER_BYTES * position + 8)}")
 
     def _lane(self, each: Instruction) -> None:
-        offer = self._invoke("ptr", "cw_lane", "ptr %e", *map(self._typed, each.operands))
+        offer = self._invoke("ptr", each.detail or "cw_lane", "ptr %e", *map(self._typed, each.operands))
         for offset, result in zip((0, 8), each.results, strict=False):
             self._give(result, self._read(result.type, self._at(offer, offset)))
 

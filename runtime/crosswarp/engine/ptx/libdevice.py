@@ -165,9 +165,13 @@ def _define_rounded(suffix: str, rounding: Rounding) -> None:
         _define(f"{letter}rcp_{suffix}", [type], lambda x: x.like(1).rounded("fdiv", rounding, x))
         _define(f"{fma}_{suffix}", [type] * 3, partial(_rounded, "fma", rounding))
         for name, (whole, signed) in _WHOLES.items():
-            _define(f"{word}2{name}_{suffix}", [type], partial(to_integer, type=whole, signed=signed, rounding=rounding))
+            _define(
+                f"{word}2{name}_{suffix}", [type], partial(to_integer, type=whole, signed=signed, rounding=rounding)
+            )
             if whole is I64 or type is F32 or not rounding:
-                _define(f"{name}2{word}_{suffix}", [whole], partial(Number.to, type=type, signed=signed, rounding=rounding))
+                _define(
+                    f"{name}2{word}_{suffix}", [whole], partial(Number.to, type=type, signed=signed, rounding=rounding)
+                )
     _define(f"fmaf_ieee_{suffix}", [F32] * 3, partial(_rounded, "fma", rounding))
     _define(f"double2float_{suffix}", [F64], lambda x: x.to(F32, rounding=rounding))
 

@@ -3,12 +3,23 @@
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, LimitExceeded, NotCheckable
 from crosswarp.engine.ir import Place, Program
-from crosswarp.engine.ptx import bits, comparisons, conversions, floats, integers, marks, memory, video
+from crosswarp.engine.ptx import (
+    bits,
+    comparisons,
+    conversions,
+    floats,
+    integers,
+    libdevice,
+    marks,
+    memory,
+    products,
+    video,
+)
 from crosswarp.engine.ptx.context import Context
 from crosswarp.engine.ptx.flow import Inliner
 from crosswarp.engine.ptx.module import Module
 
-_REGISTERED = (bits, comparisons, conversions, floats, integers, marks, memory, video)
+_REGISTERED = (bits, comparisons, conversions, floats, integers, libdevice, marks, memory, products, video)
 """Importing them fills the tables of instructions and functions."""
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
