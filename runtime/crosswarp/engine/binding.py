@@ -138,7 +138,7 @@ class Bound:
         memories = (request.Memory * len(self._memories))()
         for number, (space, memory) in enumerate(self._memories):
             if isinstance(memory, int):
-                memories[number] = request.Memory(None, None, memory, space)
+                memories[number] = request.Memory(None, None, memory, space, space is Space.PRIVATE)
                 continue
             if number in self._stored:
                 memory = self._copies[number] = Memory(*(each.copy() for each in _parts(memory)))

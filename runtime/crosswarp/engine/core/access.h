@@ -154,16 +154,16 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     return memory->data + start;
 }
 
-// It calls nothing on its way to an answer, and so saves no registers.
+// It calls nothing on its way to an answer, and so saves no registers. It assumes that private memory is writable.
 u8 *cw_read(Engine *e, u64 address, u32 number) {
     Allocation *allocation = allocation_at(e, address);
     Memory *memory = allocation->memory;
     Site *site = &e->sites[number];
     u64 offset = offset_in(address), start = allocation->offset + offset;
     if (likely(holds(allocation, offset, site->size) && !e->request->trace.size && !(start & (site->alignment - 1)) &&
-               !site->traits && (!memory->written || is_written(memory->written + start, site->size)) &&
+               !(site->traits & ~(COPIES | ANY_SPACE)) && (!memory->written || is_written(memory->written + start, site->size)) &&
                (!memory->writable || defers(e, memory, address, number))))
-        return memory->data + start;
+        return e->origins = e->no_origins, memory->data + start;
     return watched_read(e, address, number);
 }
 
