@@ -2,7 +2,6 @@
 
 from crosswarp.engine.native import floats
 
-FUEL, ORIGINS, SPINNING, YIELDING, OFFER, SPECIALS = 0, 8, 16, 20, 24, 32
 FUEL, ORIGINS, SPINNING, YIELDING, OFFER, REQUEST, SPECIALS = 0, 8, 16, 20, 24, 32, 40
 """Offsets in the core's `Engine`."""
 
