@@ -86,7 +86,7 @@ def test_a_division_by_zero_is_a_fault_only_if_its_result_is_used(opencl):
         if (keeps) a[0] = quotient;
     }""")
     least = np.array([-(2**31)], "int32")
-    assert [kernel.kinds(1, 1, least, *case) for case in ((0, 0), (0, 1), (-1, 1))] == [CLEAN, {"trap"}, CLEAN]
+    assert [kernel.kinds(1, 1, least, *case) for case in ((0, 0), (0, 1), (-1, 1))] == [CLEAN, {"undefined"}, CLEAN]
 
 
 CALLS = """#version 450
