@@ -18,7 +18,7 @@ import pytest
 
 import crosswarp as cw
 from benchmarks.weakenings import REMOVAL, mutants
-from crosswarp.checker.spirv_driver import SpirvDriver
+from crosswarp.checker.driver import EngineDriver
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.observe import Observer, observing
@@ -92,7 +92,7 @@ def _results(plan: HostPlan, subject: Subject, dev: cw.Device) -> list[bytes]:
 def _kinds(plan: HostPlan, subject: Subject) -> set[str]:
     width = next(filter(None, (kernel.fixed_width for kernel in plan.kernels)), _NARROWEST)
     try:
-        _results(plan, subject, cw.Device("checker", plan.target, SpirvDriver(width=width)))
+        _results(plan, subject, cw.Device("checker", plan.target, EngineDriver(width=width)))
     except cw.KernelFault as fault:
         return {finding.kind for finding in fault.findings}
     return set()

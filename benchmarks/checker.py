@@ -18,7 +18,7 @@ import numpy as np
 
 import crosswarp as cw
 from crosswarp import tir
-from crosswarp.checker.spirv_driver import SpirvDriver
+from crosswarp.checker.driver import EngineDriver
 from crosswarp.tir.stmt import PrimFunc
 
 TILE = 16
@@ -65,7 +65,7 @@ def sweep(style: str, count: int) -> PrimFunc:
 
 
 def engine() -> cw.Device:
-    return cw.Device("checker", cw.Target("opencl"), SpirvDriver())
+    return cw.Device("checker", cw.Target("opencl"), EngineDriver())
 
 
 def launch_seconds(runner: str, style: str, *shape: str) -> float:

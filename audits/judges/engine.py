@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from audits.judges.judge import Judge
-from crosswarp.checker.spirv_driver import SpirvDriver
+from crosswarp.checker.driver import EngineDriver
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import Driver
 from crosswarp.runtime.module import Module
@@ -32,12 +32,12 @@ class Engine(Judge):
         @cache
         def in_its_place(kind: TargetKind, index: int) -> Driver:
             driver: Driver = find_driver(kind, index)
-            return SpirvDriver(driver) if kind.name in ("vulkan", "opencl") else driver
+            return EngineDriver(driver) if kind.name in ("vulkan", "opencl") else driver
 
         patch.setattr(import_module("crosswarp.runtime.device"), "find_driver", in_its_place)
 
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
-        self._launches += launches * isinstance(device._driver, SpirvDriver)
+        self._launches += launches * isinstance(device._driver, EngineDriver)
 
     def verdict(self) -> tuple[int, list[str]]:
         launches, self._launches = self._launches, 0

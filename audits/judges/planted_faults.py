@@ -10,7 +10,7 @@ from crosswarp import tir
 from crosswarp.backends.vulkan.driver.context import Commands
 from crosswarp.backends.vulkan.driver.driver import VulkanDriver
 from crosswarp.checker import checking
-from crosswarp.checker.spirv_driver import SpirvDriver
+from crosswarp.checker.driver import EngineDriver
 
 
 def reverse_twice(race=False):
@@ -94,7 +94,7 @@ def test_results_are_right(target, dev, broken, monkeypatch):
     if broken == "driver":
         monkeypatch.setattr(VulkanDriver, "record", lambda self, dispatches: lambda: None)
     else:
-        monkeypatch.setattr(SpirvDriver, "launch", lambda self, dispatch: True)
+        monkeypatch.setattr(EngineDriver, "launch", lambda self, dispatch: True)
     a, b, c = (cw.nd.array(np.arange(64, dtype="float32") * k, dev) for k in (1, 0, 0))
     build(dev)(a, b, c)
     assert c.numpy().tolist() == list(range(64))

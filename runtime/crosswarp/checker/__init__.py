@@ -1,7 +1,7 @@
 """The checker, which finds races and other faults in kernels, and the emulated CUDA device."""
 
-from crosswarp.checker.across_widths import CheckResult, check
 from crosswarp.checker.traffic import Traffic, count_traffic
+from crosswarp.checker.verdict import CheckResult, check
 from crosswarp.checker.watch import checking
 from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.engine.findings import Finding, Step

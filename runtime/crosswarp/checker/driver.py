@@ -1,113 +1,251 @@
-"""The emulated CUDA device."""
+"""The engine as a device, which runs the kernels of CUDA, OpenCL and Vulkan."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
-from crosswarp.checker import toolchain
-from crosswarp.checker.engine import load_engine
-from crosswarp.checker.launch import MAX_RESIDENT_THREADS, MAX_THREADS_PER_BLOCK, Binary, Call, run
-from crosswarp.checker.memory import Allocation, Memory
-from crosswarp.checker.program import HARDWARE_WARP_SIZE, WARP_SIZES, Program, program_of, program_of_file
-from crosswarp.errors import DeviceError, KernelFault
+import numpy as np
+
+from crosswarp.checker import cuda_launch, opencl_launch, shader_arguments, shader_source
+from crosswarp.engine import limits
+from crosswarp.engine.errors import LimitExceeded, NotCheckable
+from crosswarp.engine.findings import TRUNCATED
+from crosswarp.engine.launch import WIDTHS, Argument, Launch, Memory, Outcome, Slot, Source, View
+from crosswarp.errors import CompileError, Error, KernelFault, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
-from crosswarp.runtime.events import watchers
 from crosswarp.target.capabilities import Capabilities
-from crosswarp.tir.recursion import deep_recursion
+from crosswarp.target.target import Target
+
+SEEDS = (0, 1, 2)
+"""Blocks and threads go up, then down, then in a random order."""
+_USUAL_WIDTH = 32
+_OPAQUE = "the driver gets the binary that BuildOptions.compile made, which the checker cannot read"
+
+_sources: WeakKeyDictionary[CompiledKernel, dict[object, Source | str]] = WeakKeyDictionary()
+"""Or why there is none."""
 
 
-class EmulatedDriver(Driver):
-    name = "CUDA emulator (emulated on the CPU)"
-    emulated = True
-    capabilities = Capabilities(
-        thread_warp_size=HARDWARE_WARP_SIZE,
-        subgroup_barrier=True,
-        subgroup_shuffle=True,
-        integer_dot_product=True,
-        grid_barrier=True,
-        max_threads_per_block=MAX_THREADS_PER_BLOCK,
-        max_resident_blocks=MAX_RESIDENT_THREADS // MAX_THREADS_PER_BLOCK,
-        max_buffers=512,
-        max_buffer_bytes=2**34,
-    )
+def takes(target: Target) -> bool:
+    return runs_as_spirv(target) or _is_cuda(target)
 
-    def __init__(self, portable_fibers: bool = False) -> None:
-        self.version = f"crosswarp, emulated with {toolchain.compiler()[1]}"
-        self._portable_fibers = portable_fibers
 
-    def offers(self, wanted: Capabilities) -> Capabilities:
-        if wanted.thread_warp_size in WARP_SIZES:
-            return replace(self.capabilities, thread_warp_size=wanted.thread_warp_size)
-        return self.capabilities
+def runs_as_spirv(target: Target) -> bool:
+    return target.kind.language.name in ("spirv", "opencl")
 
-    def allocate(self, nbytes: int) -> Memory:
-        try:
-            return Memory(Allocation(nbytes), 0, nbytes)
-        except MemoryError:
-            raise DeviceError(f"the CUDA emulator cannot allocate {nbytes} bytes of this machine's memory") from None
 
-    def adopt(self, data: Bytes, written: Bytes | None) -> Memory:
-        """Memory that starts as `data`. `written` has a flag for each byte."""
-        memory = self.allocate(data.size)
-        memory.data[:], memory.allocation.written = data, None if written is None else written.copy()
-        return memory
+def _is_cuda(target: Target) -> bool:
+    return target.kind.language.name == "cuda"
 
-    def written(self, memory: Memory) -> Bytes | None:
-        return memory.allocation.written
 
-    def view(self, memory: Memory, offset: int, nbytes: int) -> Memory:
-        return Memory(memory.allocation, memory.start + offset, memory.start + offset + nbytes)
+def print_output(dispatch: Dispatch, outcome: Outcome) -> None:
+    if outcome.printed:
+        print(outcome.printed, end="", flush=True)
 
-    def write(self, memory: Memory, host: Bytes) -> None:
-        memory.data[:] = host
-        memory.mark_written()
 
-    def read(self, memory: Memory, host: Bytes) -> None:
-        host[:] = memory.data
+def refuse_too_large(nbytes: int) -> None:
+    if nbytes > limits.MEGABYTES.value << 20:
+        raise LimitExceeded(f"checking needs room for {nbytes >> 20:,} MB of arrays; {limits.MEGABYTES.advice}")
+
+
+@dataclass(frozen=True)
+class Region:
+    memory: Memory
+    offset: int
+    nbytes: int
 
     @property
-    def _is_checking(self) -> bool:
-        return bool(watchers)
+    def span(self) -> slice:
+        return slice(self.offset, self.offset + self.nbytes)
 
-    def _program(self, kernel: CompiledKernel) -> Program:
-        if kernel.lowered is None:
-            return program_of_file(kernel)
-        with deep_recursion():
-            return program_of(kernel.lowered, kernel.source, kernel.target.capabilities.thread_warp_size)
 
-    def load(self, kernel: CompiledKernel) -> Callable[[bool], Binary]:
-        if kernel.code.binary is not None:
-            warnings.warn(
-                f"the binary that BuildOptions.compile made of kernel `{kernel.name}` was not executed: "
-                "the CUDA emulator runs the kernel's source",
-                stacklevel=1,
-            )
-        program = self._program(kernel)
-        binary = cache(lambda instrumented: Binary(program, instrumented, load_engine(self._portable_fibers)))
-        binary(self._instruments(kernel))
-        return binary
+@dataclass(eq=False)
+class Program:
+    """A kernel that is loaded."""
 
-    def _instruments(self, kernel: CompiledKernel) -> bool:
-        """A kernel from a file is always instrumented, since it may wait on a volatile, or reach outside its arrays."""
-        return self._is_checking or kernel.lowered is None
+    source: Source
+    width: int
+    variables: dict[str, Memory] = field(default_factory=dict)
+    is_behind: bool = False
+    """Whether a device has run a launch that `variables` lack."""
 
-    def _call(self, dispatch: Dispatch) -> Call:
-        kernel = dispatch.kernel
-        return Call(
-            *(dispatch.loaded(self._instruments(kernel)), dispatch.grid, kernel.block),
-            kernel.signature.in_order(dispatch.buffers, dispatch.scalars),
-            dynamic_shared_bytes=sum(kernel.shared_bytes),
-            lenient=not self._is_checking,
-        )
+
+class EngineDriver(Driver):
+    name = "crosswarp's engine (emulated on the CPU)"
+    version = "crosswarp"
+    emulated = True
+    view_alignment = 1
+
+    def __init__(
+        self,
+        like: Driver | None = None,
+        width: int | None = None,
+        seed: int = 0,
+        budget: int | None = None,
+        architecture: int | None = None,
+        traced: int = 0,
+    ) -> None:
+        """It offers what `like` does, or else all that a kernel needs. `width` and `architecture` override a kernel's."""
+        self._like, self._width, self._architecture = like, width, architecture
+        self._seed, self._budget, self._traced = seed, budget, traced
+        self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)
+        self.widths: WeakKeyDictionary[CompiledKernel, int] = WeakKeyDictionary()
+        """Of what it has run. 1 for a shader or an OpenCL kernel that has no use for subgroups."""
+        self.uses_width = False
+        self.on_launch: Callable[[Dispatch], None] = lambda dispatch: None
+        self.on_outcome: Callable[[Dispatch, Outcome], None] = lambda dispatch, outcome: None
+
+    def offers(self, wanted: Capabilities) -> Capabilities:
+        return self._like.offers(wanted) if self._like else wanted
+
+    def most_shared_bytes(self, target: Target) -> int:
+        return self._like.most_shared_bytes(target) if self._like else super().most_shared_bytes(target)
+
+    def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
+        return self._like.unpromised(kernel) if self._like else super().unpromised(kernel)
+
+    def adopt(self, data: Bytes, written: Bytes | None) -> Region:
+        """Memory that starts as `data`, which no launch changes. `written` has a flag for each byte."""
+        return Region(Memory(data, written), 0, data.size)
+
+    def written(self, memory: Region) -> Bytes | None:
+        return memory.memory.written
+
+    def allocate(self, nbytes: int) -> Region:
+        refuse_too_large(2 * nbytes)
+        return self._unwritten(nbytes)
+
+    def _unwritten(self, nbytes: int) -> Region:
+        return self.adopt(np.zeros(nbytes, np.uint8), np.zeros(nbytes, np.uint8))
+
+    def view(self, memory: Region, offset: int, nbytes: int) -> Region:
+        return Region(memory.memory, memory.offset + offset, nbytes)
+
+    def write(self, memory: Region, host: Bytes) -> None:
+        whole = memory.memory
+        whole.data[memory.span] = host
+        if memory.nbytes == whole.data.size:
+            whole.written = None
+        elif whole.written is not None:
+            whole.written[memory.span] = 1
+
+    def read(self, memory: Region, host: Bytes) -> None:
+        host[:] = memory.memory.data[memory.span]
+
+    def load(self, kernel: CompiledKernel) -> Program:
+        width, device = self._width_of(kernel), self.capabilities if self._like else None
+        if not _is_cuda(kernel.target):
+            return Program(_kept(kernel, device, lambda: _spirv_source(kernel, device)), width)
+        if self._like and kernel.code.binary is not None:
+            raise NotCheckable(_OPAQUE)
+        architecture = self._architecture or cuda_launch.architecture(kernel.target, getattr(self._like, "arch", None))
+
+        def compiled() -> Source:
+            with self._excused():
+                return cuda_launch.source(kernel, width, architecture)
+
+        source = _kept(kernel, (width, architecture, device), compiled)
+        return Program(source, width, cuda_launch.first_values(kernel))
+
+    @contextmanager
+    def _excused(self) -> Iterator[None]:
+        """A GPU may take CUDA that Clang or the engine refuses."""
+        try:
+            yield
+        except (CompileError, UnsupportedError) as error:
+            if self._like is None:
+                raise
+            raise NotCheckable(str(error)) from None
+
+    def translated(self, kernel: CompiledKernel) -> Source:
+        """Raises what a launch would for code that the engine cannot run."""
+        from crosswarp.engine.prepared import prepare
+
+        program = self.load(kernel)
+        prepare(program.source, program.width)
+        return program.source
+
+    def prepare(self, kernel: CompiledKernel) -> None:
+        """Fills the caches that a launch will use. The launch meets any error again."""
+        from crosswarp.engine.prepared import prepare
+
+        with suppress(Error):
+            prepare(self.load(kernel).source, self._width_of(kernel)).code()
+
+    def _width_of(self, kernel: CompiledKernel) -> int:
+        """A device that does not tell its width gives 1."""
+        if _is_cuda(kernel.target):
+            own = kernel.fixed_width or kernel.target.capabilities.thread_warp_size
+            return self._width or cuda_launch.emulated_width(own)
+        own = self.capabilities.thread_warp_size
+        return self._width or kernel.fixed_width or (own if own in WIDTHS[1:] else _USUAL_WIDTH)
+
+    def launch(self, dispatch: Dispatch) -> bool:
+        """Whether every block was run, rather than a sample. A finding raises KernelFault."""
+        self.on_launch(dispatch)
+        kernel, program = dispatch.kernel, dispatch.loaded
+        grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
+        launch = Launch(grid, block, _arguments(dispatch), program.width, self._seed, self._budget, program.variables)
+        outcome = self._run(dispatch, replace(launch, traced=self._traced))
+        self.widths[kernel] = program.width if outcome.uses_width or program.source.is_ptx else 1
+        self.uses_width |= outcome.uses_width
+        self.on_outcome(dispatch, outcome)
+        if outcome.findings:
+            raise KernelFault(outcome.findings, TRUNCATED * outcome.truncated)
+        return outcome.blocks_run == outcome.blocks
+
+    def _run(self, dispatch: Dispatch, launch: Launch) -> Outcome:
+        # Importing LLVM takes a while, which a program that checks nothing should not pay.
+        from crosswarp.engine.run import run
+
+        if not dispatch.loaded.source.is_ptx:
+            return run(dispatch.loaded.source, launch)
+        with self._excused():
+            cuda_launch.refuse_too_many_threads(dispatch)
+            outcome = run(dispatch.loaded.source, launch)
+        return replace(outcome, findings=tuple(map(cuda_launch.without_own_file, outcome.findings)))
 
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         def start() -> None:
-            if findings := run(list(map(self._call, dispatches)), load_engine(self._portable_fibers)):
-                raise KernelFault(findings)
+            for dispatch in dispatches:
+                if not self.launch(dispatch):
+                    raise LimitExceeded(f"kernel `{dispatch.kernel.name}` is past the budget; {limits.BUDGET.advice}")
 
         return start
 
     def sync(self) -> None:
         """A launch has ended by the time that its call returns."""
+
+
+def _kept(kernel: CompiledKernel, key: object, make: Callable[[], Source]) -> Source:
+    known = _sources.setdefault(kernel, {})
+    if key not in known:
+        try:
+            known[key] = make()
+        except NotCheckable as refusal:
+            known[key] = str(refusal)
+    if isinstance(source := known[key], str):
+        raise NotCheckable(source)
+    return source
+
+
+def _spirv_source(kernel: CompiledKernel, device: Capabilities | None) -> Source:
+    if kernel.target.kind.language.name == "spirv":
+        return shader_source.source(kernel)
+    if kernel.code.binary is not None:
+        raise NotCheckable(_OPAQUE)
+    return opencl_launch.source(kernel, device)
+
+
+def _arguments(dispatch: Dispatch) -> dict[Slot, Argument]:
+    kernel = dispatch.kernel
+    views = [
+        View(param.name, region.memory, region.offset, region.nbytes, param.dtype.nbytes)
+        for param, region in zip(kernel.signature.with_role("array"), dispatch.buffers, strict=True)
+    ]
+    if _is_cuda(kernel.target):
+        return cuda_launch.arguments(dispatch, views)
+    if kernel.target.kind.language.name == "opencl":
+        return opencl_launch.arguments(kernel, opencl_launch.with_images(dispatch, views), dispatch.scalars)
+    return shader_arguments.arguments(kernel, views, dispatch.scalars, dispatch.shapes)

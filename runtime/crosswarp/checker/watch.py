@@ -9,26 +9,25 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from crosswarp.checker.driver import EmulatedDriver
-from crosswarp.checker.spirv_driver import SpirvDriver, refuse_too_large, takes
-from crosswarp.checker.stand_in import StandIn, driver_for, loaded_like
+from crosswarp.checker.driver import EngineDriver, Program, Region, refuse_too_large, takes
+from crosswarp.checker.stand_in import driver_for, loaded_like
 from crosswarp.engine import limits
 from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.errors import KernelFault
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
-from crosswarp.runtime.driver import Bytes, Dispatch
+from crosswarp.runtime.driver import Bytes, Dispatch, Window
 from crosswarp.runtime.events import observers, watchers
 from crosswarp.runtime.observe import Extent
 from crosswarp.runtime.plan import Recording, Work, in_turn
 
 _LIBRARY_CALL = "it is a call of a library, whose code the checker does not have"
+_VARIABLES_UNKNOWN = "an earlier launch, which was not checked in full, changed its `__device__` variables"
 _TIMED = "it was being timed, and only the warm-up was checked"
 
 
@@ -62,7 +61,7 @@ class Watcher:
         if takes(dev.target) and not dev.emulated:
             with self._lock:
                 self._join()
-                self._preparing.append(threading.Thread(target=SpirvDriver(dev._driver).prepare, args=(kernel,)))
+                self._preparing.append(threading.Thread(target=EngineDriver(dev._driver).prepare, args=(kernel,)))
                 self._preparing[-1].start()
 
     def _join(self) -> None:
@@ -75,7 +74,7 @@ class Watcher:
 
     def filled(self, array: NDArray) -> None:
         with self._lock:
-            self._written.pop(array, None)
+            self._written.pop(array._base or array, None)
 
     def forget(self) -> None:
         """Anything may have been written unseen, and a later finding must not be a false one."""
@@ -84,20 +83,25 @@ class Watcher:
 
     def run(self, recording: Recording, is_timed: bool) -> None:
         __tracebackhide__ = True
-        if isinstance(recording.device._driver, EmulatedDriver | SpirvDriver):
+        if isinstance(recording.device._driver, EngineDriver):
             _run_checked(recording)
             return
         with self._lock:
             self._join()
             arrays = {id(array._memory): array for array in self._written}
             # A library's call does not tell which arrays it has.
-            used = [map(id, item.buffers) if isinstance(item, Dispatch) else arrays for item in recording.work]
+            used = [_wholes(item) if isinstance(item, Dispatch) else arrays for item in recording.work]
             passed = {key: arrays[key] for keys in used for key in keys if key in arrays}
             call = _Call(recording, {key: self._written.pop(array) for key, array in passed.items()})
             try:
                 call.run_unchecked(_TIMED) if is_timed else call.run()
             finally:
                 self._written.update({passed[key]: flags for key, flags in call.unwritten.items() if key in passed})
+
+
+def _wholes(dispatch: Dispatch) -> dict[int, int]:
+    """The size of each allocation that it is given some of, by the id of its memory."""
+    return {id(each.whole): each.whole_bytes for each in dispatch.windows}
 
 
 def _run_checked(recording: Recording) -> None:
@@ -111,6 +115,12 @@ def _run_checked(recording: Recording) -> None:
     _tell(recording.device, recording.launches, "full")
 
 
+def _fall_behind(program: Program | None) -> None:
+    """A variable's first value is read-only, until a launch stores to it."""
+    if program and any(each.data.flags.writeable for each in program.variables.values()):
+        program.is_behind = True
+
+
 class _Call:
     def __init__(self, recording: Recording, written: dict[int, Bytes | None]) -> None:
         """`written` is by the id of a memory of the device, as `_copies` is."""
@@ -119,8 +129,8 @@ class _Call:
         self._written = written | {id(memory): None for each in launches for memory in each.temporaries}
         self.unwritten = written
         """The same for after the call. A call that a finding stops has changed nothing."""
-        self._copies: dict[int, Any] = {}
-        self._driver: StandIn | None = None
+        self._copies: dict[int, Region] = {}
+        self._driver: EngineDriver | None = None
         self._started = 0
         """How much of the work the driver has."""
         self._is_behind = False
@@ -146,33 +156,38 @@ class _Call:
         __tracebackhide__ = True
         if not isinstance(item, Dispatch):
             return "none", _LIBRARY_CALL
+        program = None
         try:
             driver = self._driver = self._driver or driver_for(self._dev, budget=limits.BUDGET.value)
-            loaded, sizes = loaded_like(item, driver), dict(zip(map(id, item.buffers), item.sizes, strict=True))
-            refuse_too_large(sum(sizes.values()))
+            if (program := loaded_like(item, driver)).is_behind:
+                raise NotCheckable(_VARIABLES_UNKNOWN)
+            refuse_too_large(sum(_wholes(item).values()))
             if self._is_behind:
                 self.unwritten = {}
                 in_turn(self._dev._driver, waiting)()
                 self._started, self._is_behind = self._started + len(waiting), False
-            buffers = tuple(self._copy(driver, memory, sizes[id(memory)]) for memory in item.buffers)
-            is_whole = driver.launch(replace(item, loaded=loaded, buffers=buffers))
+            buffers = tuple(self._copy(driver, *each) for each in zip(item.windows, item.sizes, strict=True))
+            is_whole = driver.launch(replace(item, loaded=program, buffers=buffers))
         except (KernelFault, Endless):
             _tell(self._dev, 1, "full")
             raise
         except (NotCheckable, LimitExceeded) as refusal:
+            _fall_behind(program)
             return "none", str(refusal)
+        if not is_whole:
+            _fall_behind(program)
         return ("full", "") if is_whole else ("part", f"it is past the budget of steps; {limits.BUDGET.advice}")
 
-    def _copy(self, driver: StandIn, memory: Any, nbytes: int) -> Any:
-        key = id(memory)
+    def _copy(self, driver: EngineDriver, window: Window, nbytes: int) -> Region:
+        key, size = id(window.whole), window.whole_bytes
         if key not in self._copies:
-            data, written = np.zeros(nbytes, np.uint8), self._written.get(key)
+            data, written = np.zeros(size, np.uint8), self._written.get(key)
             if key in self._written and written is None:
-                written = np.zeros(nbytes, np.uint8)
-            elif nbytes:
-                self._dev._driver.read(memory, data)
+                written = np.zeros(size, np.uint8)
+            elif size:
+                self._dev._driver.read(window.whole, data)
             self._copies[key] = driver.adopt(data, written)
-        return self._copies[key]
+        return driver.view(self._copies[key], window.offset, nbytes)
 
     def _still_unwritten(self) -> Iterator[tuple[int, Bytes | None]]:
         yield from ((key, flags) for key, flags in self._written.items() if key not in self._copies)

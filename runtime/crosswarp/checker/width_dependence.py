@@ -5,14 +5,18 @@ for rounding is measured: the kernel runs again on inputs that are off by far mo
 may move between widths about as much as it moves then.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from crosswarp.checker.copies import Arguments, Host
 from crosswarp.engine.findings import Finding
+from crosswarp.engine.launch import Source
 from crosswarp.errors import Error
+from crosswarp.spirv.grammar import Op
+from crosswarp.spirv.instructions import decode
 
 Outputs = dict[int, Host]
 """By the position of the argument."""
@@ -20,6 +24,17 @@ Outputs = dict[int, Host]
 _NUDGES = {16: 2.0**-7, 32: 2.0**-14, 64: 2.0**-36}
 """By the bits of the kernel's narrowest float: 8, 512 and 65,536 units in the last place."""
 _PAIRS_OF_NUDGES = 3
+
+
+def float_bits(sources: Iterable[Source]) -> int:
+    """Of the narrowest float that these kernels have."""
+    found = [64]
+    for source in sources:
+        if source.is_ptx:
+            found += map(int, re.findall(rb"\.b?f(16|32)", source.binary))
+        else:
+            found += [each.operands[1] for each in decode(source.binary) if each.opcode == Op.TypeFloat]
+    return max(min(found), 16)
 
 
 class WidthDependence:

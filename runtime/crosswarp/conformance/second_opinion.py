@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from crosswarp.checker.spirv_driver import SEEDS
+from crosswarp.checker.driver import SEEDS
 from crosswarp.checker.stand_in import stand_in
 from crosswarp.conformance import comparison
 from crosswarp.engine import limits

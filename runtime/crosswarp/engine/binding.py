@@ -12,12 +12,10 @@ import numpy as np
 from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded
 from crosswarp.engine.ir import MIDDLE, Space, Storage, address_of
-from crosswarp.engine.launch import Argument, Bytes, Image, Launch, Memory, ModuleVariable, Packed, Shared, View
+from crosswarp.engine.launch import ALIGNMENT, Argument, Bytes, Image, Launch, Memory, ModuleVariable, Packed, Shared, View
 from crosswarp.engine.native import request
 from crosswarp.engine.native.lowering import Layout
 
-_ALIGNMENT = 256
-"""Of what CUDA allocates."""
 _RECORDS = 64
 """The bytes that the core may keep for each byte of an array, but for those that atomics touch."""
 
@@ -95,7 +93,7 @@ class Bound:
         if (whole := self._stretches.get(target)) is None:
             return self._add(self._view(target, Space.GLOBAL))
         if whole not in self._placed:
-            array = self._view(whole, Space.GLOBAL)._replace(skew=whole.offset % _ALIGNMENT)
+            array = self._view(whole, Space.GLOBAL)._replace(skew=whole.offset % ALIGNMENT)
             self._placed[whole] = self._add(array) + array.skew
         return self._placed[whole] + target.offset - whole.offset
 

@@ -34,10 +34,10 @@ def find_for_cuda() -> str:
     """The plain name if it is new enough for CUDA's headers, or else the newest."""
     found = installed("clang", CLANG_VARIABLE)
     for path in found:
-        if _release(path) >= OLDEST_FOR_CUDA:
+        if release(path) >= OLDEST_FOR_CUDA:
             return path
     install = _INSTALL_FOR_CUDA.get(sys.platform, f"`apt install clang-{OLDEST_FOR_CUDA}`")
-    older = f", and {found[0]} is {_release(found[0])}" if found else ""
+    older = f", and {found[0]} is {release(found[0])}" if found else ""
     raise NotCheckable(
         f"CUDA needs Clang {OLDEST_FOR_CUDA} or later{older}: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}"
     )
@@ -47,10 +47,10 @@ def find_pair() -> tuple[str, str]:
     """A Clang, and an llvm-spirv that can read its output: one of the same release of LLVM, or else of a later one."""
     find_clang()
     compilers, translators = installed("clang", CLANG_VARIABLE), installed("llvm-spirv", TRANSLATOR_VARIABLE)
-    pairs = [pair for pair in product(compilers, translators) if _release(pair[0]) <= _release(pair[1])]
+    pairs = [pair for pair in product(compilers, translators) if release(pair[0]) <= release(pair[1])]
     if pairs:
-        return min(pairs, key=lambda pair: _release(pair[1]) - _release(pair[0]))
-    apt = f"`apt install llvm-spirv-{_release(compilers[0])}` or " * (sys.platform == "linux")
+        return min(pairs, key=lambda pair: release(pair[1]) - release(pair[0]))
+    apt = f"`apt install llvm-spirv-{release(compilers[0])}` or " * (sys.platform == "linux")
     raise NotCheckable(
         f"checking OpenCL C needs an llvm-spirv that is no older than Clang: run {apt}{_CONDA}, "
         f"or name it in {TRANSLATOR_VARIABLE}"
@@ -58,7 +58,7 @@ def find_pair() -> tuple[str, str]:
 
 
 @cache
-def _release(program: str) -> int:
+def release(program: str) -> int:
     """Of the LLVM that it is built on."""
     if numbered := re.search(r"-(\d+)(\.exe)?$", program):
         return int(numbered[1])

@@ -71,7 +71,7 @@ class Finding:
     warp_size: int
     """1 where the kernel has no subgroups."""
     steps: tuple[Step, ...]
-    """One, or two in the order in which the emulator ran them."""
+    """One, or two in the order in which the engine ran them."""
     reason: str
     scope: str | None = None
     """`global`, `shared` or `local`."""
@@ -79,6 +79,8 @@ class Finding:
     element: int | None = None
     count: int = 1
     """How often it occurred at these lines, in one launch."""
+    architecture: str | None = None
+    """The first for which `cw.check` found it, such as `sm_80`, if the kernel's code depends on that."""
 
     def __str__(self) -> str:
         heading = _HEADINGS.get(self.kind, self.kind.replace("_", " "))
@@ -88,7 +90,8 @@ class Finding:
         blocks = list(dict.fromkeys(_spell(step.block) for step in self.steps))
         heading += f" in kernel `{self.kernel}`" * bool(self.kernel)
         heading += f", block{'s' * (len(blocks) > 1)} {' and '.join(blocks)}" * bool(blocks)
-        lines = [heading + f", warp width {self.warp_size}" * (self.warp_size > 1)]
+        heading += f", warp width {self.warp_size}" * (self.warp_size > 1)
+        lines = [heading + f", {self.architecture}" * bool(self.architecture)]
         width = max((len(step.action) for step in self.steps), default=0)
         for step in self.steps:
             who = f"thread {_spell(step.thread)}" if step.thread else "some threads"

@@ -1,7 +1,9 @@
 """What the engine is given, and what it gives back."""
 
+import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,8 @@ from crosswarp.engine.findings import Finding
 
 Bytes = NDArray[np.uint8]
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+ALIGNMENT = 256
+"""Of what CUDA allocates."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,13 @@ class Packed:
     data: bytes
     addresses: Mapping[int, "View | Packed"] = field(default_factory=dict)
     """The array, or the constant data, whose 64-bit address goes at each of these offsets."""
+
+
+def texture(texels: View, channel: np.dtype[Any], channels: int) -> Packed:
+    """What a texture object of CUDA's is the address of: its array, then four numbers that ptx/textures.py reads."""
+    size = channel.itemsize
+    numbers = texels.nbytes // (size * channels), channels, size, "uif".index(channel.kind)
+    return Packed(struct.pack("<8x4I", *numbers), {0: replace(texels, element_bytes=size * channels)})
 
 
 @dataclass(frozen=True)

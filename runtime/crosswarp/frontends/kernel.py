@@ -166,6 +166,7 @@ class Kernel:
             shared_bytes=shared,
             files=entry.files,
             dimensions=dimensions,
+            variables=entry.variables,
         )
         module = Module(SingleLaunch(kernel, self.path, self._loaded, device))
         for observer in observers:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from crosswarp.checker.spirv_driver import takes
+from crosswarp.checker.driver import runs_as_spirv
 from crosswarp.target.target import Target
 
 KINDS = ("te", "scan", "IR")
@@ -49,7 +49,7 @@ class Case(ABC):
 
     def run_on(self, target: str) -> str:
         """The rest of the script."""
-        return _RUN.format(target=target, allreduce=self.allreduce) + _IN_THE_ENGINE * takes(Target(target))
+        return _RUN.format(target=target, allreduce=self.allreduce) + _IN_THE_ENGINE * runs_as_spirv(Target(target))
 
     def smaller(self) -> Iterator[Self]:
         """Cases that are one step simpler, the boldest first."""

@@ -45,6 +45,8 @@ class CompiledKernel:
     """The text of each file that the source's `#line` directives name."""
     dimensions: int = 3
     """How many of the grid's and the block's sizes an OpenCL launch gives. The rest are 1."""
+    variables: Mapping[str, bytes] = field(default_factory=dict)
+    """The first values that the user has given CUDA's `__constant__` and `__device__` variables, by symbol."""
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from crosswarp.kernel.places import ImageType, Place, own_places
 from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import Buffer
-from crosswarp.tir.dtype import DType
+from crosswarp.tir.dtype import STORAGE_NAMES, DType
 from crosswarp.tir.expr import ONE, Expr, Var
 from crosswarp.tir.stmt import Stmt
 
@@ -37,10 +37,13 @@ class Parameter:
     """Of a member."""
     inside: int | None = None
     """For a member that a call has given an array: the position of its structure among the parameters."""
+    is_null: bool = False
+    """For a pointer that a call has given None, which makes it a number."""
 
     def variable(self) -> Buffer | Var:
         """A new TIR object with its name and type, for code that keeps its data by those."""
-        return Var(self.name, self.dtype) if self.role == "scalar" else Buffer(self.name, self.dtype, (ONE,))
+        dtype = DType(f"uint{self.dtype.bits}") if self.dtype in STORAGE_NAMES else self.dtype
+        return Var(self.name, dtype) if self.role == "scalar" else Buffer(self.name, dtype, (ONE,))
 
 
 def written_by(body: Stmt) -> set[Buffer | Var]:

@@ -13,7 +13,7 @@ from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
 from crosswarp.tir.buffer import Buffer
-from crosswarp.tir.dtype import DType
+from crosswarp.tir.dtype import STORAGE_NAMES, DType
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
 
@@ -30,6 +30,8 @@ def checked_arguments(name: str, parameters: Sequence[Parameter], args: Sequence
         what = f"argument `{param.name}` of `{name}`"
         if param.role == "array":
             values.append(_checked_array(what, param, arg))
+        elif param.is_null:
+            values.append(np.uint64(0))
         elif param.is_sampler:
             values.append(np.uint32(sampler_bits(what, arg)))
         else:
@@ -67,6 +69,8 @@ def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:
 
 
 def checked_scalar(what: str, dtype: DType, arg: Any) -> np.generic:
+    if isinstance(arg, np.generic) and arg.dtype.name in STORAGE_NAMES:
+        arg = float(arg)  # type: ignore[arg-type]
     if not isinstance(arg, int | np.integer | np.bool_) and not (
         dtype.is_float and isinstance(arg, float | np.floating)
     ):

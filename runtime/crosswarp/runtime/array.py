@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from crosswarp.errors import ArgumentError
 from crosswarp.members import extensible
 from crosswarp.runtime.device import Device, device
-from crosswarp.runtime.driver import Bytes
+from crosswarp.runtime.driver import Bytes, Window
 from crosswarp.runtime.events import observers, watchers
 from crosswarp.runtime.exchange import HOST, on_host
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
-from crosswarp.tir.dtype import INT64, DType
+from crosswarp.tir.dtype import INT64, STORAGE_NAMES, DType, array_dtype
 from crosswarp.tir.limits import shape_excess
 
 
@@ -28,6 +28,9 @@ class NDArray:
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, dev: Device, memory: Any) -> None:
         self._shape, self._dtype, self._device, self._memory = shape, dtype, dev, memory
+        self._base: NDArray | None = None
+        self._offset = 0
+        """Of a view, in the bytes of its base."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +52,30 @@ class NDArray:
     def _nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.nbytes
 
+    @property
+    def _window(self) -> Window:
+        whole = self._base or self
+        return Window(whole._memory, whole._nbytes, self._offset)
+
+    def __getitem__(self, rows: slice) -> NDArray:
+        """A view of some of its first axis, as in `x[4:]`, which shares its memory. CUDA takes one at any offset."""
+        try:
+            start, stop, step = rows.indices(self.shape[0])
+        except (AttributeError, IndexError, TypeError, ValueError):
+            step = 0
+        if step != 1:
+            raise ArgumentError(f"only a slice of its first axis with no step gives a view of {self!r}, not {rows!r}")
+        whole, driver = self._base or self, self.device._driver
+        row_bytes, count = math.prod(self.shape[1:]) * self.dtype.nbytes, max(stop - start, 0)
+        if (offset := self._offset + start * row_bytes) % driver.view_alignment:
+            raise ArgumentError(
+                f"a view on {self.device} must start at a multiple of {driver.view_alignment} bytes, not at {offset}"
+            )
+        memory = driver.view(whole._memory, offset, count * row_bytes)
+        view = NDArray((count, *self.shape[1:]), self.dtype, self.device, memory)
+        view._base, view._offset = whole, offset
+        return view
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy, made once earlier work has finished. The lanes of a vector type are the last axis."""
         host = np.empty(self._host_shape, self.dtype.numpy)
@@ -61,7 +88,9 @@ class NDArray:
         host = _on_host(source)
         if host.shape != self._host_shape:
             raise ArgumentError(f"cannot copy an array of shape {host.shape} into one of shape {self._host_shape}")
-        if not np.can_cast(host.dtype, self.dtype.numpy, "same_kind"):
+        if not np.can_cast(host.dtype, self.dtype.numpy, "same_kind") or (
+            host.dtype.name in STORAGE_NAMES and not self.dtype.is_float
+        ):
             raise ArgumentError(f"cannot copy {host.dtype} into {self.dtype}; convert it with astype first")
         if self.dtype.is_integer and host.size and not np.can_cast(host.dtype, self.dtype.numpy):
             for extreme in (int(host.min()), int(host.max())):
@@ -151,7 +180,7 @@ def empty(
         raise ArgumentError(f"the shape {extents} has a negative extent")
     if excess := shape_excess(len(extents), extents):
         raise ArgumentError(f"the shape {extents} {excess}")
-    element = DType(dtype)
+    element = array_dtype(dtype)
     memory = allocate(dev, math.prod(extents) * element.nbytes, f"an array of shape {extents}")
     made = NDArray(extents, element, dev, memory)
     for watcher in watchers:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.target import Target
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.stmt import LibraryCall
 
@@ -18,6 +19,14 @@ Bytes = NDArray[np.uint8]
 
 VIEW_ALIGNMENT = 4096
 """The offset of a view is a multiple of this, which suits every API."""
+
+
+class Window(NamedTuple):
+    """Where a buffer lies in its allocation."""
+
+    whole: Any
+    whole_bytes: int
+    offset: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +48,8 @@ class Dispatch:
     """The buffers that nothing outside the call can reach."""
     dtypes: tuple[DType, ...] = ()
     """Of each buffer, for a kernel from a file. They give the formats of OpenCL's images."""
+    windows: tuple[Window, ...] = ()
+    """Of each buffer."""
 
 
 class Driver(ABC):
@@ -54,6 +65,11 @@ class Driver(ABC):
     emulated: bool = False
     meets_any_need: bool = False
     """Set by the checker's own device, which stands for whatever device could run the kernel."""
+    view_alignment: int = VIEW_ALIGNMENT
+
+    def most_shared_bytes(self, target: Target) -> int:
+        """What a block can have if its launch gives some of it. CUDA lets a kernel opt in to more than it may declare."""
+        return self.capabilities.max_shared_memory_per_block
 
     def offers(self, wanted: Capabilities) -> Capabilities:
         """What it can do for a target that asks for `wanted`. An emulator can adapt; hardware is what it is."""

@@ -13,7 +13,7 @@ from crosswarp.kernel.signature import parameters_of, written_by
 from crosswarp.runtime.arguments import Value, bind_sizes, checked_arguments, common_device
 from crosswarp.runtime.array import NDArray, allocate
 from crosswarp.runtime.device import Device
-from crosswarp.runtime.driver import Dispatch, Driver
+from crosswarp.runtime.driver import Dispatch, Driver, Window
 from crosswarp.runtime.events import watchers
 from crosswarp.runtime.plan import Plan, Work, require_needs
 from crosswarp.target.options import BuildOptions
@@ -92,6 +92,9 @@ class HostPlan(Plan):
                 tuple(step.scalars[var] for var in step.kernel.scalars),
                 sizes=tuple(sizes[each] for each in storages),
                 temporaries=tuple(memory[each] for each in storages if each not in arrays),
+                windows=tuple(
+                    arrays[each]._window if each in arrays else Window(memory[each], sizes[each]) for each in storages
+                ),
             )
 
         return dev, list(map(work, planned))

@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crosswarp.errors import ArgumentError
@@ -16,6 +16,8 @@ from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.expr import Var
 from crosswarp.tir.stmt import PrimFunc
+
+_SHARED = "max_shared_memory_per_block"
 
 Work = Dispatch | Callable[[], None]
 """A launch, or a call of a library."""
@@ -64,6 +66,8 @@ def require_needs(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any
         return
     # A target string can claim more than the device has, and can hold it to less.
     for offered in (dev._driver.offers(dev.capabilities), dev.capabilities):
+        if kernel.shared_bytes and offered[_SHARED] == dev._driver.capabilities[_SHARED]:
+            offered = replace(offered, max_shared_memory_per_block=dev._driver.most_shared_bytes(dev.target))
         require(kernel.needs, offered, f"kernel `{kernel.name}`", str(dev), scalars)
 
 

@@ -4,6 +4,7 @@ That format has a place only for TIR. The parameters are those of a function tha
 and of a kernel with no body. A record named `linkage` holds the rest.
 """
 
+from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
@@ -11,11 +12,11 @@ from typing import Any
 
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.opencl_images import CHANNEL_TYPES, VIEWS
-from crosswarp.kernel.places import ImageType, Place
+from crosswarp.kernel.places import ADDRESS_BYTES, TEXTURE, ImageType, Place
 from crosswarp.kernel.signature import Parameter, Signature, parameters_of, written_by
 from crosswarp.runtime.single_launch import SingleLaunch
 from crosswarp.tir.construct import const
-from crosswarp.tir.dtype import DType
+from crosswarp.tir.dtype import STORAGE_NAMES, DType, array_dtype
 from crosswarp.tir.expr import ZERO
 from crosswarp.tir.serialize import fields_are_typed
 from crosswarp.tir.stmt import Launch, PrimFunc, Store, seq
@@ -40,9 +41,13 @@ class _Linkage:
     images: Sequence[Sequence[str]] = ()
     """For each parameter: the format, view and access of an OpenCL image, the word `sampler`, or nothing."""
     dimensions: int = 0
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """In base64."""
+    cuda: Sequence[Mapping[str, object]] = ()
+    """For each parameter, if any has members, is a texture or has a type that TIR lacks."""
 
 
-_LATER_FIELDS = ("places", "views", "nbytes", "images", "dimensions")
+_LATER_FIELDS = ("places", "views", "nbytes", "images", "dimensions", "variables", "cuda")
 
 
 def function_of(launch: SingleLaunch) -> PrimFunc:
@@ -62,12 +67,39 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
         linkage = replace(linkage, views=[list(map(str, each.views)) for each in signature.parameters])
     if any(each.nbytes for each in signature.parameters):
         linkage = replace(linkage, nbytes=[each.nbytes for each in signature.parameters])
-    if any(images := list(map(_image_words, signature.parameters))):
+    if kernel.target.kind.language.name == "cuda":
+        linkage = replace(linkage, variables={key: b64encode(data).decode() for key, data in kernel.variables.items()})
+        if any(each.members or each.image or each.dtype in STORAGE_NAMES for each in signature.parameters):
+            linkage = replace(linkage, cuda=list(map(_details, signature.parameters)))
+    elif any(images := list(map(_image_words, signature.parameters))):
         linkage = replace(linkage, images=images)
     if kernel.dimensions != 3 and "get_work_dim" in kernel.source:
         linkage = replace(linkage, dimensions=kernel.dimensions)
     # Without the fields that it has no use for, an earlier release can still read it.
     return {key: value for key, value in asdict(linkage).items() if value or key not in _LATER_FIELDS}
+
+
+def _details(param: Parameter) -> dict[str, object]:
+    return {
+        **{name: getattr(param, name) for name in ("name", "role", "written", "offset")},
+        "dtypes": list(map(str, (param.dtype, *param.views))),
+        "texture": param.image is not None,
+        "members": list(map(_details, param.members)),
+    }
+
+
+def _with_details(param: Parameter, details: Mapping[str, Any]) -> Parameter:
+    dtype, *views = map(array_dtype, details["dtypes"])
+    members = []
+    for each in details["members"]:
+        member = _with_details(Parameter(each["name"], each["role"], dtype, each["written"], offset=each["offset"]), each)
+        size = ADDRESS_BYTES if member.role == "array" else member.dtype.nbytes
+        is_typed = isinstance(member.name, str) and type(member.offset) is int and member.role in ("array", "scalar")
+        if not (is_typed and 0 <= member.offset <= param.nbytes - size):
+            raise Malformed(f"`{param.name}` cannot have the member {each}")
+        members.append(member)
+    image = TEXTURE if details["texture"] else None
+    return replace(param, dtype=dtype, views=tuple(views), image=image, members=tuple(members))
 
 
 def _image_words(param: Parameter) -> list[str]:
@@ -131,16 +163,19 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
     shared = [Parameter(f"shared{i}", "shared", DType("uint8"), True) for i in range(len(linkage.shared_bytes))]
     parameters = tuple([*passed, *shared][place] for place in linkage.order)
     if linkage.views:
-        views = (tuple(map(DType, each)) for each in linkage.views)
+        views = (tuple(map(array_dtype, each)) for each in linkage.views)
         parameters = tuple(replace(each, views=others) for each, others in zip(parameters, views, strict=True))
     if linkage.nbytes:
         parameters = tuple(replace(each, nbytes=size) for each, size in zip(parameters, linkage.nbytes, strict=True))
     if linkage.images:
         parameters = tuple(_with_image(*each) for each in zip(parameters, linkage.images, strict=True))
+    if linkage.cuda:
+        parameters = tuple(_with_details(*each) for each in zip(parameters, linkage.cuda, strict=True))
     signature = Signature(tir.name, linkage.symbol, parameters, _layout(linkage, len(tir.buffers)))
     sizes = tuple(linkage.shared_bytes)
     kernel = replace(outline, signature=signature, lowered=None, shared_bytes=sizes, files=linkage.files)
-    kernel = replace(kernel, dimensions=linkage.dimensions or 3)
+    variables = {symbol: b64decode(text, validate=True) for symbol, text in linkage.variables.items()}
+    kernel = replace(kernel, dimensions=linkage.dimensions or 3, variables=variables)
     if linkage_of(kernel)["order"] != tuple(linkage.order):
         raise wrong
     return SingleLaunch(kernel)

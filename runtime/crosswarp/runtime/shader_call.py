@@ -27,7 +27,7 @@ def spread(
     name: str, parameters: Sequence[Parameter], args: Sequence[object]
 ) -> tuple[tuple[Parameter, ...], list[object]]:
     """An argument for each parameter. A uint64 that is given an array becomes an array, passed by its address."""
-    paths = [tuple(re.findall(r"\[\d+\]|\.?[^.[]+", each.name)) for each in parameters]
+    paths = [path_of(each.name) for each in parameters]
     values: list[object] = []
     for arg in args:
         at = len(values)
@@ -39,6 +39,10 @@ def spread(
         values += _first_that_fits(name, paths[at:], parameters[at:], depth, arg)
     taken = list(map(_taking, parameters, values))
     return (*taken, *parameters[len(taken) :]), values
+
+
+def path_of(name: str) -> Path:
+    return tuple(re.findall(r"\[\d+\]|\.?[^.[]+", name))
 
 
 def _taking(param: Parameter, value: object) -> Parameter:
@@ -62,7 +66,7 @@ def _first_that_fits(
     for end in range(depth, len(paths[0])):
         part = list(next(groupby(paths, itemgetter(slice(end))))[1])
         try:
-            return list(_leaves(part, end, arg))
+            return list(leaves(part, end, arg))
         except ValueError as complaint:
             complaints.append(str(complaint))
     if not complaints or (parameters[0].dtype is _ADDRESS and isinstance(arg, np.ndarray)):
@@ -70,7 +74,7 @@ def _first_that_fits(
     raise ArgumentError(f"in the arguments of `{name}`, {complaints[0]}")
 
 
-def _leaves(paths: Sequence[Path], depth: int, arg: object) -> Iterator[object]:
+def leaves(paths: Sequence[Path], depth: int, arg: object) -> Iterator[object]:
     what = "".join(paths[0][:depth])
     if len(paths[0]) == depth:
         if isinstance(arg, Mapping | tuple | list):
@@ -85,12 +89,15 @@ def _leaves(paths: Sequence[Path], depth: int, arg: object) -> Iterator[object]:
     if not (isinstance(arg, tuple | list) or (isinstance(arg, np.ndarray) and arg.ndim)) or len(arg) != len(parts):
         raise ValueError(f"`{what}` has {len(parts)} parts, unlike {arg!r:.80}")
     for (_, part), item in zip(parts, arg, strict=True):
-        yield from _leaves(part, depth + 1, item)
+        yield from leaves(part, depth + 1, item)
 
 
 def spelling(arg: object) -> object:
     """Equal for arguments that give the same launch. It tells 0.0 from -0.0, and 1 from 1.0."""
-    if isinstance(arg, np.ndarray):
+    if isinstance(arg, np.ndarray | np.void):
+        if arg.dtype.hasobject:
+            parts = [arg[name] for name in arg.dtype.names] if arg.dtype.names else list(arg.flat)
+            return arg.dtype, *map(spelling, parts)
         return arg.dtype, arg.shape, arg.tobytes()
     if isinstance(arg, tuple | list):
         return tuple, *map(spelling, arg)

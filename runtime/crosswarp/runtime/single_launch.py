@@ -7,12 +7,13 @@ from typing import Any
 
 from crosswarp.errors import ArgumentError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime import cuda_call, shader_call
 from crosswarp.runtime.arguments import Value, checked_arguments, common_device
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.plan import Plan, Work, require_needs
-from crosswarp.runtime.shader_call import check_image, spread
+from crosswarp.runtime.shader_call import check_image
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.stmt import Launch, PrimFunc
 
@@ -31,21 +32,24 @@ class SingleLaunch(Plan):
         """
         parameters = tuple(each for each in kernel.signature.parameters if each.role != "shared")
         super().__init__(kernel.name, parameters, (kernel,), kernel.target, kernel.options)
-        self.kernel, self._path, self._device = kernel, path, device
+        self.kernel, self._path, self.device = kernel, path, device
         self._loaded = {} if loaded is None else loaded
 
     def resolve(self, args: Sequence[object]) -> tuple["SingleLaunch", Sequence[object]]:
         """The launch that these arguments ask for, and one argument for each of its parameters.
 
-        A shader takes a vector, a matrix or a structure whole too, and an array for an address that is a uint64.
+        A shader takes a vector, a matrix or a structure whole too, and an array for an address that is a uint64. CUDA
+        takes null pointers, textures, and structures that hold arrays.
         """
-        if self.kernel.signature.layout is None:
+        is_cuda = self.target.kind.language.name == "cuda"
+        if self.kernel.signature.layout is None and not is_cuda:
             return self, args
+        spread = cuda_call.spread if is_cuda else shader_call.spread
         parameters, args = spread(self.name, self.parameters, args)
         if parameters == self.parameters:
             return self, args
         kernel = replace(self.kernel, signature=replace(self.kernel.signature, parameters=parameters))
-        return SingleLaunch(kernel, self._path, self._loaded, self._device), args
+        return SingleLaunch(kernel, self._path, self._loaded, self.device), args
 
     def prepare(self, args: Sequence[object]) -> tuple[Device, list[Work]]:
         launch, args = self.resolve(args)
@@ -53,9 +57,9 @@ class SingleLaunch(Plan):
 
     def _prepare(self, values: Sequence[Value]) -> tuple[Device, list[Work]]:
         arrays = [value for value in values if isinstance(value, NDArray)]
-        dev = common_device(self.name, self.parameters, values) if arrays else self._device or self._only_device()
-        if self._device not in (None, dev):
-            raise ArgumentError(f"`{self.name}` was bound to {self._device}, but its arrays are on {dev}")
+        dev = common_device(self.name, self.parameters, values) if arrays else self.device or self._only_device()
+        if self.device not in (None, dev):
+            raise ArgumentError(f"`{self.name}` was bound to {self.device}, but its arrays are on {dev}")
         if self._path is not None and dev.target.kind is not self.target.kind:
             raise ArgumentError(
                 f"{self._path.name} runs on {self.target.kind} devices, but the arrays are on {dev}; "
@@ -73,7 +77,8 @@ class SingleLaunch(Plan):
         buffers, shapes = tuple(each._memory for each in arrays), tuple(each.shape for each in arrays)
         scalars = tuple(value for value in values if not isinstance(value, NDArray))
         sizes, dtypes = tuple(each._nbytes for each in arrays), tuple(each.dtype for each in arrays)
-        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes, sizes, dtypes=dtypes)]
+        windows = tuple(each._window for each in arrays)
+        return dev, [Dispatch(self.kernel, self._load(dev), grid, buffers, scalars, shapes, sizes, (), dtypes, windows)]
 
     def _only_device(self) -> Device:
         """With several, a guess could run a test on another device than it names."""
@@ -85,12 +90,12 @@ class SingleLaunch(Plan):
         return device(self.target.kind.name)
 
     def _load(self, dev: Device) -> Any:
-        """A file names no warp width, so it takes the device's."""
-        width = dev.capabilities.thread_warp_size
-        key = dev._driver, width, self.kernel.code.binary
+        """A file names no warp width and no architecture, so it takes the device's. A GPU has only its own."""
+        width, arch = dev.capabilities.thread_warp_size, dev.emulated and dev.target.attrs.get("arch")
+        key = dev._driver, width, arch, self.kernel.code.binary
         if key not in self._loaded:
-            at_width = replace(self.kernel, target=self.target.with_attrs(thread_warp_size=width))
-            self._loaded[key] = dev._driver.load(at_width)
+            target = self.target.with_attrs(thread_warp_size=width, **({"arch": arch} if arch else {}))
+            self._loaded[key] = dev._driver.load(replace(self.kernel, target=target))
         return self._loaded[key]
 
     def as_tir(self) -> PrimFunc:

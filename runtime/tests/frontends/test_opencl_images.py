@@ -5,7 +5,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import testing
-from crosswarp.checker.spirv_driver import SpirvDriver
+from crosswarp.checker.driver import EngineDriver
 
 MODES = ("CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
 PADDING = ("edge", "constant", "wrap", "symmetric")
@@ -34,7 +34,7 @@ kernel void kinds(image1d_buffer_t line, image1d_array_t lines, image2d_array_t 
 
 def both(module, dev, given):
     """The arguments after a launch in the engine, and after one on the driver."""
-    for device in (cw.Device("checker", dev.target, SpirvDriver()), dev):
+    for device in (cw.Device("checker", dev.target, EngineDriver()), dev):
         args = [cw.nd.array(each, device) if isinstance(each, np.ndarray) else each for each in given]
         module(*args)
         yield [each.numpy() if hasattr(each, "numpy") else each for each in args]

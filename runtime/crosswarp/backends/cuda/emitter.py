@@ -1,4 +1,4 @@
-"""CUDA C++, as NVRTC takes it. The checker compiles the same text for the host."""
+"""CUDA C++, as NVRTC takes it. The checker compiles the same text with Clang."""
 
 import math
 from collections.abc import Sequence

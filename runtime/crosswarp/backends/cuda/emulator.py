@@ -8,7 +8,7 @@ from crosswarp.runtime.driver import Driver
 
 
 def _discover() -> Sequence[Driver]:
-    from crosswarp.checker.driver import EmulatedDriver
+    from crosswarp.checker.emulator import EmulatedDriver
 
     return [EmulatedDriver()]
 
