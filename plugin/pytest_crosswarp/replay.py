@@ -17,6 +17,7 @@ from numpy.typing import NDArray as HostArray
 from crosswarp import Device, Module
 from crosswarp.conformance.comparison import Comparison
 from crosswarp.runtime.array import NDArray, empty
+from crosswarp.tir.dtype import STORAGE_NAMES
 
 _MAX_STEPS = 200
 _MAX_BYTES = 32 << 20
@@ -96,12 +97,17 @@ class Trace:
         return list(dict.fromkeys(arg for args in calls for arg in args if isinstance(arg, _Array)))
 
     def copy(self, array: NDArray, host: HostArray[Any]) -> None:
+        if array._base is not None:
+            self._whole, self._steps = False, []
         if self._has_room(host.nbytes):
             known = self._known(array)
             known.filled = True
             self._steps.append((known, host.copy()))
 
     def call(self, module: Module, args: Sequence[object]) -> None:
+        is_view = any(isinstance(arg, NDArray) and arg._base is not None for arg in args)
+        if is_view or len(args) != len(module.plan.parameters):  # A script has no views, and no arrays in structures.
+            self._whole, self._steps = False, []
         if self._has_room(0):
             known = [self._known(arg) if isinstance(arg, NDArray) else arg for arg in args]
             self._steps.append((module, known))
@@ -152,8 +158,11 @@ class Trace:
             return None
         data: dict[str, Any] = {}
 
-        def stored(value: object, name: str = "") -> str:
+        def stored(value: Any, name: str = "") -> str:
             name = name or f"item{len(data)}"
+            if isinstance(value, np.ndarray) and value.dtype.name in STORAGE_NAMES:  # NumPy's files lack these types.
+                data[name] = value.view(f"u{value.itemsize}")
+                return f"data[{name!r}].view({value.dtype.name!r})"
             data[name] = value
             return f"data[{name!r}]"
 
@@ -210,6 +219,12 @@ def _compared(arrays: Sequence[_Array], comparison: Comparison, has_all: bool) -
 
 
 def _number(value: Any) -> str:
+    if value is None or isinstance(value, str | bytes):
+        return repr(value)
+    if isinstance(value, np.ndarray | np.void) and value.dtype.kind == "V":
+        return repr(value.tobytes())
+    if np.ndim(value):
+        return f"[{', '.join(map(_number, value))}]"
     plain = np.asarray(value).item()
     return repr(plain) if math.isfinite(plain) else f"float({str(plain)!r})"
 

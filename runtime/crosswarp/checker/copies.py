@@ -66,7 +66,9 @@ class Arguments:
         for group in self._groups:
             starts = {position: byte_bounds(self.arrays[position])[0] for position in group}
             first = min(group, key=starts.__getitem__)
-            offsets = {position: start - starts[first] + self._skew(self.arrays[first]) for position, start in starts.items()}
+            offsets = {
+                position: start - starts[first] + self._skew(self.arrays[first]) for position, start in starts.items()
+            }
             whole = driver.adopt(_joined([(offsets[each], values[each]) for each in group]), None)
             for position in group:
                 host, lanes = values[position], self.parameters[position].dtype.lanes
@@ -96,7 +98,8 @@ def _root(array: Host) -> Host:
 def _joined(parts: Sequence[tuple[int, Host]]) -> Bytes:
     """From each array's offset. One alone is not copied."""
     flat = [
-        (at, np.require(host, array_dtype(host.dtype).numpy, ["C", "A"]).reshape(-1).view(np.uint8)) for at, host in parts
+        (at, np.require(host, array_dtype(host.dtype).numpy, ["C", "A"]).reshape(-1).view(np.uint8))
+        for at, host in parts
     ]
     if len(flat) == 1 and not flat[0][0]:
         return flat[0][1]

@@ -86,7 +86,7 @@ class EngineDriver(Driver):
         architecture: int | None = None,
         traced: int = 0,
     ) -> None:
-        """It offers what `like` does, or else all that a kernel needs. `width` and `architecture` override a kernel's."""
+        """It offers what `like` does, or else all that a kernel needs. A `width` or an `architecture` overrides."""
         self._like, self._width, self._architecture = like, width, architecture
         self._seed, self._budget, self._traced = seed, budget, traced
         self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)

@@ -90,7 +90,9 @@ def _excess(scope: str, request: Numbers, offset: Numbers, size: Numbers) -> int
 
 
 def _count(kernel: str, accesses: Accesses) -> Traffic:
-    site, block, thread, offset, size = (accesses.records[name] for name in ("site", "block", "thread", "offset", "size"))
+    site, block, thread, offset, size = (
+        accesses.records[name] for name in ("site", "block", "thread", "offset", "size")
+    )
     request = _groups(site, block, thread // HARDWARE_WIDTH, _earlier_alike(_groups(site, block, thread)))
     excess = _excess(accesses.scope, request, offset, size)
     conflicts, uncoalesced = (excess, 0) if accesses.scope == "shared" else (0, excess)

@@ -12,7 +12,18 @@ import numpy as np
 from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded
 from crosswarp.engine.ir import MIDDLE, Space, Storage, address_of
-from crosswarp.engine.launch import ALIGNMENT, Argument, Bytes, Image, Launch, Memory, ModuleVariable, Packed, Shared, View
+from crosswarp.engine.launch import (
+    ALIGNMENT,
+    Argument,
+    Bytes,
+    Image,
+    Launch,
+    Memory,
+    ModuleVariable,
+    Packed,
+    Shared,
+    View,
+)
 from crosswarp.engine.native import request
 from crosswarp.engine.native.lowering import Layout
 

@@ -61,7 +61,7 @@ class Scene:
         sides = [who for who in (fault.first, fault.second) if who.site != NO_SITE]
         if cause is Cause.TRAP and self._layout.sites[fault.first.site].is_undefined:
             kind = "undefined"
-        width = self._launch.width if self._layout.uses_width else 1
+        width = self._launch.width if self._layout.uses_width or self._source.is_ptx else 1
         reason = reason.format(extent=fault.extent) or self._layout.sites[fault.first.site].note
         finding = Finding(kind, self._source.name, width, tuple(map(self._step, sides)), reason, count=fault.count)
         if cause is Cause.UNSET_VALUE:

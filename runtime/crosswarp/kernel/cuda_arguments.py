@@ -11,7 +11,9 @@ TEXEL_TYPES = ("float32", "float16", "int8", "int16", "int32", "uint8", "uint16"
 """What a texture's array may hold."""
 
 
-def parameter_blocks(signature: Signature, arrays: Sequence[Array], scalars: Sequence[np.generic]) -> list[Block[Array]]:
+def parameter_blocks(
+    signature: Signature, arrays: Sequence[Array], scalars: Sequence[np.generic]
+) -> list[Block[Array]]:
     """One for each parameter that the kernel declares."""
     blocks: list[Block[Array]] = []
     for param, value in zip(signature.parameters, signature.in_order(arrays, scalars), strict=True):

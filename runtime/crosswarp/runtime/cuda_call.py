@@ -99,10 +99,14 @@ def _from_record(
         data[offset : offset + field.nbytes] = field.astype(field.dtype.newbyteorder("=")).tobytes()
         is_number = member and member.role == "scalar" and not member.views and kind in "fiu"
         if member and is_number and (kind == "f" or member.dtype.is_float) and field.dtype.name != member.dtype:
-            raise ArgumentError(f"in {what}, `{member.name}` is {member.dtype}, but this record has {field.dtype} there")
+            raise ArgumentError(
+                f"in {what}, `{member.name}` is {member.dtype}, but this record has {field.dtype} there"
+            )
     for member in members:
         if member.role == "array" and any(data[member.offset : member.offset + ADDRESS_BYTES]):
-            raise ArgumentError(f"in {what}, `{member.name}` is a pointer: give its field the dtype object, and an array")
+            raise ArgumentError(
+                f"in {what}, `{member.name}` is a pointer: give its field the dtype object, and an array"
+            )
     return data, given
 
 

@@ -68,7 +68,7 @@ class Driver(ABC):
     view_alignment: int = VIEW_ALIGNMENT
 
     def most_shared_bytes(self, target: Target) -> int:
-        """What a block can have if its launch gives some of it. CUDA lets a kernel opt in to more than it may declare."""
+        """What a block can have if its launch gives some of it. In CUDA that is more than a kernel may declare."""
         return self.capabilities.max_shared_memory_per_block
 
     def offers(self, wanted: Capabilities) -> Capabilities:

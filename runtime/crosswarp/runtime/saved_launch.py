@@ -92,7 +92,9 @@ def _with_details(param: Parameter, details: Mapping[str, Any]) -> Parameter:
     dtype, *views = map(array_dtype, details["dtypes"])
     members = []
     for each in details["members"]:
-        member = _with_details(Parameter(each["name"], each["role"], dtype, each["written"], offset=each["offset"]), each)
+        member = _with_details(
+            Parameter(each["name"], each["role"], dtype, each["written"], offset=each["offset"]), each
+        )
         size = ADDRESS_BYTES if member.role == "array" else member.dtype.nbytes
         is_typed = isinstance(member.name, str) and type(member.offset) is int and member.role in ("array", "scalar")
         if not (is_typed and 0 <= member.offset <= param.nbytes - size):

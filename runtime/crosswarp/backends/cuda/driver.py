@@ -15,11 +15,16 @@ import numpy as np
 
 from crosswarp.backends.cuda import libraries as cuda_libraries
 from crosswarp.backends.cuda import nvrtc
+from crosswarp.backends.cuda.textures import linear_texture
+from crosswarp.engine import cuda_c
 from crosswarp.errors import ArgumentError, CompileError, DeviceError, InternalError, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.cuda_arguments import parameter_blocks
 from crosswarp.runtime.cache import cached_file
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.target import Target
+from crosswarp.tir.dtype import SCALAR_NAMES
 from crosswarp.tir.stmt import LibraryCall
 
 # After one of these, such as an illegal address (700), every call fails until the process ends.
@@ -67,6 +72,8 @@ def _is_cooperative(kernel: CompiledKernel) -> bool:
 
 
 class CudaDriver(Driver):
+    view_alignment = 1
+
     def __init__(self, cupy: Any, index: int) -> None:
         self._cupy, self._index = cupy, index
         self._cause_of_death: str | None = None
@@ -75,6 +82,7 @@ class CudaDriver(Driver):
         major, minor = divmod(runtime.driverGetVersion() // 10, 100)
         self.arch = f"sm_{properties['major']}{properties['minor']}"
         self._multiprocessors: int = properties["multiProcessorCount"]
+        self._most_shared: int = max(properties["sharedMemPerBlock"], properties.get("sharedMemPerBlockOptin", 0))
         self.name = properties["name"].decode()
         self.cuda_major: int = major
         try:
@@ -110,6 +118,9 @@ class CudaDriver(Driver):
                 self._cause_of_death = str(error)
             raise DeviceError(f"`{self.name}` could not {action}: {error}") from None
 
+    def most_shared_bytes(self, target: Target) -> int:
+        return self._most_shared
+
     def allocate(self, nbytes: int) -> Any:
         with self._trying_to(f"allocate {nbytes} bytes"):
             return self._cupy.cuda.alloc(max(nbytes, 1))
@@ -132,12 +143,16 @@ class CudaDriver(Driver):
         # Given the source, CuPy would compile it to flush denormals.
         if (binary := kernel.code.binary) is not None:
             cubin = cached_file([binary], ".cubin", lambda path: path.write_bytes(binary))
+        elif cuda_c.is_ptx(kernel.source):  # The GPU's driver compiles it.
+            cubin = cached_file([kernel.source], ".ptx", lambda path: path.write_bytes(kernel.source.encode()))
         else:
             arch = str(kernel.target.attrs.get("arch", self.arch))
             cubin = nvrtc.compile_cubin(kernel.source, arch, kernel.options.fast_math, kernel.name, self.cuda_major)
         with self._trying_to(f"load kernel `{kernel.name}`"):
             try:
                 module = self._cupy.RawModule(path=str(cubin), enable_cooperative_groups=_is_cooperative(kernel))
+                for symbol, data in kernel.variables.items():
+                    self.write(module.get_global(symbol), np.frombuffer(data, np.uint8))
                 return module.get_function(kernel.symbol)
             except RuntimeError as error:
                 if getattr(error, "status", None) in _FATAL_STATUSES:
@@ -162,18 +177,39 @@ class CudaDriver(Driver):
                     f"{each * self._multiprocessors} of them at once; build it for this device, which splits it",
                 )
 
+    def _opt_in(self, dispatch: Dispatch) -> None:
+        """Launches of several sizes share a function, so its limit is only ever raised."""
+        if (nbytes := sum(dispatch.kernel.shared_bytes)) > 0:
+            with self._trying_to(f"give kernel `{dispatch.kernel.name}` {nbytes} bytes of shared memory"):
+                if nbytes > dispatch.loaded.max_dynamic_shared_size_bytes:
+                    dispatch.loaded.max_dynamic_shared_size_bytes = nbytes
+
+    def _arguments(self, dispatch: Dispatch) -> tuple[tuple[Any, ...], list[Any]]:
+        """And what must live as long as they do. CuPy copies a NumPy scalar's bytes, and those of an array of one."""
+        signature, targets = dispatch.kernel.signature, list(dispatch.buffers)
+        for i, param in enumerate(signature.with_role("array")):
+            if param.image:
+                with self._trying_to(f"make a texture of `{param.name}`"):
+                    targets[i] = linear_texture(self._cupy, targets[i], dispatch.shapes[i], dispatch.dtypes[i])
+        addresses = [np.uint64(each.ptr) for each in targets]
+        arguments = []
+        blocks = parameter_blocks(signature, addresses, dispatch.scalars)
+        for block, value in zip(blocks, signature.in_order(addresses, dispatch.scalars), strict=False):
+            for offset, address in block.addresses.items():
+                block.data[offset : offset + address.nbytes] = address.tobytes()
+            is_plain = value.dtype.name in SCALAR_NAMES
+            arguments.append(value if is_plain else np.frombuffer(bytes(block.data), f"V{len(block.data)}"))
+        return tuple(arguments), targets
+
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         for dispatch in dispatches:
+            self._opt_in(dispatch)
             self._check_grid(dispatch)
-        # CuPy copies a NumPy scalar's bytes, but would widen a Python number. Each dispatch keeps its memory alive.
-        launches = [
-            (each, each.kernel.signature.in_order((np.uint64(memory.ptr) for memory in each.buffers), each.scalars))
-            for each in dispatches
-        ]
+        launches = [(each, *self._arguments(each)) for each in dispatches]
 
         def run() -> None:
             with self._trying_to("launch a kernel"):
-                for dispatch, arguments in launches:
+                for dispatch, arguments, _ in launches:
                     shared = {"shared_mem": sum(sizes)} if (sizes := dispatch.kernel.shared_bytes) else {}
                     dispatch.loaded(dispatch.grid, dispatch.kernel.block, arguments, **shared)
 

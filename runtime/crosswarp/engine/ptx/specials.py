@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import NotCheckable
-from crosswarp.engine.ir import I32, I64, Constant, Special, Value, address_of
+from crosswarp.engine.ir import I32, I64, Constant, Space, Special, Storage, Value, address_of
 from crosswarp.engine.launch import DynamicShared
 from crosswarp.engine.ptx.context import Context
 
@@ -46,6 +47,13 @@ def _clock(c: Context) -> Value:
     return c.builder.variable(c.clock)
 
 
+def _grid_workspace(shift: int, c: Context) -> Value:
+    """Half the address of the two words that a cooperative launch gives `this_grid().sync()`."""
+    if _grid_workspace not in c.kept:
+        c.kept[_grid_workspace] = c.builder.storage(Storage("the grid's barrier", Space.GLOBAL, 8, 4, bytes(8)))
+    return c.builder.constant(I32, address_of(cast(int, c.kept[_grid_workspace])) >> shift)
+
+
 REGISTERS: dict[str, Callable[[Context], Value]] = {
     "WARP_SZ": _width,
     "%laneid": lane,
@@ -55,6 +63,8 @@ REGISTERS: dict[str, Callable[[Context], Value]] = {
     "%lanemask_le": partial(_lane_mask, 2, False),
     "%lanemask_ge": partial(_lane_mask, 1, True),
     "%lanemask_gt": partial(_lane_mask, 2, True),
+    "%envreg1": partial(_grid_workspace, 32),
+    "%envreg2": partial(_grid_workspace, 0),
     "%dynamic_smem_size": _dynamic_shared_bytes,
     **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), _clock),
 }

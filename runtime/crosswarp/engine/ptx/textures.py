@@ -1,7 +1,8 @@
 """Textures over linear memory, which `tex1Dfetch` reads. `launch.texture` lays out what their handles point to."""
 
+from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import NotCheckable
-from crosswarp.engine.ir import F16, F32, I8, I16, I32, I64, Constant, Type, Value
+from crosswarp.engine.ir import F16, F32, I8, I16, I32, I64, Constant, Value
 from crosswarp.engine.ptx.context import Context, items
 from crosswarp.engine.ptx.syntax import Address, Opcode, Operand
 from crosswarp.engine.ptx.tables import instruction
@@ -27,21 +28,14 @@ def _fetch(c: Context, op: Opcode, results: Operand, source: Operand) -> None:
             for type in (I8, I16, I32):
                 with b.when(b.compare("eq", size, type.size)):
                     (stored,) = c.load(b.op("add", texel, channel * type.size), type)
-                    b.assign(value, _widened(c, stored, kind, op.types[0].scalar))
+                    b.assign(value, _widened(c, stored, kind))
     c.write_all(results, values)
 
 
-def _widened(c: Context, stored: Value, kind: Value, wanted: Type) -> Value:
-    """A narrow integer that is read as a float is normalized."""
-    b, bits = c.builder, stored.type.bits
-    if bits == 32:
-        return stored
-    is_signed = b.compare("eq", kind, _SIGNED)
-    whole = b.select(is_signed, b.convert(stored, I32, signed=True), b.convert(stored, I32))
-    if not wanted.is_float:
+def _widened(c: Context, stored: Value, kind: Value) -> Value:
+    """To 32 bits, whatever type the instruction names."""
+    b = c.builder
+    whole = b.select(b.compare("eq", kind, _SIGNED), b.convert(stored, I32, signed=True), b.convert(stored, I32))
+    if stored.type is not I16:
         return whole
-    greatest = b.select(is_signed, b.constant(F32, 2 ** (bits - 1) - 1), 2**bits - 1)
-    real = b.op("maxnum", b.op("fdiv", b.convert(whole, F32, signed=True), greatest), -1.0)
-    if bits == 16:
-        real = b.select(b.compare("eq", kind, _FLOAT), b.convert(b.bitcast(stored, F16), F32), real)
-    return b.bitcast(real, I32)
+    return b.select(b.compare("eq", kind, _FLOAT), b.bitcast(b.convert(b.bitcast(stored, F16), F32), I32), whole)

@@ -12,14 +12,29 @@ from crosswarp.engine.ptx import (
     libdevice,
     marks,
     memory,
+    printing,
     products,
+    textures,
     video,
 )
 from crosswarp.engine.ptx.context import Context
 from crosswarp.engine.ptx.flow import Inliner
 from crosswarp.engine.ptx.module import Module
 
-_REGISTERED = (bits, comparisons, conversions, floats, integers, libdevice, marks, memory, products, video)
+_REGISTERED = (
+    bits,
+    comparisons,
+    conversions,
+    floats,
+    integers,
+    libdevice,
+    marks,
+    memory,
+    printing,
+    products,
+    textures,
+    video,
+)
 """Importing them fills the tables of instructions and functions."""
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
