@@ -15,7 +15,7 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.runtime.cache import cached_file
 
 CLANG_VARIABLE, TRANSLATOR_VARIABLE = "CROSSWARP_CLANG", "CROSSWARP_LLVM_SPIRV"
-_CONDA = "`micromamba install -c conda-forge clang-19 llvm-spirv-19`"
+_CONDA = "`micromamba install -c conda-forge clang-19 libclang13 llvm-spirv-19`"
 _INSTALL = {"darwin": "`xcode-select --install`", "win32": "`winget install LLVM.LLVM`"}
 # Apple's Clang has no back end for PTX.
 _INSTALL_FOR_CUDA = {**_INSTALL, "darwin": "`brew install llvm`"}
@@ -40,6 +40,24 @@ def find_for_cuda() -> str:
     older = f", and {found[0]} is {release(found[0])}" if found else ""
     raise NotCheckable(
         f"CUDA needs Clang {OLDEST_FOR_CUDA} or later{older}: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}"
+    )
+
+
+def library_of(compiler: str) -> Path:
+    """The libclang of the same installation."""
+    program, release = Path(compiler).resolve(), _release(compiler)
+    folders = (program.parents[1] / "lib", program.parents[1] / "lib64", program.parent)
+    for pattern in (
+        f"libclang-{release}.so*",
+        f"libclang.so.{release}*",
+        "libclang.so*",
+        "libclang.*dylib",
+        "libclang*.dll",
+    ):
+        for path in (path for folder in folders for path in sorted(folder.glob(pattern))):
+            return path
+    raise NotCheckable(
+        f"reading a `.cu` file needs the libclang of {compiler}: run `apt install libclang1-{release}` or {_CONDA}"
     )
 
 

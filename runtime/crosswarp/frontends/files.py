@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from crosswarp.checker.listing import marker
+from crosswarp.frontends.listing import marker
 from crosswarp.errors import ArgumentError
 
 _COMMENT_OR_LITERAL = re.compile(r"//(?:\\\n|.)*|/\*[\s\S]*?\*/|\"(?:[^\"\\\n]|\\[\s\S])*\"|(?<!\w)'(?:[^'\\\n]|\\.)*'")
@@ -49,12 +49,12 @@ class Files:
         self.path, self.include_dirs, self.defines = path, include_dirs, defines
         self.texts = {str(path): read_text(path)}
 
-    def joined(self, is_builtin: Callable[[str, bool], bool] = lambda name, angled: False) -> str:
-        """A header that is not found is an error, unless `is_builtin` says that the compiler needs none."""
+    def joined(self) -> str:
+        """A header that is not found is an error."""
         defines = [f"#define {name} {value}" for name, value in self.defines.items()]
-        return "\n".join([*defines, *self._lines([self.path], is_builtin)]) + "\n"
+        return "\n".join([*defines, *self._lines([self.path])]) + "\n"
 
-    def _lines(self, chain: Sequence[Path], is_builtin: Callable[[str, bool], bool]) -> Iterator[str]:
+    def _lines(self, chain: Sequence[Path]) -> Iterator[str]:
         path = chain[-1]
         if str(path) not in self.texts:
             self.texts[str(path)] = read_text(path)
@@ -68,10 +68,9 @@ class Files:
             if include is None:
                 yield line
             elif (header := self._find(include[2], path, include[1] == "<")) is None:
-                missing = f'#error cannot find "{include[2]}"; name its folder in include_dirs'
-                yield "" if is_builtin(include[2], include[1] == "<") else missing
+                yield f'#error cannot find "{include[2]}"; name its folder in include_dirs'
             elif header not in chain:
-                yield from self._lines([*chain, header], is_builtin)
+                yield from self._lines([*chain, header])
             # A compiler passes over the directives in a branch that is not taken.
             if include or _RESUMES.fullmatch(line):
                 yield marker(str(path), number + 1)

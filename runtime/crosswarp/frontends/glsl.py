@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from crosswarp.checker.listing import marker
+from crosswarp.frontends.listing import marker
 from crosswarp.engine.clang import identity
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.frontends.files import Files

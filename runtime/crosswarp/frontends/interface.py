@@ -56,7 +56,11 @@ class Entry:
     max_threads: int | None = None
     """From CUDA's `__launch_bounds__`."""
     required_block: tuple[int, ...] | None = None
-    """From OpenCL's `reqd_work_group_size`."""
+    """From OpenCL's `reqd_work_group_size`, or PTX's `.reqntid`."""
+    variables: Mapping[str, bytes] = field(default_factory=dict)
+    """The first values of CUDA's variables, by symbol. That of a `__constant__` one that nothing sets is empty."""
+    incomplete: str | None = None
+    """Why a plain launch would not be the one that the file's host code makes."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from crosswarp.argument_types import checked
 from crosswarp.engine.launch import WIDTHS
 from crosswarp.errors import ArgumentError, DeviceError
-from crosswarp.frontends import cuda, glsl, hlsl, opencl, slang, spirv, wgsl
+from crosswarp.frontends import cuda, glsl, hlsl, opencl, ptx, slang, spirv, wgsl
 from crosswarp.frontends.interface import Entry, FrontEnd, Request, StrPath
 from crosswarp.frontends.limits import refuse_impossible
 from crosswarp.kernel.compiled import CompiledKernel
@@ -36,6 +36,7 @@ _OF_SHADERS = ("constants", "subgroup_size")
 FRONT_ENDS = {
     ".cu": FrontEnd(cuda.read, takes=("defines", "constants")),
     ".cuh": FrontEnd(cuda.read, takes=("defines", "constants")),
+    ".ptx": FrontEnd(ptx.read),
     ".cl": FrontEnd(opencl.read, takes=("defines",)),
     ".comp": FrontEnd(glsl.read, takes=("defines", *_OF_SHADERS)),
     ".glsl": FrontEnd(glsl.read, takes=("defines", *_OF_SHADERS)),
@@ -57,7 +58,7 @@ def load_kernel(
     constants: Mapping[str, ArrayLike] | Mapping[int, ArrayLike] | Mapping[str | int, ArrayLike] | None = None,
     subgroup_size: int | None = None,
 ) -> "Kernel":
-    """A kernel of a file in CUDA, OpenCL C, GLSL, HLSL, Slang, WGSL or SPIR-V. `entry` chooses among several.
+    """A kernel of a file in CUDA, PTX, OpenCL C, GLSL, HLSL, Slang, WGSL or SPIR-V. `entry` chooses among several.
 
     `defines` are macros. `constants` gives CUDA's `__constant__` and `__device__` variables their first values,
     and sets a shader's specialization constants, by name or by id. `subgroup_size` is for a shader whose program
@@ -98,6 +99,8 @@ class Kernel:
     def __call__(
         self, grid: Sizes, block: Sizes, *args: object, shared_bytes: Sizes = (), device: Device | None = None
     ) -> None:
+        if self._entry.incomplete:
+            raise ArgumentError(self._entry.incomplete)
         self.bind(grid, block, shared_bytes=shared_bytes, device=device)(*args)
 
     def bind(

@@ -27,7 +27,8 @@ def refuse_impossible(entry: Entry, grid: Sequence[int], block: Sequence[int], s
 def _causes(entry: Entry, grid: tuple[int, ...], block: tuple[int, ...], shared: Sequence[int]) -> Iterator[str]:
     threads = math.prod(block)
     if entry.required_block not in (None, block):
-        yield f"its reqd_work_group_size is {entry.required_block}, but the block is {block}"
+        what = ".reqntid" if entry.kind == "cuda" else "reqd_work_group_size"
+        yield f"its {what} is {entry.required_block}, but the block is {block}"
     if entry.max_threads is not None and threads > entry.max_threads:
         yield f"its __launch_bounds__ allow {entry.max_threads} threads, but the block {block} has {threads}"
     if entry.kind == "cuda":

@@ -1,23 +1,16 @@
-"""The parameters of a kernel in CUDA or OpenCL C."""
+"""The choice of a kernel, and the parameters of one in OpenCL C."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from crosswarp.errors import ArgumentError, CompileError
-from crosswarp.frontends.declarations import Declaration, Token
 from crosswarp.kernel.signature import Parameter
 from crosswarp.tir.dtype import DType
 
 _QUALIFIERS = r"(__)?(const|volatile|restrict|global|constant|local|private)(__)?"
 _BITS = {"char": 8, "short": 16, "long": 64, "longlong": 64, "int": 32}
 _OTHERS = {"half": "float16", "float": "float32", "double": "float64", "bool": "bool"}
-
-
-def choose(path: Path, kernels: Sequence[Declaration], wanted: str | None) -> Declaration:
-    names = list(dict.fromkeys(kernel.names[0] for kernel in kernels))
-    name = choose_name(path, names, wanted and wanted.partition("<")[0].split("::")[-1].strip())
-    return next(kernel for kernel in kernels if kernel.names[0] == name)
 
 
 def choose_name(path: Path, names: Sequence[str], wanted: str | None) -> str:
@@ -30,10 +23,8 @@ def choose_name(path: Path, names: Sequence[str], wanted: str | None) -> str:
     return wanted or names[0]
 
 
-def parameter_name(item: Sequence[Token], position: int) -> str:
-    words = " ".join(each.text for token in item for each in (token, *(token.inner if token.text == "(" else ())))
-    names = [word for word in words.partition("=")[0].split() if word.isidentifier()]
-    names = [name for name in names if not re.fullmatch(_QUALIFIERS, name)]
+def parameter_name(words: Sequence[str], position: int) -> str:
+    names = [word for word in words if word.isidentifier() and not re.fullmatch(_QUALIFIERS, word)]
     return names[-1] if len(names) > 1 and names[-1] not in (*_BITS, *_OTHERS) else f"arg{position}"
 
 

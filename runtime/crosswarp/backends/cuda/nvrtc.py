@@ -56,7 +56,9 @@ def resource_report(source: str, arch: str = DEFAULT_ARCH) -> dict[str, int]:
 def _compile(compiler: Nvrtc, source: str, options: Sequence[str], what: str) -> tuple[bytes, bytes]:
     """The CUBIN and the log."""
     library, program = compiler.library, ctypes.c_void_p()
-    options = [*options, *(f"--include-path={folder}" for folder in compiler.headers)]
+    # A user's kernel may call `constexpr` functions that are not marked `__device__`.
+    options = [*options, "--device-as-default-execution-space"]
+    options += [f"--include-path={folder}" for folder in compiler.headers]
 
     def check(status: int, log: bytes = b"") -> None:
         if status:

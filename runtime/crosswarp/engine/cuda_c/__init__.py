@@ -16,10 +16,20 @@ from crosswarp.engine.launch import Source
 from crosswarp.errors import CompileError
 from crosswarp.runtime.cache import cached_file
 
-__all__ = ["ARCHITECTURES", "DEFAULT_ARCHITECTURE", "depends_on_architecture", "is_ptx", "llvm_text", "source_of"]
+__all__ = [
+    "ARCHITECTURES",
+    "DEFAULT_ARCHITECTURE",
+    "depends_on_architecture",
+    "is_ptx",
+    "llvm_text",
+    "naming_passed_over",
+    "passed_over",
+    "source_of",
+]
 
 _TO_IR = ("-S", "-emit-llvm", "-O0", "-Xclang", "-disable-llvm-passes", "-fno-discard-value-names", "-gno-column-info")
 _PTX = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+\.version\s")
+_PASSED_OVER = "// Passed over: "
 _USES_MACROS = re.compile(r"^\s*#\s*(?!include|pragma|line)", re.MULTILINE)
 _BY_ARCHITECTURE = re.compile(
     r"__CUDA_ARCH|\bNV_(IF|DISPATCH)|\b(cub|cuda|nvcuda|thrust|cooperative_groups)\b|bfloat16|nv_fp\d|__nvvm_|__pipeline"
@@ -33,7 +43,17 @@ def is_ptx(text: str) -> bool:
 
 def depends_on_architecture(text: str) -> bool:
     """Whether another architecture may give other code, or none."""
-    return not is_ptx(text) and bool(_BY_ARCHITECTURE.search(text))
+    return not is_ptx(text) and bool(_BY_ARCHITECTURE.search(re.sub(r"(?m)^#line .*", "", text)))
+
+
+def naming_passed_over(headers: Sequence[str]) -> str:
+    """A first line for a text that was read without these headers."""
+    return f"{_PASSED_OVER}{', '.join(headers)}.\n" if headers else ""
+
+
+def passed_over(text: str) -> list[str]:
+    first = text.partition(".\n")[0]
+    return first.removeprefix(_PASSED_OVER).split(", ") if first.startswith(_PASSED_OVER) else []
 
 
 def source_of(
@@ -91,9 +111,13 @@ def _at_width(compile_with: Callable[[Sequence[str]], str], text: str, build: co
     if width == HARDWARE_WIDTH:
         return compile_with(build.precompiled())
     if re.search(r"\bcub\b", text):
-        raise NotCheckable(f"CUB is written for warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}")
+        raise NotCheckable(
+            f"CUB is written for warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}"
+        )
     try:
         return compile_with([*command.other_width(width, text), *build.precompiled()])
     except CompileError as error:
         compile_with(build.precompiled())
-        raise NotCheckable(f"the kernel compiles for warps of {HARDWARE_WIDTH} lanes, but not {width}: {error}") from None
+        raise NotCheckable(
+            f"the kernel compiles for warps of {HARDWARE_WIDTH} lanes, but not {width}: {error}"
+        ) from None

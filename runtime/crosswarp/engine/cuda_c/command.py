@@ -129,7 +129,14 @@ def other_width(width: int, text: str) -> list[str]:
     """Flags that go before those of `Build.precompiled`."""
     # These declare shuffles of their own, which must not get the new names.
     first = [part for name in ("cuda_fp16.h", "cuda_bf16.h") if _narrow(name, text) for part in ("-include", name)]
-    return ["-isystem", str(PRELUDE / "stand_in"), f"-D__CW_WIDTH={width}", *first, "-include", str(PRELUDE / "lanes.h")]
+    return [
+        "-isystem",
+        str(PRELUDE / "stand_in"),
+        f"-D__CW_WIDTH={width}",
+        *first,
+        "-include",
+        str(PRELUDE / "lanes.h"),
+    ]
 
 
 def _narrow(header: str, text: str) -> bool:
@@ -137,7 +144,9 @@ def _narrow(header: str, text: str) -> bool:
 
 
 def run(flags: Sequence[str], text: str, build: Build) -> str:
-    done = subprocess.run([compiler(), *flags, "-", "-o", "-"], input=text.encode(errors="replace"), capture_output=True)
+    done = subprocess.run(
+        [compiler(), *flags, "-", "-o", "-"], input=text.encode(errors="replace"), capture_output=True
+    )
     if done.returncode:
         log = done.stderr.decode(errors="replace").partition("PLEASE submit")[0].rstrip()
         raise CompileError(f"Clang cannot compile this CUDA for sm_{build.architecture}:\n{log}")

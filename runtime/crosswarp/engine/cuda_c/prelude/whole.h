@@ -14,3 +14,18 @@ template <class, int, int> struct texture;
 #include <math_constants.h>
 #include <stdint.h>
 #include <stdio.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+
+// Clang knows this attribute only in HIP. With no host code, it is like any variable of the device.
+#undef __managed__
+#define __managed__ __device__
+
+// The forms for the device were declared after the standard headers had taken these names.
+namespace std {
+using ::memcpy;
+using ::memset;
+using ::printf;
+}  // namespace std

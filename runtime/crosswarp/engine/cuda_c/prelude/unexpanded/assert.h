@@ -1,0 +1,1 @@
+// While a user's files are preprocessed, `assert` stays a name.
