@@ -16,7 +16,7 @@ static inline double from_half(u32 bits) {
 }
 
 // Gives how many elements a word holds. A double holds each exactly, and every sum of products of integers.
-static inline u32 unpack(enum Element kind, u32 word, double *to) {
+static inline u32 elements_of(enum Element kind, u32 word, double *to) {
     if (kind == TF32) return to[0] = as_float(word & ~0x1fffu), 1;
     if (kind == HALF) return to[0] = from_half(word), to[1] = from_half(word >> 16), 2;
     if (kind == BFLOAT) return to[0] = as_float(word << 16), to[1] = as_float(word & ~0xffffu), 2;
@@ -43,8 +43,8 @@ Offer *cw_dot(Engine *e, u32 kinds, u32 rounds, u32 row_slot, u32 row_step, u32 
         origin = MAX(origin, MAX((u8)a->origin, (u8)b->origin));
         if (left >= BIT_AND) sum += __builtin_popcount(left == BIT_AND ? a->bits & b->bits : a->bits ^ b->bits);
         else {
-            unpack(left, a->bits, x);
-            for (u32 count = unpack(right, b->bits, y), at = 0; at < count; at++) sum += x[at] * y[at];
+            elements_of(left, a->bits, x);
+            for (u32 count = elements_of(right, b->bits, y), at = 0; at < count; at++) sum += x[at] * y[at];
         }
     }
     e->fuel -= 32 * rounds;
