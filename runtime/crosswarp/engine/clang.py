@@ -45,11 +45,11 @@ def find_for_cuda() -> str:
 
 def library_of(compiler: str) -> Path:
     """The libclang of the same installation."""
-    program, release = Path(compiler).resolve(), _release(compiler)
+    program, number = Path(compiler).resolve(), release(compiler)
     folders = (program.parents[1] / "lib", program.parents[1] / "lib64", program.parent)
     for pattern in (
-        f"libclang-{release}.so*",
-        f"libclang.so.{release}*",
+        f"libclang-{number}.so*",
+        f"libclang.so.{number}*",
         "libclang.so*",
         "libclang.*dylib",
         "libclang*.dll",
@@ -57,7 +57,7 @@ def library_of(compiler: str) -> Path:
         for path in (path for folder in folders for path in sorted(folder.glob(pattern))):
             return path
     raise NotCheckable(
-        f"reading a `.cu` file needs the libclang of {compiler}: run `apt install libclang1-{release}` or {_CONDA}"
+        f"reading a `.cu` file needs the libclang of {compiler}: run `apt install libclang1-{number}` or {_CONDA}"
     )
 
 

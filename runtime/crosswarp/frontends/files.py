@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from crosswarp.frontends.listing import marker
 from crosswarp.errors import ArgumentError
+from crosswarp.frontends.listing import marker
 
 _COMMENT_OR_LITERAL = re.compile(r"//(?:\\\n|.)*|/\*[\s\S]*?\*/|\"(?:[^\"\\\n]|\\[\s\S])*\"|(?<!\w)'(?:[^'\\\n]|\\.)*'")
 _INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]\s*')

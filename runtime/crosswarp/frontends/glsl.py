@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from crosswarp.frontends.listing import marker
 from crosswarp.engine.clang import identity
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.frontends.files import Files
 from crosswarp.frontends.interface import Entry, Request
+from crosswarp.frontends.listing import marker
 from crosswarp.frontends.shader_compiler import OUTPUT, compiled
 from crosswarp.frontends.spirv import read_binary
 from crosswarp.runtime.cache import cached_file

@@ -179,4 +179,4 @@ def _notes(log: str, selection: Selection) -> Iterator[str]:
             what = "a kernel, and load_kernel does not cover launches from a kernel" if each.is_kernel else "host code"
             yield "{}:{}: `{}` is {}".format(*program.origin(each.at), name, what)
     if missing := program.expansion.missing:
-        yield f"These headers were not found, and were passed over: {', '.join(missing)}. Give include_dirs if it needs one"
+        yield f"These headers are missing: {', '.join(missing)}. If one is needed, name its folder in include_dirs"

@@ -122,7 +122,7 @@ class DebugTypes:
     def _pointer(self, name: str, pointee: Node) -> Parameter:
         type, _, passed = self.elements(pointee)
         dtype = self._number(type) or self._lane(type) or _BYTE
-        views = [DType(f"uint{dtype.bits}")] * (dtype.is_float and dtype.numpy.kind != "f" or "float8" in dtype)
+        views = [DType(f"uint{dtype.bits}")] * ((dtype.is_float and dtype.numpy.kind != "f") or "float8" in dtype)
         views += [_BYTE] * (type.get("tag") == "DW_TAG_enumeration_type" or dtype == "bfloat16")
         return Parameter(name, "array", dtype, "DW_TAG_const_type" not in passed, views=tuple(views))
 

@@ -76,8 +76,8 @@ def _is_for_devices(nvidia: Path, name: str) -> bool:
 _TYPES = {
     **{f"int{bits}_t": name for bits, name in ((8, "signed char"), (16, "short"), (32, "int"), (64, "long"))},
     **{f"uint{bits}_t": f"unsigned {name}" for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))},
-    **{name: "long" for name in ("intptr_t", "ssize_t")},
-    **{"uintptr_t": "unsigned long", "ulong": "unsigned long", "uint": "unsigned", "ushort": "unsigned short"},
+    **dict.fromkeys(("intptr_t", "ssize_t"), "long"),
+    "uintptr_t": "unsigned long", "ulong": "unsigned long", "uint": "unsigned", "ushort": "unsigned short",
 }
 _MACROS = {
     "__null": " nullptr",
