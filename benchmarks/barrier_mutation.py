@@ -1,6 +1,6 @@
 """Remove or weaken each barrier of each suite kernel in turn, and count who notices: the checker, or comparing results.
 
-    python -m benchmarks.barrier_mutation [--targets opencl,vulkan] [pytest's arguments, such as a suite or -k]
+    python -m benchmarks.barrier_mutation [--targets cuda,opencl,vulkan] [pytest's arguments, such as a suite or -k]
 
 A change that the checker misses is listed with its place: either the barrier was stronger than it need be, or the
 checker has a blind spot.
@@ -25,7 +25,7 @@ from crosswarp.runtime.observe import Observer, observing
 
 _REPEATS = 3
 """Comparison gets several tries, since a race need not show each time."""
-_NARROWEST = 1
+_NARROWEST, _NARROWEST_IN_CUDA = 1, 4
 """A kernel that does not fix its width must be right for any, and there a subgroup's barrier does the least."""
 
 
@@ -90,7 +90,8 @@ def _results(plan: HostPlan, subject: Subject, dev: cw.Device) -> list[bytes]:
 
 
 def _kinds(plan: HostPlan, subject: Subject) -> set[str]:
-    width = next(filter(None, (kernel.fixed_width for kernel in plan.kernels)), _NARROWEST)
+    narrowest = _NARROWEST_IN_CUDA if plan.target.kind.name == "cuda" else _NARROWEST
+    width = next(filter(None, (kernel.fixed_width for kernel in plan.kernels)), narrowest)
     try:
         _results(plan, subject, cw.Device("checker", plan.target, EngineDriver(width=width)))
     except cw.KernelFault as fault:
@@ -124,7 +125,7 @@ def _table(verdicts: dict[str, list[Verdict]]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--targets", default="opencl,vulkan")
+    parser.add_argument("--targets", default="cuda,opencl,vulkan")
     own, for_pytest = parser.parse_known_args()
     collector = Collector()
     with observing(collector):
@@ -133,7 +134,8 @@ def main() -> None:
             raise SystemExit("the suites must pass before their kernels are mutated")
     if not (subjects := list(collector.subjects.values())):
         raise SystemExit("those tests launched no kernel with a barrier")
-    with_subgroups = [each for each in subjects if each.plan.target.capabilities.subgroup_barrier]
+    shaders = [each for each in subjects if each.plan.target.kind.name != "cuda"]
+    with_subgroups = [each for each in shaders if each.plan.target.capabilities.subgroup_barrier]
     subjects += [twin for each in with_subgroups for twin in in_opencl_with_subgroups(each)]
     verdicts: dict[str, list[Verdict]] = {}
     for number, subject in enumerate(subjects, 1):

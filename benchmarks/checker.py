@@ -2,7 +2,8 @@
 
     python benchmarks/checker.py
 
-Each figure is taken in a fresh process, since Oclgrind replaces a process's OpenCL.
+Each figure is taken in a fresh process, since Oclgrind replaces a process's OpenCL. The checker gets the text that
+Oclgrind gets, and the same function as CUDA. benchmarks/cuda_files.py has the time of compiling.
 """
 
 import os
@@ -64,19 +65,19 @@ def sweep(style: str, count: int) -> PrimFunc:
     return ib.function("sweep")
 
 
-def engine() -> cw.Device:
-    return cw.Device("checker", cw.Target("opencl"), EngineDriver())
+def engine(kind: str = "opencl") -> cw.Device:
+    return cw.Device("checker", cw.Target(kind), EngineDriver())
 
 
 def launch_seconds(runner: str, style: str, *shape: str) -> float:
-    """Processor time for one launch, after another that leaves compiling out of it. Both runners get the same text."""
+    """Processor time for one launch, after another that leaves compiling out of it. `runner` is `oclgrind` or a kind."""
     batch, depth, width = map(int, shape)
-    dev = cw.device("opencl") if runner == "oclgrind" else engine()
+    dev = cw.device("opencl") if runner == "oclgrind" else engine(runner)
     if runner == "oclgrind" and "Oclgrind" not in dev.name:
         sys.exit(f"expected Oclgrind, but got {dev.name}")
     random = np.random.default_rng(0)
     x, w = (random.integers(-4, 5, (rows, depth)).astype(np.float32) for rows in (batch, width))
-    module = cw.build(dense(style, batch, depth, width), None, cw.Target("opencl"))
+    module = cw.build(dense(style, batch, depth, width), None, cw.Target(dev.kind))
     arrays = cw.nd.array(x, dev), cw.nd.array(w, dev), cw.nd.empty((batch, width), "float32", dev)
     module(*arrays)
     dev.sync()
@@ -125,11 +126,12 @@ def main() -> None:
         sys.exit("this benchmark needs Oclgrind: apt install oclgrind")
     oclgrind = ("oclgrind", "--data-races", "--uniform-writes", "--num-threads", "1")
     for style in ("plain", "tiled"):
-        ours = measure("time", "checker", style, *SMALL)
         theirs = measure("time", "oclgrind", style, *SMALL, under=oclgrind)
-        print(f"{style} dense {SMALL}: checker {ours:.3f} s, Oclgrind {theirs:.1f} s")
-        print(f"  {theirs / ours:.0f} times as fast {_verdict(SPEED_GOAL, theirs / ours >= SPEED_GOAL)}")
-        print(f"{style} dense {FULL}: checker {measure('time', 'checker', style, *FULL):.2f} s")
+        for kind in ("opencl", "cuda"):
+            ours = measure("time", kind, style, *SMALL)
+            print(f"{style} dense {SMALL}: checker on {kind} {ours:.3f} s, Oclgrind {theirs:.1f} s")
+            print(f"  {theirs / ours:.0f} times as fast {_verdict(SPEED_GOAL, theirs / ours >= SPEED_GOAL)}")
+            print(f"{style} dense {FULL}: checker on {kind} {measure('time', kind, style, *FULL):.2f} s")
     for style, size in product(("copy", "in-place", "exchange"), (8, 80)):
         ratio = measure("memory", style, size) / size
         print(

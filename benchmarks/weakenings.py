@@ -1,4 +1,4 @@
-"""Every way to weaken one barrier by one step, in the SPIR-V or the OpenCL text that a driver would get."""
+"""Every way to weaken one barrier by one step, in the SPIR-V or the text that a driver would get."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _BOTH_WAYS, _SPACES = 0x8, {"shared": 0x100, "global": 0x40}
 _ORDERS = {"acquires only": 0x2, "releases only": 0x4, "is relaxed": 0}
 _OPENCL_BARRIER = re.compile(r"\b(sub_group_)?barrier\(([^)]*)\)")
 _OPENCL_SPACES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_GLOBAL_MEM_FENCE"}
+_CUDA_BARRIER = re.compile(r"__syncthreads\(\)|__syncwarp\(\w+\)|cooperative_groups::this_grid\(\)\.sync\(\)")
 
 
 class Mutant(NamedTuple):
@@ -25,7 +26,7 @@ class Mutant(NamedTuple):
 
 
 def mutants(kernel: CompiledKernel) -> Iterator[Mutant]:
-    return (_of_opencl if kernel.code.binary is None else _of_spirv)(kernel)
+    return {"cuda": _of_cuda, "opencl": _of_opencl, "spirv": _of_spirv}[kernel.target.kind.language.name](kernel)
 
 
 def with_operands(binary: bytes, changes: dict[int, tuple[int, ...]]) -> bytes:
@@ -85,5 +86,18 @@ def _of_opencl(kernel: CompiledKernel) -> Iterator[Mutant]:
         else:
             weaker["waits only for the subgroup"] = f"sub_group_barrier({fences})"
             weaker["orders only the subgroup"] = f"work_group_barrier({fences}, memory_scope_sub_group)"
+        for change, new in weaker.items():
+            yield Mutant(number, change, replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])))
+
+
+def _of_cuda(kernel: CompiledKernel) -> Iterator[Mutant]:
+    """Its barriers have no flags, so only their scope can be weakened."""
+    text = kernel.source
+    for number, found in enumerate(_CUDA_BARRIER.finditer(text), 1):
+        weaker = {REMOVAL: ""}
+        if "this_grid" in found[0]:
+            weaker["waits only for the block"] = "__syncthreads()"
+        elif "__syncthreads" in found[0]:
+            weaker["waits only for the subgroup"] = "__syncwarp()"
         for change, new in weaker.items():
             yield Mutant(number, change, replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])))

@@ -46,7 +46,7 @@ def exchanges():
     return ib.function("exchanges")
 
 
-@pytest.mark.parametrize(("kind", "changes"), [("vulkan", 7 + 8 + 1), ("opencl", 3 + 5)])
+@pytest.mark.parametrize(("kind", "changes"), [("vulkan", 7 + 8 + 1), ("opencl", 3 + 5), ("cuda", 1 + 2)])
 def test_every_weakening_of_a_needed_barrier_is_a_race(kind, changes):
     target = cw.Target(kind).with_attrs(thread_warp_size=8, subgroup_barrier=True)
     module = cw.build(exchanges(), None, target, options=cw.BuildOptions(insert_barriers=False))

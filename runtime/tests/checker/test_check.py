@@ -1,6 +1,7 @@
 """Built modules in the checker: through `check`, and on the emulated device."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 import crosswarp as cw
 from crosswarp import tir
 from crosswarp.checker import NotCheckable, check, checking
-from crosswarp.checker.as_cuda import check_plan, lower_for_check
-from crosswarp.checker.driver import EmulatedDriver
+from crosswarp.checker.as_cuda import as_cuda, lower_for_check
+from crosswarp.checker.copies import Arguments
+from crosswarp.checker.driver import EngineDriver
+from crosswarp.checker.emulator import EmulatedDriver
+from crosswarp.checker.verdict import run
 from crosswarp.runtime.array import NDArray
 from crosswarp.tir.stmt import NOTHING, Barrier
 from crosswarp.tir.visit import map_kernels, rewrite_stmts
@@ -131,8 +135,9 @@ def test_only_cuda_orders_global_memory_at_every_barrier(kind, fenced):
 
     plan = lower_for_check(ib.function(), target, AS_WRITTEN)
     plan = map_kernels(plan, lambda kernel: replace(kernel, body=rewrite_stmts(kernel.body, set_fence)))
-    reasons = [finding.reason for finding in check_plan(plan, target, AS_WRITTEN, arrays())]
-    assert reasons == ([] if fenced or kind == "cuda" else ["the barrier between them does not order global memory"])
+    plan = as_cuda(plan, target, AS_WRITTEN)
+    with nullcontext() if fenced or kind == "cuda" else pytest.raises(cw.KernelFault, match="not order global memory"):
+        run(plan, Arguments(plan.parameters, arrays()), EngineDriver())
 
 
 @pytest.mark.parametrize("text", ["cuda -grid_barrier=1", "vulkan"])
@@ -146,6 +151,16 @@ def test_a_missing_grid_barrier_is_a_race(text):
 
     assert kinds(exchange(NOTHING)) == {("race", "global", "a")}
     assert not exchange(tir.storage_sync("global")).findings
+
+
+def test_a_later_grid_barrier_does_not_hide_a_race_before_it():
+    ib, a, b, i = start(32, blocks=2)
+    ib.emit(tir.storage_sync("global"))
+    a[i] = 1
+    b[i] = a[63 - i]
+    ib.emit(tir.storage_sync("global"))
+    a[i] = 2
+    assert kinds(check(build(ib, "cuda -grid_barrier=1"), *arrays())) == {("race", "global", "a")}
 
 
 @pytest.mark.parametrize(("filled", "expected"), [(3, {("uninitialized", "local", "own")}), (4, set())])

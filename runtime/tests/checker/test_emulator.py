@@ -1,15 +1,17 @@
 """The emulator computes what CUDA computes."""
 
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp.checker import toolchain
-from crosswarp.checker.driver import EmulatedDriver
+from crosswarp.checker import Endless
+from crosswarp.checker.emulator import EmulatedDriver
+from crosswarp.engine import limits
 
-both_builds = pytest.mark.parametrize("instrumented", [False, True])
+on_and_off = pytest.mark.parametrize("checking", [False, True])
 
 
 def test_it_says_that_it_is_emulated():
@@ -28,9 +30,8 @@ def test_it_offers_the_widths_that_it_can_run(wanted, offered):
 
 def test_without_a_compiler_it_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("CXX", raising=False)
-    monkeypatch.setattr(toolchain, "compiler", toolchain.compiler.__wrapped__)
-    with pytest.raises(cw.DeviceError, match=r"apt install g\+\+"):
+    monkeypatch.delenv("CROSSWARP_CLANG", raising=False)
+    with pytest.raises(cw.DeviceError, match="apt install clang"):
         EmulatedDriver()
 
 
@@ -49,9 +50,8 @@ def test_each_thread_knows_its_position(launch):
     np.testing.assert_array_equal(out, np.moveaxis(np.indices(out.shape[:-1]), 0, -1))
 
 
-@both_builds
-@pytest.mark.parametrize("portable_fibers", [False, True])
-def test_shared_and_private_values_survive_every_barrier(launch, instrumented, portable_fibers):
+@on_and_off
+def test_shared_and_private_values_survive_every_barrier(launch, checking):
     body = """
     __shared__ int tile[70];
     int t = threadIdx.x, own = blockIdx.x * 1000 + t;
@@ -66,7 +66,7 @@ def test_shared_and_private_values_survive_every_barrier(launch, instrumented, p
     }
     out[blockIdx.x * 70 + t] = own;"""
     ring, out = np.zeros((2, 3, 70), np.int32)
-    options = {"grid": 3, "block": 70, "instrumented": instrumented, "portable_fibers": portable_fibers}
+    options = {"grid": 3, "block": 70, "checking": checking}
     assert not launch(body, "int* ring, int* out", ring, out, **options)
     expected = np.arange(3)[:, None] * 1000 + np.arange(70)
     for _ in range(3):
@@ -104,13 +104,13 @@ def test_half_conversions_round_as_numpy_does(launch):
         expected = inputs.astype(np.float16)
     narrowed, widened = np.zeros_like(expected), np.zeros_like(inputs)
     body = "int i = blockIdx.x * 256 + threadIdx.x; h[i] = __float2half(x[i]); y[i] = __half2float(h[i]);"
-    launch(body, "float* x, __half* h, float* y", inputs, narrowed, widened, grid=1024, block=256, instrumented=False)
+    launch(body, "float* x, __half* h, float* y", inputs, narrowed, widened, grid=1024, block=256, checking=False)
     np.testing.assert_array_equal(narrowed, expected)
     np.testing.assert_array_equal(widened, expected.astype(np.float32))
 
 
-@both_builds
-def test_scalars_vectors_and_math_have_cuda_meanings(launch, instrumented):
+@on_and_off
+def test_scalars_vectors_and_math_have_cuda_meanings(launch, checking):
     body = """
     out[0] = __dp4a(v[0], v[1], 7);
     out[1] = double(small + big) + __half2float(h) + flag;
@@ -118,21 +118,19 @@ def test_scalars_vectors_and_math_have_cuda_meanings(launch, instrumented):
     v, out = np.array([[1, -2, 3, -128], [5, 6, -7, -128]], np.int8), np.zeros(3)
     scalars = np.int8(-3), np.int64(2**40), np.float16(0.5), np.True_, np.float32(0.25)
     params = "char4* v, double* out, signed char small, long long big, __half h, bool flag, float x"
-    assert not launch(body, params, v, out, *scalars, block=1, instrumented=instrumented)
+    assert not launch(body, params, v, out, *scalars, block=1, checking=checking)
     assert out[:2].tolist() == [5 - 12 - 21 + 128 * 128 + 7, 2**40 - 3 + 1.5]
     assert out[2] == pytest.approx(2 * np.exp(0.25) + 2 - 3 + 8, rel=1e-7)
 
 
-@both_builds
-@pytest.mark.parametrize("portable_fibers", [False, True])
-def test_a_signal_ends_an_endless_kernel_and_the_device_lives_on(launch, instrumented, portable_fibers):
+@on_and_off
+def test_a_signal_ends_an_endless_kernel_and_the_device_lives_on(launch, checking):
     def time_out(*_):
         raise TimeoutError
 
     def spin(turns):
         body = "for (volatile long long i = 0; i < turns; i = i + 1) {}\nout[threadIdx.x] = 1;"
-        options = {"instrumented": instrumented, "portable_fibers": portable_fibers}
-        return launch(body, "int* out, long long turns", out, np.int64(turns), **options)
+        return launch(body, "int* out, long long turns", out, np.int64(turns), checking=checking)
 
     out = np.zeros(32, np.int32)
     spin(1)
@@ -150,6 +148,61 @@ def test_a_signal_ends_an_endless_kernel_and_the_device_lives_on(launch, instrum
     assert out.all()
 
 
-def test_a_grid_barrier_over_too_many_threads_is_refused(launch):
+@pytest.fixture
+def load(emulator, tmp_path):
+    def kernel_of(text):
+        (tmp_path / "k.cu").write_text(text)
+        return cw.load_kernel(tmp_path / "k.cu")
+
+    return kernel_of
+
+
+def test_nvidias_own_grid_barrier_orders_blocks_that_fit_on_the_device(load):
+    kernel = load("""#include <cooperative_groups.h>
+    __global__ void k(int* a, int is_careful) {
+        auto grid = cooperative_groups::this_grid();
+        for (int turn = 0; turn < 2; turn++) {
+            grid.sync();
+            int next = a[(grid.thread_rank() + 2) % 6];
+            if (is_careful) grid.sync();
+            a[grid.thread_rank()] = next;
+        }
+        grid.sync();
+    }""")
+    a = cw.nd.array(np.arange(6, dtype="int32"), cw.device("cuda"))
+    with cw.checker.checking():
+        kernel(3, 2, a, 1)
+        assert a.numpy().tolist() == [4, 5, 0, 1, 2, 3]
+        with pytest.raises(cw.KernelFault, match="race on global `a"):
+            kernel(3, 2, a, 0)
     with pytest.raises(cw.UnsupportedError, match="1048576 threads at once"):
-        launch("cg::this_grid().sync();", "", grid=1024, block=1024)
+        kernel(1024, 1024, a, 1)
+
+
+LAX = """__global__ void k(int* a, int n, int turns) {
+    __shared__ int unwritten[2][2];
+    int unset, t = threadIdx.x;
+    if (t) __syncthreads(); else __syncthreads();
+    for (int turn = 0; turn < turns; turn++) a[0] = unwritten[0][t + 1] + unset + (n + 2147483647);
+    a[n] = 7;
+}"""
+
+
+def test_with_checking_off_only_what_ends_a_launch_is_raised(load):
+    kernel, a = load(LAX), cw.nd.array(np.zeros(2, "int32"), cw.device("cuda"))
+    with cw.checker.checking(False):
+        kernel(1, 2, a, 1, 1)
+        assert a.numpy()[1] == 7
+        with pytest.raises(cw.KernelFault) as raised:
+            kernel(1, 2, a, 2, 1)
+    assert [finding.kind for finding in raised.value.findings] == ["out_of_bounds"]
+
+
+def test_its_steps_are_limited_only_if_the_user_asks(load, monkeypatch):
+    kernel, a = load(LAX), cw.nd.array(np.zeros(2, "int32"), cw.device("cuda"))
+    monkeypatch.setattr(limits, "BLOCK_STEPS", replace(limits.BLOCK_STEPS, default=1000))
+    with cw.checker.checking(False):
+        kernel(1, 2, a, 1, 1000)
+        monkeypatch.setenv("CROSSWARP_CHECK_BLOCK_STEPS", "1000")
+        with pytest.raises(Endless):
+            kernel(1, 2, a, 1, 1000)

@@ -80,8 +80,8 @@ def test_a_race_names_both_threads_and_both_lines(launch):
     (finding,) = run(launch, "if (i == 67) s[7] = 1;\nif (i == 71) a[0] = s[7];")
     assert str(finding) == (
         "race on shared `s[7]` in kernel `k`, block (1,0,0), warp width 32\n"
-        "  write by thread (3,0,0)  line 7: if (i == 67) s[7] = 1;\n"
-        "  read  by thread (7,0,0)  line 8: if (i == 71) a[0] = s[7];\n"
+        "  write by thread (3,0,0)  kernel.cu:7: if (i == 67) s[7] = 1;\n"
+        "  read  by thread (7,0,0)  kernel.cu:8: if (i == 71) a[0] = s[7];\n"
         "  no barrier orders them"
     )
 
@@ -117,6 +117,6 @@ def test_atomics_add_up(launch):
     assert total.tolist() == [250, 250]
 
 
-def test_a_deadlock_is_found_even_without_instrumentation(launch):
-    (finding,) = run(launch, "if (t < 16) __syncwarp();\n__syncthreads();", instrumented=False)
+def test_a_deadlock_is_found_even_with_checking_off(launch):
+    (finding,) = run(launch, "if (t < 16) __syncwarp();\n__syncthreads();", checking=False)
     assert (finding.kind, [step.line for step in finding.steps]) == ("deadlock", [7, 8])

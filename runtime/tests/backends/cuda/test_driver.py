@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, reduce
@@ -21,7 +22,7 @@ from crosswarp.runtime.observe import Observer, observing
 PROPERTIES = {
     "name": b"Imagined GPU", "major": 8, "minor": 6, "warpSize": 32, "multiProcessorCount": 4,
     "maxThreadsPerBlock": 1024, "sharedMemPerBlock": 49152, "maxGridSize": (2**31 - 1, 65535, 65535),
-    "totalGlobalMem": 2**33,
+    "totalGlobalMem": 2**33, "sharedMemPerBlockOptin": 101376,
 }  # fmt: skip
 
 
@@ -54,6 +55,7 @@ class Pointer:
 
 class Function:
     kernel = SimpleNamespace(ptr=1)
+    max_dynamic_shared_size_bytes = 49152
 
     def __init__(self, path, name, cooperative):
         self.cubin, self.name, self.cooperative, self.launches = Path(path).read_bytes(), name, cooperative, []
@@ -66,7 +68,14 @@ class Function:
 @pytest.fixture
 def cupy(monkeypatch):
     def raw_module(*, path, enable_cooperative_groups):
-        return SimpleNamespace(get_function=lambda name: Function(path, name, enable_cooperative_groups))
+        variables = defaultdict(lambda: Pointer(np.zeros(8, "uint8")))
+
+        def get_function(name):
+            function = Function(path, name, enable_cooperative_groups)
+            function.variables = variables
+            return function
+
+        return SimpleNamespace(get_function=get_function, get_global=variables.__getitem__)
 
     fake = SimpleNamespace(
         RawModule=raw_module,
@@ -78,7 +87,18 @@ def cupy(monkeypatch):
             Stream=SimpleNamespace(null=nullcontext()),
             alloc=lambda size: Pointer(np.zeros(size, "uint8")),
             driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda f, threads, shared: 128 // threads),
+            texture=SimpleNamespace(
+                ChannelFormatDescriptor=lambda *format: format,
+                ResourceDescriptor=lambda restype, *, arr, chDesc, sizeInBytes: (arr.ctypes.data, chDesc, sizeInBytes),  # noqa: N803
+                TextureDescriptor=lambda readMode: None,  # noqa: N803
+                TextureObject=lambda resource, description: SimpleNamespace(ptr=hash(resource) % 2**64),
+            ),
             runtime=SimpleNamespace(
+                cudaChannelFormatKindSigned=0,
+                cudaChannelFormatKindUnsigned=1,
+                cudaChannelFormatKindFloat=2,
+                cudaResourceTypeLinear=2,
+                cudaReadModeElementType=0,
                 cudaDevAttrCooperativeLaunch=95,
                 deviceGetAttribute=lambda attribute, index: 1,
                 deviceSynchronize=lambda: None,
@@ -131,6 +151,7 @@ def test_all_that_the_stand_in_offers_is_in_the_real_cupy(cupy, monkeypatch):
 
     pointer = [("cuda", "MemoryPointer", name) for name in ("ptr", "__add__", "copy_from_host", "copy_to_host")]
     kernel = [("RawModule", "get_function"), ("RawKernel", "kernel"), ("cuda", "Function", "ptr")]
+    kernel += [("RawModule", "get_global"), ("RawKernel", "max_dynamic_shared_size_bytes")]
     for path in (*paths(cupy), *pointer, *kernel):
         assert reduce(getattr, path, real) is not None
     assert real.cuda.runtime.CUDARuntimeError(700).status == 700
@@ -322,11 +343,11 @@ __global__ void k(int* a, int spins) {
 def watched(driver, tmp_path):
     """Gives a kernel's launch, what the GPU has been given, and what the checker has told of each."""
 
-    def load(text):
+    def load(text, grid=1):
         (tmp_path / "k.cu").write_text(text)
         kernel = cw.load_kernel(tmp_path / "k.cu")
         array = cw.nd.empty(2, "int32", Device("cuda:0", cw.Target("cuda"), driver))
-        return partial(kernel, 1, 1, array), lambda: len(next(iter(kernel._loaded.values())).launches), told
+        return partial(kernel, grid, 1, array), lambda: len(next(iter(kernel._loaded.values())).launches), told
 
     told, observer = [], Observer()
     observer.checked = lambda device, launches, extent, reason: told.append((extent, reason))
@@ -334,7 +355,7 @@ def watched(driver, tmp_path):
         yield load
 
 
-def test_the_emulator_runs_first_and_keeps_a_fault_from_the_gpu(watched):
+def test_the_checker_runs_first_and_keeps_a_fault_from_the_gpu(watched):
     launch, given, told = watched(COUNTING)
     launch(0), launch(0)
     with pytest.raises(cw.KernelFault, match=r"out-of-bounds access on global `a\[2\]`"):
@@ -342,10 +363,47 @@ def test_the_emulator_runs_first_and_keeps_a_fault_from_the_gpu(watched):
     assert (given(), told) == (2, [("full", "")] * 3)
 
 
-def test_a_launch_too_long_for_the_emulator_goes_to_the_gpu_as_not_checked(watched, monkeypatch):
-    monkeypatch.setenv("CROSSWARP_CHECK_CUDA_SECONDS", "1")
-    launch, given, told = watched(COUNTING)
-    launch(1)
-    ((extent, reason),) = told
-    assert (given(), extent) == (1, "none")
-    assert "raise CROSSWARP_CHECK_CUDA_SECONDS" in reason
+def test_a_launch_too_long_for_the_checker_goes_to_the_gpu_and_leaves_its_variables_unknown(watched, monkeypatch):
+    launch, given, told = watched(COUNTING.replace("a[calls++] = 1", "atomicAdd(&calls, 1)"), grid=1000)
+    monkeypatch.setenv("CROSSWARP_CHECK_BUDGET", "1000")
+    launch(0), launch(0)
+    assert (given(), [extent for extent, _ in told]) == (2, ["part", "none"])
+    assert "raise CROSSWARP_CHECK_BUDGET" in told[0][1]
+    assert "`__device__` variables" in told[1][1]
+
+
+def test_an_endless_launch_is_kept_from_the_gpu(watched, monkeypatch):
+    monkeypatch.setenv("CROSSWARP_CHECK_BLOCK_STEPS", "1e5")
+    launch, given, _ = watched(COUNTING)
+    with pytest.raises(cw.checker.Endless):
+        launch(1)
+    assert given() == 0
+
+
+PASSING = """
+struct Pair { int n; int* p; };
+__constant__ int table[2];
+__global__ void k(Pair pair, const int* none, cudaTextureObject_t texture) {
+    extern __shared__ int room[];
+    room[20000] = table[1];
+    *(int2*)pair.p = {pair.n + room[20000], none ? 0 : tex1Dfetch<int>(texture, 0)};
+}"""
+
+
+def test_the_gpu_gets_structures_views_textures_first_values_and_its_shared_memory(driver, tmp_path):
+    (tmp_path / "k.cu").write_text(PASSING)
+    kernel = cw.load_kernel(tmp_path / "k.cu", constants={"table": [3, 4]})
+    dev = Device("cuda:0", cw.Target("cuda").with_attrs(**driver.capabilities), driver)
+    array, texels = (cw.nd.array(np.zeros(4, "int32"), dev) for _ in range(2))
+    with cw.checker.checking():
+        kernel(1, 1, (5, array[2:]), None, texels, shared_bytes=101376)
+        with pytest.raises(cw.KernelFault, match="misaligned access on global `pair.p"):
+            kernel(1, 1, (5, array[1:]), None, texels, shared_bytes=101376)
+        with pytest.raises(cw.UnsupportedError, match="has 101376"):
+            kernel(1, 1, (5, array), None, texels, shared_bytes=101377)
+    (function,) = kernel._loaded.values()
+    ((_, _, (pair, none, texture)),) = function.launches
+    assert (pair.size, pair.view("uint64").tolist()) == (1, [5, array._memory.ptr + 8])
+    assert (none, type(none), texture) == (0, np.uint64, hash((texels._memory.ptr, (32, 0, 0, 0, 0), 16)) % 2**64)
+    assert function.variables["table"].memory.view("int32").tolist() == [3, 4]
+    assert function.max_dynamic_shared_size_bytes == function.shared_mem == 101376
