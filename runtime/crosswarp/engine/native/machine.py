@@ -85,8 +85,7 @@ class Loaded:
 
 
 @cache
-def core() -> Callable[[int], None]:
-    """`cw_launch`. It must have been called for before a kernel is loaded."""
+def core_object() -> bytes:
     triple = _processor()[0]
     flags = (f"--target={triple}", *_CORE_FLAGS, *(_ANYWHERE if triple.startswith("x86_64") else ("-fPIC",)))
 
@@ -97,7 +96,13 @@ def core() -> Callable[[int], None]:
             raise NotCheckable(f"{command[0]} cannot build the checker's core: {done.stderr.strip()}")
 
     sources = [path.read_bytes() for path in sorted(_CORE.glob("*.[ch]"))]
-    loaded = Loaded(cached_file([clang.version(), *flags, *sources], ".o", build).read_bytes())
+    return cached_file([clang.version(), *flags, *sources], ".o", build).read_bytes()
+
+
+@cache
+def core() -> Callable[[int], None]:
+    """`cw_launch`. It must have been called for before a kernel is loaded."""
+    loaded = Loaded(core_object())
     for name in helpers.CORE:
         llvm.add_symbol(name, loaded.address(name))
     launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(loaded.address("cw_launch"))

@@ -34,9 +34,18 @@ _UNLIKELY = 7919
 
 def read(request: Request) -> Entry:
     try:
-        return _read(request)
+        # With a cold cache, building the engine's core takes as long as all the rest. Its errors come again later.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(_build_core)
+            return _read(request)
     except NotCheckable as error:
         raise DeviceError(str(error)) from None
+
+
+def _build_core() -> None:
+    from crosswarp.engine.native import machine  # Importing crosswarp does not load LLVM.
+
+    machine.core_object()
 
 
 def _read(request: Request) -> Entry:
