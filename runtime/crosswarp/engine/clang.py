@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.runtime.cache import cached_file
 
 CLANG_VARIABLE, TRANSLATOR_VARIABLE = "CROSSWARP_CLANG", "CROSSWARP_LLVM_SPIRV"
-_CONDA = "`micromamba install -c conda-forge clang-19 libclang13 llvm-spirv-19`"
+_CONDA = "`micromamba install -c conda-forge clangxx=19 libclang13=19 llvm-spirv-19`"
 _INSTALL = {"darwin": "`xcode-select --install`", "win32": "`winget install LLVM.LLVM`"}
 # Apple's Clang has no back end for PTX.
 _INSTALL_FOR_CUDA = {**_INSTALL, "darwin": "`brew install llvm`"}
@@ -24,23 +26,43 @@ OLDEST_FOR_CUDA = 19
 
 def find_clang() -> str:
     """Any Clang: the plain name if it is there, or else the newest."""
-    for path in installed("clang", CLANG_VARIABLE):
+    for path in _compilers():
         return path
+    raise _absent("the checker")
+
+
+def _absent(user: str) -> NotCheckable:
     install = _INSTALL.get(sys.platform, "`apt install clang`")
-    raise NotCheckable(f"the checker needs Clang: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}")
+    return NotCheckable(f"{user} needs Clang: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}")
 
 
 def find_for_cuda() -> str:
     """The plain name if it is new enough for CUDA's headers, or else the newest."""
-    found = installed("clang", CLANG_VARIABLE)
-    for path in found:
+    for path in _compilers():
         if release(path) >= OLDEST_FOR_CUDA:
             return path
     install = _INSTALL_FOR_CUDA.get(sys.platform, f"`apt install clang-{OLDEST_FOR_CUDA}`")
+    found = installed("clang", CLANG_VARIABLE)
     older = f", and {found[0]} is {release(found[0])}" if found else ""
     raise NotCheckable(
         f"CUDA needs Clang {OLDEST_FOR_CUDA} or later{older}: run {install} or {_CONDA}, or name it in {CLANG_VARIABLE}"
     )
+
+
+def _compilers() -> Iterator[str]:
+    yield from installed("clang", CLANG_VARIABLE)
+    if not os.environ.get(CLANG_VARIABLE) and os.name == "posix" and (spec := find_spec("ziglang")) and spec.origin:
+        yield _script_for(Path(spec.origin).with_name("zig"))
+
+
+def _script_for(zig: Path) -> str:
+    """The extra `clang` installs Zig, whose program is Clang if that is its first argument."""
+
+    def produce(path: Path) -> None:
+        path.write_text(f'#!/bin/sh\nexec {shlex.quote(str(zig))} clang "$@"\n')
+        path.chmod(0o755)
+
+    return str(cached_file([identity(str(zig))], ".zig", produce))
 
 
 def library_of(compiler: str) -> Path:
@@ -57,14 +79,15 @@ def library_of(compiler: str) -> Path:
         for path in (path for folder in folders for path in sorted(folder.glob(pattern))):
             return path
     raise NotCheckable(
-        f"reading a `.cu` file needs the libclang of {compiler}: run `apt install libclang1-{number}` or {_CONDA}"
+        f"a `.cu` file needs a whole Clang, and {compiler} has no libclang: run `apt install clang-{number}` or {_CONDA}"
     )
 
 
 def find_pair() -> tuple[str, str]:
     """A Clang, and an llvm-spirv that can read its output: one of the same release of LLVM, or else of a later one."""
-    find_clang()
     compilers, translators = installed("clang", CLANG_VARIABLE), installed("llvm-spirv", TRANSLATOR_VARIABLE)
+    if not compilers:
+        raise _absent("checking OpenCL C")
     pairs = [pair for pair in product(compilers, translators) if release(pair[0]) <= release(pair[1])]
     if pairs:
         return min(pairs, key=lambda pair: release(pair[1]) - release(pair[0]))

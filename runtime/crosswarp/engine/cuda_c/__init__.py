@@ -31,6 +31,7 @@ _TO_IR = ("-S", "-emit-llvm", "-O0", "-Xclang", "-disable-llvm-passes", "-fno-di
 _PTX = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+\.version\s")
 _PASSED_OVER = "// Passed over: "
 _USES_MACROS = re.compile(r"^\s*#\s*(?!include|pragma|line)", re.MULTILINE)
+_BY_WIDTH = re.compile(r"warpSize|_sync\b|__syncwarp|__activemask|\b(cooperative_groups|cub)\b")
 _BY_ARCHITECTURE = re.compile(
     r"__CUDA_ARCH|\bNV_(IF|DISPATCH)|\b(cub|cuda|nvcuda|thrust|cooperative_groups)\b|bfloat16|nv_fp\d|__nvvm_|__pipeline"
     r"|__mbarrier|__reduce_|cluster|__(isGrid|cvta_\w*grid)|\b__h(max|min|fma)|\bh2?tanh|atomic\w*128|__nv_atomic"
@@ -75,6 +76,8 @@ def source_of(
         if width != HARDWARE_WIDTH:
             raise NotCheckable(f"PTX has warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}")
         return Source(text.encode(), symbol, name or symbol, files or {}, listing=text, is_ptx=True)
+    if not _BY_WIDTH.search(text):
+        width = HARDWARE_WIDTH
     compiler, build = command.compiler(), command.Build(architecture, fast_math)
 
     def produce(path: Path) -> None:
@@ -110,7 +113,7 @@ def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_o
 def _at_width(compile_with: Callable[[Sequence[str]], str], text: str, build: command.Build, width: int) -> str:
     if width == HARDWARE_WIDTH:
         return compile_with(build.precompiled())
-    if re.search(r"\bcub\b", text):
+    if re.search(r"\bcub\s*[:;]", text):
         raise NotCheckable(
             f"CUB is written for warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}"
         )

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from crosswarp.engine import cuda_c
+from crosswarp.engine import clang, cuda_c
 from crosswarp.engine.cuda_c import command
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.nvptx import ptx_name
@@ -34,6 +34,7 @@ _UNLIKELY = 7919
 
 def read(request: Request) -> Entry:
     try:
+        clang.library_of(command.compiler())
         # With a cold cache, building the engine's core takes as long as all the rest. Its errors come again later.
         with ThreadPoolExecutor(1) as aside:
             aside.submit(_build_core)

@@ -77,7 +77,10 @@ _TYPES = {
     **{f"int{bits}_t": name for bits, name in ((8, "signed char"), (16, "short"), (32, "int"), (64, "long"))},
     **{f"uint{bits}_t": f"unsigned {name}" for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))},
     **dict.fromkeys(("intptr_t", "ssize_t"), "long"),
-    "uintptr_t": "unsigned long", "ulong": "unsigned long", "uint": "unsigned", "ushort": "unsigned short",
+    "uintptr_t": "unsigned long",
+    "ulong": "unsigned long",
+    "uint": "unsigned",
+    "ushort": "unsigned short",
 }
 _MACROS = {
     "__null": " nullptr",

@@ -27,7 +27,10 @@ _PROGRAM = Path(__file__).with_name("libclang.py")
 _NAMESPACE, _ENUM, _ACCESS, _FRIEND, _LINKAGE = 22, 5, 39, 603, (1, 23)
 _KINDS: Mapping[int, Kind] = {
     **dict.fromkeys((8, 21, 24, 25, 26, 30), "function"),
-    1: "variable", 9: "variable", 34: "directive", 602: "assertion",
+    1: "variable",
+    9: "variable",
+    34: "directive",
+    602: "assertion",
 }
 _TEMPLATE_PARAMETERS = (27, 28, 29)
 _INERT = re.compile(
