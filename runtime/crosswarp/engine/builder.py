@@ -332,7 +332,15 @@ class Builder:
 
     # --- Waiting for other threads ---
 
-    def barrier(self, site: Site) -> None:
+    def barrier(self, site: Site, naming: Sequence[Value] = ()) -> None:
+        """Lanes may name each other by a mask, after any values that they exchange.
+
+        A block's barrier may have a number, a count and a vote. `Special.ACTIVE` then counts the votes and the voters.
+        """
+        if naming:
+            turn = (Constant(I64, 0),) * (site.meets is Scope.BLOCK)  # native/turns.py may fill it.
+            self._effect("offer", (*turn, *map(self.to_bits, naming)), None)
+            site = site._replace(traits=site.traits | Trait.NAMED.value)
         self.program.uses_width |= Scope.SUBGROUP in (site.meets, site.scope)
         self._leave("wait", (), site, [after := Block()])
         self.enter(after)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crosswarp.engine.binding import Array
 from crosswarp.engine.findings import Finding, Kind, Position, Step
-from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space
+from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space, Trait
 from crosswarp.engine.launch import Launch, Source
 from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Who
 from crosswarp.engine.prepared import Prepared
@@ -30,6 +30,13 @@ _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.OTHER_TURN: ("divergent_barrier", "they reach it in different turns of a loop"),
     Cause.DEADLOCK: ("deadlock", "it spins on memory that no thread will change, so the launch cannot end"),
     Cause.TRAP: ("trap", ""),
+    Cause.NOT_ACQUIRED: ("race", "a fence is missing: `__threadfence()` must follow the read of the flag"),
+    Cause.UNFINISHED_COPY: ("race", "the first is an asynchronous copy, and no wait for it comes before the second"),
+    Cause.OUTSIDE_MASK: ("bad_mask", "the mask {mask:#x} leaves out the lane that passes it"),
+    Cause.MASKS_DIFFER: ("bad_mask", "their masks differ: {mask:#x} and {extent:#x}"),
+    Cause.ABSENT_LANE: ("bad_mask", "it reads lane {mask}, which takes no part (mask {extent:#x})"),
+    Cause.NEVER_MEET: ("deadlock", "the two never meet, so the launch cannot end"),
+    Cause.TOO_FEW_ARRIVE: ("deadlock", "the barrier waits for {extent} threads, and only {mask} come"),
 }
 _ORIGINS: dict[int, tuple[Kind, str]] = {
     Origin.INACTIVE_LANE: ("bad_mask", "the value comes from a lane that took no part in a subgroup operation"),
@@ -62,7 +69,9 @@ class Scene:
         if cause is Cause.TRAP and self._layout.sites[fault.first.site].is_undefined:
             kind = "undefined"
         width = self._launch.width if self._layout.uses_width or self._source.is_ptx else 1
-        reason = reason.format(extent=fault.extent) or self._layout.sites[fault.first.site].note
+        reason = (
+            reason.format(extent=fault.extent, mask=fault.offset % 2**64) or self._layout.sites[fault.first.site].note
+        )
         finding = Finding(kind, self._source.name, width, tuple(map(self._step, sides)), reason, count=fault.count)
         if cause is Cause.UNSET_VALUE:
             if fault.subject in _ORIGINS:
@@ -86,6 +95,12 @@ class Scene:
             reason = f"`{array.name}` has {array.nbytes // array.element_bytes} elements"
             if 0 <= offset < array.nbytes:  # A wide access that starts inside.
                 element = array.nbytes // array.element_bytes
+        elif fault.cause == Cause.NOT_ACQUIRED and fault.extent:
+            reason += f" at {self._where(self._layout.sites[fault.extent - 1].place)}"
+        elif fault.cause == Cause.RACE and self._source.is_ptx:
+            reason += self._about_barriers(array.space) * (
+                fault.first.block == fault.second.block
+            ) or self._about_flags(fault)
         elif fault.cause == Cause.RACE and fault.first.block == fault.second.block:
             reason += self._about_barriers(array.space)
         elif fault.cause == Cause.RACE:
@@ -114,12 +129,28 @@ class Scene:
             "and the thread that reads it needs one after that and before any barrier"
         )
 
+    def _about_flags(self, fault: Fault) -> str:
+        """By PTX's rules. The core gives the read of a flag that came before the second access, if there was one."""
+        sites = self._layout.sites
+        first, second = sites[fault.first.site], sites[fault.second.site]
+        flag = sites[fault.extent - 1] if fault.extent else None
+        if flag is None or flag.place in (first.place, second.place):
+            is_volatile = (first.traits | second.traits) & Trait.VOLATILE
+            return ", and `volatile` does not make an access atomic" if is_volatile else ""
+        fences = [each for each in sites if each.action is Action.FENCE]
+        if fences and fault.first.block != fault.second.block and all(f.scope is not Scope.DEVICE for f in fences):
+            return f". The fence at {self._where(fences[0].place)} orders memory only within a block"
+        return (
+            f". If the flag that is read at {self._where(flag.place)} is meant to, a fence is missing: "
+            "`__threadfence()` must come between the first access and the setting of that flag"
+        )
+
     def _step(self, who: Who) -> Step:
         thread, block = _position(who.thread, self._launch.block), _position(who.block, self._launch.grid)
         if who.site == EXITED:
             return Step("exit", thread, block, None, "")
         site = self._layout.sites[who.site]
-        place, action = self._outside_libraries(site.place), _ACTIONS.get(site.action, site.action.name.lower())
+        place, action = self._outside_libraries(site.place), _action(site)
         unit = "line" if place.file else "instruction"
         return Step(action, thread, block, place.line, self._text(place), place.file, tuple(self._calls(place)), unit)
 
@@ -144,6 +175,14 @@ class Scene:
             self._lines[place.file] = self._texts.get(place.file, "").split("\n")
         lines = self._lines[place.file]
         return lines[place.line - 1].strip() if 0 < place.line <= len(lines) else ""
+
+
+def _action(site: Site) -> str:
+    if site.traits & Trait.VOLATILE:
+        return "write" if site.action is Action.WRITE else "read"
+    if site.traits & Trait.NAMED and site.note:
+        return site.note
+    return _ACTIONS.get(site.action, site.action.name.lower())
 
 
 def _lack(barrier: Site, space: Space) -> str:

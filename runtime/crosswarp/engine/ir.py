@@ -68,6 +68,8 @@ class Space(IntEnum):
 
 class Action(IntEnum):
     READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, ATOMIC_UPDATE, FENCE, BARRIER, EXCHANGE, POLL, USE = range(10)
+    COMMIT_COPIES, AWAIT_COPIES = 10, 11
+    """Fences for copies in the background. The size of the second is how many of the latest commits it leaves out."""
 
 
 class Trait(IntFlag):
@@ -85,6 +87,30 @@ class Trait(IntFlag):
     """An atomic after which the block may be set aside, or the wait at which it then rests."""
     ASYNCHRONOUS = 64
     """An access of an asynchronous copy, or the wait that orders those and no others."""
+    INDEPENDENT = 1 << 7
+    """A wait of threads that have no order of their own. One that exits has arrived, and a barrier passes on fences."""
+    NAMED = 1 << 8
+    """A wait whose offers say who meets: a mask of lanes, or a barrier's number."""
+    COUNTED = 1 << 9
+    """A barrier that opens once a number of threads have come."""
+    ARRIVES = 1 << 10
+    """Such a barrier, at which the thread is counted but does not stay."""
+    STRONG = 1 << 11
+    """An atomic or volatile access to which the rules of core/strong.h apply."""
+    VOLATILE = 1 << 12
+    """A volatile read has the action of an atomic one. A volatile write has that of a plain one."""
+    TESTED = 1 << 13
+    """What a strong access reads may decide a branch."""
+    AWAITED = 1 << 14
+    """It may decide whether a loop around the access goes on."""
+    BLIND = 1 << 15
+    """An atomic that learns nothing from the releases before it."""
+    BACKGROUND = 1 << 16
+    """An access of a copy that goes on until it is waited for, or an atomic that releases those and nothing else."""
+    GATHERS = 1 << 17
+    """An atomic on a barrier in memory. What it releases cannot be acquired until the phase ends."""
+    COMPLETES = 1 << 18
+    """Such an atomic that ends the phase."""
 
 
 class Special(IntEnum):
@@ -126,7 +152,9 @@ class Site(NamedTuple):
     """A bit for each `Space`."""
     releases: int = 0
     note: str = ""
-    """What a trap says."""
+    """What a trap says, or what a finding calls a wait."""
+    kind: int = 0
+    """If it is not 0, threads meet at different waits of this kind."""
     is_undefined: bool = False
     """Whether a trap stands for undefined behaviour, and not for the kernel's own wish to stop."""
 
@@ -171,6 +199,18 @@ class Instruction:
         self, op: str, results: tuple[Register, ...], operands: tuple[Value, ...], detail: Any, place: Place
     ) -> None:
         self.op, self.results, self.operands, self.detail, self.place = op, results, operands, detail, place
+
+
+def site_of(each: Instruction) -> Site | None:
+    site = each.detail.site if isinstance(each.detail, Access) else each.detail
+    return site if isinstance(site, Site) else None
+
+
+def add_traits(each: Instruction, traits: int) -> None:
+    site = site_of(each)
+    assert site
+    site = site._replace(traits=site.traits | int(traits))
+    each.detail = each.detail._replace(site=site) if isinstance(each.detail, Access) else site
 
 
 EFFECTS = frozenset(

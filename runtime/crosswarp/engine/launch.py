@@ -136,6 +136,8 @@ class Launch:
     """The module's, by symbol. The engine adds those that are missing, with their first values."""
     is_lenient: bool = False
     """Whether to pass over the faults that would not end it on a GPU, such as races."""
+    is_strict: bool = False
+    """Whether threads that wait for each other in PTX must be at one place, and none of them may have exited."""
     is_patient: bool = False
     """Whether its result is needed, so that no limit of steps holds unless the user has set one."""
     traced: int = 0

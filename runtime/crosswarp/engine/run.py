@@ -23,7 +23,8 @@ _MOST_THREADS, _MOST_BLOCKS = 1 << 16, 1 << 48
 _STEPS_PER_OPTIMIZED_INSTRUCTION, _STEPS_TO_START_OPTIMIZER = 40_000, 10_000_000
 """What the optimizer takes, in the time of unoptimized steps."""
 _ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING)
-_ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.DEADLOCK, Cause.TRAP)
+_HANGING = (Cause.DEADLOCK, Cause.MASKS_DIFFER, Cause.NEVER_MEET, Cause.TOO_FEW_ARRIVE)
+_ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.TRAP, *_HANGING)
 """The faults that end or hang a launch on a GPU too."""
 
 
@@ -80,6 +81,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, trace: logs.Buffe
         dimensions=max(len(launch.grid), len(launch.block)),
         width=launch.width,
         seed=launch.seed,
+        is_strict=launch.is_strict,
         budget=min(launch.budget or _UNLIMITED, _UNLIMITED),
         patience=_UNLIMITED if prepared.is_hot else patience,
         block_limit=_steps(limits.BLOCK_STEPS, launch),

@@ -25,7 +25,15 @@ COLD i64 cw_bad_index(Engine *e, i64 index, u64 extent, u64 address, u32 site) {
     return REPORTED;
 }
 
-COLD void cw_unset(Engine *e, u32 origin, u32 site) { report(e, UNSET_VALUE, running(e, site), nobody, origin, 0, 0); }
+static int comes_from_mask(Engine *e, u32 origin) { return origin == e->absent[0].origin && e->is_independent; }
+
+COLD void cw_unset(Engine *e, u32 origin, u32 site) {
+    Extras *own = comes_from_mask(e, origin) ? extras_of(e, e->thread) : 0;
+    if (own && own->missed_at)
+        report(e, ABSENT_LANE, running(e, own->missed_at - 1), running(e, site), 0, own->missed_lane, own->missed_mask);
+    else report(e, UNSET_VALUE, running(e, site), nobody, origin, 0, 0);
+}
+
 COLD void cw_trap(Engine *e, u32 site) { report(e, TRAP, running(e, site), nobody, 0, 0, 0); }
 
 COLD void cw_exhausted(Engine *e, u32 site) { e->request->last = running(e, site); }
@@ -63,7 +71,7 @@ static u8 *in_variables(Engine *e, u64 start, u32 number) {
 }
 
 // A byte's flag is 1 once it is written. In shared memory it may also say that what was written is unset.
-enum { STORED_UNSET = 2, NAMELESS_ORIGIN = 255 };
+enum { STORED_UNSET = 2, STORED_ABSENT = 3, NAMELESS_ORIGIN = 255 };
 
 static inline int is_written(u8 *written, u32 size) {
     u32 word;
@@ -78,7 +86,9 @@ static inline void require_written(Engine *e, u8 *written, u64 address, u32 numb
     if (is_written(written, e->sites[number].size)) return;
     for (u32 byte = 0; byte < (e->sites[number].traits & OVERWRITES ? 1 : e->sites[number].size); byte++)
         if (written[byte] != 1 && !(written[byte] && e->sites[number].traits & COPIES))
-            return report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
+            return written[byte] == STORED_ABSENT
+                       ? cw_unset(e, e->absent[0].origin, number)
+                       : report(e, UNWRITTEN, running(e, number), nobody, address >> ALLOCATION_SHIFT, offset_in(address) + byte, 0);
 }
 
 static inline void mark_written(u8 *written, u32 size) {
@@ -89,7 +99,7 @@ static inline void mark_written(u8 *written, u32 size) {
 // A thread spins when it comes back to an address, having changed nothing there. Brent's way finds a cycle of any length.
 static void poll(Engine *e, u64 address) {
     Thread *t = e->thread;
-    if (t->polled == address) e->spinning = 1;
+    if (t->polled == address) e->spinning = 1, t->polls = 0;  // Or else each wait would take twice as long as the last.
     if (t->polls++, !(t->polls & (t->polls - 1))) t->polled = address;
 }
 
@@ -105,7 +115,7 @@ COLD static u8 *needs_writable(Engine *e, Memory *memory) {
 // barrier, they are noted as they would have been at the time. It assumes that a store to shared memory reaches its block.
 static inline int defers(Engine *e, Memory *memory, u64 address, u32 number) {
     Thread *t = e->thread;
-    if (memory->space != SHARED || t->stamp != e->block->floor[SHARED] || memory->stored >= t->stamp ||
+    if (memory->space != SHARED || t->stamp != e->block->floor[SHARED] || memory->stored >= t->stamp || memory->has_copies ||
         e->deferred_count == MOST_DEFERRED)
         return 0;
     e->deferred[e->deferred_count++] = (DeferredRead){address, number, t->number};
@@ -134,6 +144,44 @@ static inline void catch_up(Engine *e, Memory *memory, int stores) {
     if (stores) memory->stored = MAX(memory->stored, e->thread->stamp);
 }
 
+// Blocks that wait for one value should all see it before any goes on to change it. Or else the last would acquire
+// what the first did afterwards, which hides a race with that.
+static void consider_resting(Engine *e, Site *site, int changes) {
+    Block *block = e->block;
+    if (only_reads(site)) {
+        if (!e->has_waiters || block->rested_at == e->changes) return;
+        block->rested_at = e->changes, block->is_resting = 1;
+    } else {
+        if (!changes || !block->preemptions || !(mix(mix(e->request->seed, e->changes), 4) >> 63)) return;
+        block->preemptions--;
+    }
+    e->yielding = e->is_preempted = 1;
+}
+
+// An atomic or volatile access.
+static void note_ordered(Engine *e, Memory *memory, u64 start, Access *now, int changes) {
+    Site *site = now->site;
+    int overwrites = site->action == WRITE || site->action == ATOMIC_WRITE;
+    catch_up(e, memory, 1);
+    // What it acquires happens before the access itself.
+    History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
+    if (history && history->handovers && !overwrites && !(site->traits & BLIND)) observe(e, &history->handovers, site);
+    u64 *cell = site->action == WRITE ? note(e, memory, start, now, note_volatile_write) : note(e, memory, start, now, note_atomic);
+    if (!cell || !(history = history_in(*cell))) return;
+    if (site->traits & TESTED) e->block->flag = extras_of(e, e->thread)->flag = now->number + 1;
+    if (site->traits & VOLATILE && only_reads(site)) extras_of(e, e->thread)->follows_fence = 0;
+    if (overwrites) history->handovers = 0;  // Only an update continues a release sequence.
+    if (site->traits & BACKGROUND) gather_copies(e, &history->handovers, site);
+    else if (e->hands_over && !only_reads(site)) publish(e, &history->handovers, site);
+    if (site->traits & COMPLETES) complete_phase(e, &history->handovers);
+    if (site->traits & PREEMPTS && memory->space != SHARED) consider_resting(e, site, changes);
+}
+
+__attribute__((noinline)) static void note_unusual(Engine *e, Memory *memory, u64 start, Access *now) {
+    if (now->site->traits & STRONG) note_ordered(e, memory, start, now, 1);
+    else start_copy(e, memory, start, now);
+}
+
 __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 number) {
     Allocation *allocation = resolve(e, address, number);
     if (!allocation) return nowhere(e);
@@ -144,12 +192,13 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     if (now.site->traits & POLLS) poll(e, address);
     if (memory->written) require_written(e, memory->written + start, address, number);
     catch_up(e, memory, 0);
-    if (memory->writable) note(e, memory, start, &now, note_read);
+    if (memory->writable && now.site->traits & (STRONG | BACKGROUND)) note_unusual(e, memory, start, &now);
+    else if (memory->writable) note(e, memory, start, &now, note_read);
     e->origins = e->no_origins;
     if (now.site->traits & COPIES && memory->space == SHARED) {
         e->origins = e->scratch;
         for (u32 byte = 0; byte < now.site->size; byte++)
-            e->scratch[byte] = memory->written[start + byte] == STORED_UNSET ? NAMELESS_ORIGIN : 0;
+            e->scratch[byte] = memory->written[start + byte] >= STORED_UNSET ? NAMELESS_ORIGIN : 0;
     }
     return memory->data + start;
 }
@@ -177,7 +226,8 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (!memory->writable) return needs_writable(e, memory);
     if (memory->written) mark_written(memory->written + start, now.site->size);
     catch_up(e, memory, 1);
-    note(e, memory, start, &now, note_write);
+    if (likely(!(now.site->traits & (STRONG | BACKGROUND)))) note(e, memory, start, &now, note_write);
+    else note_unusual(e, memory, start, &now);
     e->changes += memory->space != SHARED;
     return memory->data + start;
 }
@@ -195,7 +245,7 @@ COLD void cw_store_unset(Engine *e, u64 address, u32 size, u32 origin, u32 numbe
     u64 start = allocation_at(e, address)->offset + offset_in(address);
     if (cw_bytes_from(e, address) < size) return;
     if (memory->space == PRIVATE) fill(e->variables + e->request->variable_bytes + start, origin, size);
-    else if (memory->space == SHARED) fill(memory->written + start, STORED_UNSET, size);
+    else if (memory->space == SHARED) fill(memory->written + start, comes_from_mask(e, origin) ? STORED_ABSENT : STORED_UNSET, size);
     else if (!(e->sites[number].traits & COPIES)) cw_unset(e, origin, number);
 }
 
@@ -243,28 +293,8 @@ void cw_commit(Engine *e, u64 address, u32 number, u64 old, u64 bits) {
         if (stores) needs_writable(e, memory);
         return;
     }
-    catch_up(e, memory, 1);
-    // What it acquires happens before the access itself.
-    History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
-    if (history && history->handovers && site->action != ATOMIC_WRITE) observe(e, &history->handovers, site);
-    u64 *cell = note(e, memory, start, &now, note_atomic);
+    note_ordered(e, memory, start, &now, old != bits);
     if (!stores) return;
     copy(memory->data + start, &bits, site->size);
     if (memory->written) mark_written(memory->written + start, site->size);
-    if (!cell || !(history = history_in(*cell))) return;
-    if (site->action == ATOMIC_WRITE) history->handovers = 0;  // Only an update continues a release sequence.
-    if (e->hands_over) publish(e, &history->handovers, site);
-    if (site->traits & PREEMPTS && memory->space != SHARED && old != bits && e->block->preemptions &&
-        mix(mix(e->request->seed, e->changes), 4) >> 63) {
-        e->block->preemptions--;
-        e->yielding = e->is_preempted = 1;
-    }
-}
-
-// What a lane offered at the exchange that the running thread has just left.
-Offer *cw_lane(Engine *e, u32 lane, u32 slot) {
-    Thread *t = e->thread;
-    if (lane >= e->width) return &e->absent[1];
-    if (!(t->active[lane / GROUP] & bit_of(lane)) || slot >= e->request->offers) return &e->absent[0];
-    return (Offer *)e->block->offers + ((t->number & -e->width) + lane) * e->request->offers + slot;
 }

@@ -7,6 +7,7 @@ typedef struct Accesses {
     struct Accesses *next;
     u64 block, mask;
     u32 group, stamp, site;
+    u32 follows_fence;  // Of a volatile write.
 } Accesses;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     Site *site;
     u32 number, class, allocation;
     u64 offset;
+    History *history;  // Of the cell that it has come to, if that has one.
 } Access;
 
 static History *history_in(u64 cell) { return cell & (ONE_READ | ONE_WRITE) ? 0 : (History *)cell; }
@@ -74,7 +76,7 @@ static void narrow(Engine *e, u64 *cell, u64 ended) {
     History *history = history_in(*cell);
     if (!history || history->atomics) return;
     Accesses *kept = history->write ? history->write : history->reads;
-    u64 tag = kept ? tag_of(e, ended, kept->group * GROUP + __builtin_ctzll(kept->mask), kept->stamp) : 0;
+    u64 tag = kept && kept->group < AGENT && !(e->sites[kept->site].traits & STRONG) ? tag_of(e, ended, kept->group * GROUP + __builtin_ctzll(kept->mask), kept->stamp) : 0;
     if (!tag || kept->block != ended) return;
     tag |= kept->site << SITE_SHIFT | (history->write ? ONE_WRITE : ONE_READ);
     forget(e, cell);
@@ -91,6 +93,8 @@ static u64 beyond(Engine *e, Accesses *earlier, u32 scope) {
     return earlier->group == thread / GROUP ? earlier->mask & ~bit_of(thread) : earlier->mask;
 }
 
+#include "strong.h"
+
 static inline int races(Engine *e, Accesses *earlier, Access *now) {
     Site *before = &e->sites[earlier->site], *site = now->site;
     if (only_reads(before) && only_reads(site)) return 0;
@@ -98,13 +102,15 @@ static inline int races(Engine *e, Accesses *earlier, Access *now) {
     enum Cause cause = is_atomic(before) && is_atomic(site) ? RACE_OF_SCOPES : RACE;
     u64 mask = cause == RACE ? earlier->mask : beyond(e, earlier, MIN(before->scope, site->scope));
     if (mask) mask = unordered(e, now->class, earlier->block, earlier->group, mask, earlier->stamp);
+    if (mask && e->has_strong) mask = unexcused(e, earlier, now, mask, &cause);
     if (!mask && cause == RACE && !only_reads(before)) {
         cause = NOT_VISIBLE;
         mask = beyond(e, earlier, site->action == WRITE ? before->reach : MIN(before->reach, site->reach));
     }
     if (likely(!mask)) return 0;
-    Who first = {earlier->block, earlier->group * GROUP + __builtin_ctzll(mask), earlier->site};
-    report(e, cause, first, running(e, now->number), now->allocation, now->offset, 0);
+    Who first = {earlier->block, (earlier->group & ~AGENT) * GROUP + __builtin_ctzll(mask), earlier->site};
+    if (earlier->group & AGENT) cause = UNFINISHED_COPY;
+    report(e, cause, first, running(e, now->number), now->allocation, now->offset, e->has_strong ? likely_flag(e, earlier) : 0);
     return 1;
 }
 
@@ -114,7 +120,8 @@ static inline void compare(Engine *e, Accesses *list, Access *now) {
 
 static int is_alike(Engine *e, Accesses *earlier, Access *now) {
     Site *site = &e->sites[earlier->site];
-    return earlier->site == now->number || (site->action == now->site->action && site->scope == now->site->scope);
+    return earlier->site == now->number || (site->action == now->site->action && site->scope == now->site->scope &&
+                                            !((site->traits ^ now->site->traits) & (VOLATILE | TESTED | AWAITED | BACKGROUND)));
 }
 
 static inline void remember(Engine *e, Accesses **list, Access *now) {
@@ -131,7 +138,7 @@ static inline void remember(Engine *e, Accesses **list, Access *now) {
     // If nothing orders blocks, whoever comes later is in another block than one of any two.
     Accesses *head = *list;
     if (!e->crosses_blocks && head && head->next && head->block != head->next->block && is_alike(e, head, now) &&
-        is_alike(e, head->next, now))
+        is_alike(e, head->next, now) && !(now->site->traits & (TESTED | VOLATILE)))
         return;
     while ((head = *list) && is_alike(e, head, now) &&
            !above_floors(e, now->class, head->block, head->group, head->mask, head->stamp)) {
@@ -154,13 +161,14 @@ static inline void note_read(Engine *e, u64 *cell, Access *now) {
         if (now->class != SHARED && !e->crosses_blocks && e->widened_count < MOST_WIDENED)
             e->widened[e->widened_count++] = cell;
     }
+    now->history = history;
     if (history->write) races(e, history->write, now);
     compare(e, history->atomics, now);
     remember(e, &history->reads, now);
 }
 
 static inline void note_write(Engine *e, u64 *cell, Access *now) {
-    History *history = history_in(*cell);
+    History *history = now->history = history_in(*cell);
     if (history) {
         compare(e, history->write, now), compare(e, history->reads, now), compare(e, history->atomics, now);
     } else if (*cell && !(e->tag && *cell >> THREAD_SHIFT == e->tag >> THREAD_SHIFT)) {
@@ -173,7 +181,7 @@ static inline void note_write(Engine *e, u64 *cell, Access *now) {
 }
 
 static void note_atomic(Engine *e, u64 *cell, Access *now) {
-    History *history = widen(e, cell);
+    History *history = now->history = widen(e, cell);
     if (!history) return;
     history->has_narrow_atomic |= now->site->scope < (now->class == SHARED ? BLOCK : DEVICE);
     compare(e, history->write, now);
@@ -182,16 +190,41 @@ static void note_atomic(Engine *e, u64 *cell, Access *now) {
     remember(e, &history->atomics, now);
 }
 
+// A volatile write does not stand for the reads of a flag that it is unordered with, since it does not race with them.
+static void note_volatile_write(Engine *e, u64 *cell, Access *now) {
+    History *history = now->history = widen(e, cell);
+    if (!history) return;
+    compare(e, history->write, now), compare(e, history->reads, now), compare(e, history->atomics, now);
+    Accesses *lists[] = {history->write, history->atomics, history->reads}, **end = &history->reads, *last = 0;
+    for (u32 list = 0; list < 3; list++)
+        for (Accesses *each = lists[list], *next; each; each = next) {
+            next = each->next;
+            int is_repeat = last && last->block == each->block && last->group == each->group && last->site == each->site &&
+                            !(each->mask & ~last->mask);
+            if (e->sites[each->site].traits & TESTED && !is_repeat &&
+                unordered(e, now->class, each->block, each->group, each->mask, each->stamp))
+                *end = last = each, end = &each->next;
+            else give_record(e, each);
+        }
+    *end = history->write = history->atomics = 0;
+    Accesses own = mine(e, now);
+    own.follows_fence = extras_of(e, e->thread)->follows_fence;
+    push(e, &history->write, own);
+}
+
 static u64 cell_count(Memory *memory) { return (memory->size >> memory->shift) + 1; }
+
+static void push_all(Engine *e, Accesses **end, Accesses *list) {
+    for (; list && (push(e, end, *list), *end); list = list->next) end = &(*end)->next;
+}
 
 static u64 duplicate(Engine *e, u64 cell) {
     History *history = history_in(cell), *twin;
     if (!history) return cell;
     if (!(twin = take_record(e))) return 0;
     *twin = (History){0, 0, 0, history->handovers, history->has_narrow_atomic};
-    for (Accesses *each = history->write; each; each = each->next) push(e, &twin->write, *each);
-    for (Accesses *each = history->reads; each; each = each->next) push(e, &twin->reads, *each);
-    for (Accesses *each = history->atomics; each; each = each->next) push(e, &twin->atomics, *each);
+    push_all(e, &twin->write, history->write), push_all(e, &twin->reads, history->reads);
+    push_all(e, &twin->atomics, history->atomics);
     return (u64)twin;
 }
 

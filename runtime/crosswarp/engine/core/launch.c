@@ -5,8 +5,10 @@
 #include "floats.h"
 #include "order.h"
 #include "history.h"
+#include "copies.h"
 #include "log.h"
 #include "access.h"
+#include "meeting.h"
 #include "matrices.h"
 #include "printing.h"
 #include "block.h"
@@ -26,6 +28,8 @@ static u64 lay_out(Engine *e, Block *block, int is_real) {
 #define PART(bytes) (void *)((at += rounded(bytes)) - rounded(bytes))
     block->threads = PART(e->threads * sizeof(Thread));
     block->fences = PART(e->has_fences || e->hands_over ? e->threads * sizeof(Fences) : 0);
+    block->extras = PART(e->has_extras ? e->threads * sizeof(Extras) : 0);
+    block->barriers = PART(e->has_counts ? NAMES * sizeof(NamedBarrier) : 0);
     block->memories = PART(r->memory_count * sizeof(Memory));
     block->frames = PART(r->frame_bytes + 2 * r->variable_bytes + LARGEST_ACCESS + e->threads * e->frame_stride);
     block->offers = PART(e->threads * r->offers * sizeof(Offer));
@@ -49,7 +53,9 @@ static Block *start_block(Engine *e, u64 number) {
     block->preemptions = r->seed >= 2 && block->serial <= INTERLEAVED_BLOCKS ? PREEMPTIONS : 0;
     block->shuffle = (r->seed < 2 ? -r->seed : mix(mix(r->seed, number), 1) >> 32) & ((1u << e->thread_bits) - 1);
     fill(block->floor, 0, sizeof block->floor);
-    block->copied = 0;
+    block->copied = block->flag = block->is_resting = block->copies = block->rested_at = 0;
+    if (e->has_extras) fill(block->extras, 0, e->threads * sizeof(Extras));
+    if (e->has_counts) fill(block->barriers, 0, NAMES * sizeof(NamedBarrier));
     for (u32 each = 0; each < e->threads; each++) block->threads[each] = (Thread){each, READY, .stamp = 1};
     if (e->has_fences || e->hands_over) fill(block->fences, 0, e->threads * sizeof(Fences));
     return block;
@@ -57,9 +63,10 @@ static Block *start_block(Engine *e, u64 number) {
 
 static void retire(Engine *e, Block *block) {
     while (e->widened_count) narrow(e, e->widened[--e->widened_count], block->number);
+    for (u32 each = 0; block->copies && each < e->threads; each++) drop_copies(e, &block->extras[each]);
     EACH_SHARED(each, e->request) {
         Memory *memory = &block->memories[each];
-        memory->stored = 0;
+        memory->stored = memory->has_copies = 0;
         if (!memory->cells) continue;
         for (u64 *cell = memory->cells; cell < memory->cells + cell_count(memory); cell++)
             if (*cell) forget(e, cell);
@@ -74,6 +81,7 @@ static void retire(Engine *e, Block *block) {
 static enum Rest give_turn(Engine *e, Block *block) {
     Request *r = e->request;
     e->block = block;
+    block->is_resting = 0;
     e->special[BLOCK_ID] = block->number % r->grid[0];
     e->special[BLOCK_ID + 1] = block->number / r->grid[0] % r->grid[1];
     e->special[BLOCK_ID + 2] = block->number / r->grid[0] / r->grid[1];
@@ -136,12 +144,18 @@ static void report_deadlock(Engine *e, Block *block) {
     report(e, DEADLOCK, waiting(e, spinner), nobody, 0, 0, 0);
 }
 
+static void move_first_to_end(Block **list) {
+    Block *first = *list;
+    for (*list = first->next; *list;) list = &(*list)->next;
+    *list = first, first->next = 0;
+}
+
 static void run_blocks(Engine *e) {
     Request *r = e->request;
     Queue queue = make_queue(r);
     Block *waiters = 0;  // The newest first.
     u64 waiter_count = 0;
-    for (int all_stuck = 0; !r->status && (waiters || queue.taken < queue.count);) {
+    for (int all_stuck = 0, newest_rests = 0; !r->status && (waiters || queue.taken < queue.count);) {
         int has_room = waiter_count * e->block_bytes < WAITING_BYTES && !(waiters && e->serial == INTERLEAVED_BLOCKS);
         if (queue.taken < queue.count && (all_stuck || has_room)) {
             Block *block = start_block(e, queue.next);
@@ -149,10 +163,12 @@ static void run_blocks(Engine *e) {
             queue.taken++;
             queue.next = (queue.next + queue.stride) % queue.count;
             all_stuck = 0;
+            e->has_waiters = waiters != 0;
             if (give_turn(e, block) != DONE) {
                 block->next = waiters;
                 waiters = block;
                 waiter_count++;
+                newest_rests = block->is_resting;
                 continue;
             }
             r->blocks_run++;
@@ -168,6 +184,8 @@ static void run_blocks(Engine *e) {
             e->is_impatient = 1, all_stuck = 0;
         } else {
             all_stuck = 1;
+            e->has_waiters = waiter_count > 1;
+            if (newest_rests) move_first_to_end(&waiters), newest_rests = 0;
             for (Block **link = &waiters, *block; (block = *link) && !r->status;) {
                 int may_go_on = block->stuck_at != e->changes;
                 all_stuck &= !may_go_on;
@@ -191,8 +209,12 @@ static void survey(Engine *e) {
     int updates = 0, releases = 0, releases_widely = 0;
     for (Site *site = e->sites; site < e->sites + e->request->site_count; site++) {
         int atomic = site->action >= ATOMIC_READ && site->action <= ATOMIC_UPDATE;
-        updates |= atomic && site->action != ATOMIC_READ;
+        updates |= (atomic || site->traits & VOLATILE) && site->action != ATOMIC_READ;
         releases |= site->releases;
+        e->has_strong |= !!(site->traits & STRONG);
+        e->has_counts |= !!(site->traits & COUNTED);
+        e->is_independent |= site->traits & INDEPENDENT && site->meets == SUBGROUP;
+        e->has_extras |= e->is_independent || site->traits & (STRONG | BACKGROUND) || site->action >= COMMIT_COPIES;
         releases_widely |= site->releases && site->scope == DEVICE;
         e->polls |= site->action == POLL && !(site->traits & PREEMPTS);
         e->has_fences |= site->action == FENCE || (site->action == BARRIER && site->releases & ~site->acquires);

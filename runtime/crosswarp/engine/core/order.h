@@ -116,9 +116,9 @@ static void acquire(Engine *e, Thread *t, u32 class, u32 scope) {
 
 #define EACH_CLASS(class, classes) for (u32 class = 0; class < CLASSES; class++) if ((classes) >> class & 1)
 
-void cw_fence(Engine *e, u32 number) {
-    Site *site = &e->sites[number];
+static void fence(Engine *e, Site *site) {
     Thread *t = e->thread;
+    if (e->has_strong && site->releases) extras_of(e, t)->follows_fence = 1;
     EACH_CLASS(class, site->acquires) acquire(e, t, class, site->scope);
     t->stamp += site->releases != 0;
     EACH_CLASS(class, site->releases) release(e, t, class, site->scope);
@@ -134,10 +134,13 @@ typedef struct Handover {
     u32 subgroup, events[CLASSES];
 } Handover;
 
+// In place of a scope: what the present phase of a barrier in memory has been given.
+enum { GATHERING = THREAD };
+
 static Handover *find_handover(Engine *e, Handover **list, u32 level, int create) {
     if (!*list && create && (*list = take_record(e))) **list = (Handover){0};
     if (!*list || level == DEVICE) return *list;
-    u32 subgroup = level == BLOCK ? ~0u : e->thread->number / e->width;
+    u32 subgroup = level == BLOCK ? ~0u : level == GATHERING ? ~1u : e->thread->number / e->width;
     // The newest are first, and one from before this block began is not its own.
     for (Handover *each = (*list)->next; each && each->serial >= e->block->serial; each = each->next)
         if (each->block == e->block->number && each->subgroup == subgroup) return each;
@@ -169,22 +172,27 @@ static void publish(Engine *e, Handover **list, Site *site) {
         for (u32 level = narrowest(e); level <= site->scope; level++) {
             Snapshot *s = site->releases >> class & 1 ? &now : &e->block->fences[t->number].released[class][level];
             int is_news = level == DEVICE || s->stamp > e->block->floor[class];
-            Handover *handover = s->stamp && is_news ? find_handover(e, list, level, 1) : 0;
+            Handover *handover = s->stamp && is_news ? find_handover(e, list, site->traits & GATHERS ? GATHERING : level, 1) : 0;
             if (handover) handover->events[class] = join(e, handover->events[class], event_of(e, t, s));
         }
     }
 }
 
+static void complete_phase(Engine *e, Handover **list) {
+    Handover *gathered = find_handover(e, list, GATHERING, 0), *told = gathered ? find_handover(e, list, BLOCK, 1) : 0;
+    if (told) copy(told->events, gathered->events, sizeof told->events);
+}
+
 // --- Barriers ---
 
-// The threads in [first, end) that wait at one point.
+// The threads in [first, end) that wait at one point, or that are chosen.
 typedef struct {
     Thread *first, *end;
     u32 point, level, is_whole;
 } Party;
 
 #define EACH_MEMBER(t, party) \
-    for (Thread *t = (party)->first; t < (party)->end; t++) if (t->point == (party)->point && t->state != SPINNING)
+    for (Thread *t = (party)->first; t < (party)->end; t++) if (t->party == (party)->point)
 
 // Each comes to know all that any has done or knows. Their stamps have just become `stamp`.
 static void merge(Engine *e, Party *party, u32 class, u32 stamp) {
@@ -236,8 +244,52 @@ static void order_at_level(Engine *e, Party *party, Site *site, u32 stamp) {
     }
 }
 
+static void take_relay(Engine *e, Relay *relay, Thread *t, u32 class, u32 level, int with_fence) {
+    Fences *fences = &e->block->fences[t->number];
+    Snapshot *s = &fences->released[class][level];
+    u32 pending = fences->pending[class][level];
+    if (pending != relay->last_pending) relay->pending = join(e, relay->pending, relay->last_pending = pending);
+    if (with_fence && s->stamp && event_of(e, t, s) != relay->last_released)
+        relay->released = join(e, relay->released, relay->last_released = s->event);
+    if (e->has_strong) relay->follows_fence |= extras_of(e, t)->follows_fence;
+}
+
+static void give_relay(Engine *e, Relay *relay, Thread *t, u32 class, u32 level) {
+    Fences *fences = &e->block->fences[t->number];
+    fences->pending[class][level] = relay->pending;
+    if (relay->released) fences->released[class][level] = (Snapshot){.stamp = t->stamp, .event = relay->released, .told = 1};
+    if (e->has_strong) extras_of(e, t)->follows_fence = relay->follows_fence;
+}
+
+// The widest scope of a fence that has been the last deed of every member.
+static u32 common_fence(Engine *e, Party *party, u32 class) {
+    u32 scope = DEVICE;
+    EACH_MEMBER(t, party) {
+        scope = MIN(scope, t->fenced[class]);
+        Snapshot *s = &e->block->fences[t->number].released[class][scope];
+        if (scope <= party->level || s->stamp != t->stamp || s->told || s->known != t->known[class]) return THREAD;
+    }
+    return scope;
+}
+
+// For the scopes beyond the party, each member's fence comes to serve all, and so does each one's read of a flag.
+static void relay_fences(Engine *e, Party *party, u32 class, u32 common) {
+    for (u32 level = party->level + 1; level <= DEVICE; level++) {
+        Relay relay = {0};
+        EACH_MEMBER(t, party) {
+            take_relay(e, &relay, t, class, level, level > common);
+            if (level > common || relay.released) continue;
+            Snapshot now = snapshot(e, t, class);  // One event then stands for all.
+            relay.released = event_of(e, t, &now);
+        }
+        if (relay.released || relay.pending || relay.follows_fence) EACH_MEMBER(t, party) give_relay(e, &relay, t, class, level);
+    }
+}
+
 static void pass_barrier(Engine *e, Party *party, Site *site) {
-    u32 stamp = 0, fences = e->has_fences || e->hands_over;
+    u32 stamp = 0, fences = e->has_fences || e->hands_over, common[CLASSES];
+    u32 relayed = e->hands_over && site->traits & INDEPENDENT ? site->releases : 0;
+    EACH_CLASS(class, relayed) common[class] = common_fence(e, party, class);
     EACH_MEMBER(t, party) stamp = MAX(stamp, t->stamp + 1);
     if (site->traits & ASYNCHRONOUS) e->block->copied = stamp;
     EACH_MEMBER(t, party) {
@@ -252,5 +304,6 @@ static void pass_barrier(Engine *e, Party *party, Site *site) {
             order_at_level(e, &subgroup, site, stamp);
         }
     order_at_level(e, party, site, stamp);
+    EACH_CLASS(class, relayed) relay_fences(e, party, class, common[class]);
     if (fences) EACH_MEMBER(t, party) EACH_CLASS(class, site->releases & site->acquires) release(e, t, class, site->scope);
 }

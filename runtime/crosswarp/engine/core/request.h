@@ -9,13 +9,21 @@ typedef long long i64;
 
 enum Scope { THREAD, SUBGROUP, BLOCK, DEVICE, SCOPES };
 enum Space { GLOBAL, SHARED, IMAGE, PRIVATE, CLASSES = PRIVATE };
-enum Action { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, ATOMIC_UPDATE, FENCE, BARRIER, EXCHANGE, POLL, USE };
-enum Trait { POLLS = 1, WHOLE = 2, ANY_SPACE = 4, OVERWRITES = 8, COPIES = 16, PREEMPTS = 32, ASYNCHRONOUS = 64 };
+enum Action {
+    READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, ATOMIC_UPDATE, FENCE, BARRIER, EXCHANGE, POLL, USE, COMMIT_COPIES, AWAIT_COPIES
+};
+enum Trait {
+    POLLS = 1, WHOLE = 2, ANY_SPACE = 4, OVERWRITES = 8, COPIES = 16, PREEMPTS = 32, ASYNCHRONOUS = 64,
+    INDEPENDENT = 1 << 7, NAMED = 1 << 8, COUNTED = 1 << 9, ARRIVES = 1 << 10,
+    STRONG = 1 << 11, VOLATILE = 1 << 12, TESTED = 1 << 13, AWAITED = 1 << 14, BLIND = 1 << 15,
+    BACKGROUND = 1 << 16, GATHERS = 1 << 17, COMPLETES = 1 << 18
+};
 
 // ir.Site describes the fields.
 typedef struct {
-    u16 size, alignment;
-    u8 action, traits, scope, reach, meets, acquires, releases;
+    u32 traits;
+    u16 size, alignment, kind;
+    u8 action, scope, reach, meets, acquires, releases;
 } Site;
 
 typedef struct {
@@ -25,6 +33,7 @@ typedef struct {
     u64 *cells;  // The core's own: one for each 1 << shift bytes.
     u32 shift;
     u32 stored, deferred;  // Of shared memory: the latest stamp of a store or atomic, and the era of a deferred read.
+    u32 has_copies;        // Whether one in the background may be under way.
 } Memory;
 
 typedef struct {
@@ -41,7 +50,8 @@ typedef struct {
 
 enum Cause {
     RACE, RACE_OF_SCOPES, NOT_VISIBLE, OUT_OF_BOUNDS, BAD_INDEX, WILD_ADDRESS, MISALIGNED, UNWRITTEN, UNSET_VALUE,
-    DIVERGENCE, DEADLOCK, TRAP, OTHER_TURN
+    DIVERGENCE, DEADLOCK, TRAP, OTHER_TURN, NOT_ACQUIRED, UNFINISHED_COPY, OUTSIDE_MASK, MASKS_DIFFER, ABSENT_LANE,
+    NEVER_MEET, TOO_FEW_ARRIVE
 };
 enum { NO_SITE = 0x7fffffff, EXITED = 0x7ffffffe, FAULTS_KEPT = 256 };
 
@@ -74,7 +84,7 @@ typedef struct {
     Allocation *allocations;
     u64 site_count, point_count, memory_count, allocation_count;
     u64 frame_bytes, variable_bytes, offers, straight_steps;
-    u64 grid[3], block[3], dimensions, width, seed;
+    u64 grid[3], block[3], dimensions, width, seed, is_strict;
     u64 budget, patience, block_limit, launch_limit, memory_limit;
 
     u64 status, culprit, blocks_run, steps, fault_count;

@@ -12,6 +12,8 @@ void free(void *);
 
 // Threads are named by a group of 64 and a mask, whatever the width of a subgroup.
 enum { GROUP = 64, WIDEST = 128, LARGEST_ACCESS = 256, BUCKETS = 1024 };
+// In a group, it names the agents that copy for those threads in the background. Their stamps start from it.
+#define AGENT (1u << 31)
 
 // What a release fence fixed, for an atomic or a barrier to pass on later. It becomes an event only then.
 typedef struct {
@@ -23,23 +25,53 @@ typedef struct {
     u32 pending[CLASSES][SCOPES];  // Seen, but not yet acquired.
 } Fences;
 
-enum State { READY, SPINNING, AT_SUBGROUP, AT_BLOCK, ENDED };
+enum State { READY, SPINNING, AT_SUBGROUP, AT_MASK, AT_BLOCK, ARRIVED, ENDED };
 
 typedef struct {
     u32 number, state, point, stamp;
     u32 known[CLASSES], subgroup_floor[CLASSES];
     u8 fenced[CLASSES];  // The scope of a release fence that no access has followed.
     u8 spins;            // It came back to an address, and has had to wait for others before it could pause.
+    u32 party;           // Its point while it waits for others, or CHOSEN while it meets them.
     u64 active[2];
     u64 polled, polls;
 } Thread;
+
+enum { CHOSEN = 0x7fffffff, ALONE = 1 };
+
+// What a thread needs only in a kernel with masks, strong accesses or copies in the background. A site is one too high.
+typedef struct {
+    struct Copy *copies;
+    u32 commits, batch;
+    u32 follows_fence;  // No volatile read has come since its last fence.
+    u32 flag;           // The site of its latest read that decides a branch.
+    u32 missed_at, missed_lane;
+    u64 missed_mask;
+} Extras;
+
+// The fences of some threads, and the flags that they have read, as a barrier passes them on.
+typedef struct {
+    u32 released, pending, last_released, last_pending, follows_fence;
+} Relay;
+
+enum { NAMES = 16 };
+
+typedef struct {
+    u32 arrived, expected, known[CLASSES];
+    u64 votes;
+    Relay relays[CLASSES];
+} NamedBarrier;
 
 typedef struct Block {
     struct Block *next;
     u64 number, serial, steps, stuck_at;
     u32 shuffle, preemptions, floor[CLASSES];
     u32 copied;  // The floor for the accesses of asynchronous copies.
+    u32 flag, is_resting;
+    u64 copies, rested_at;
     Thread *threads;
+    Extras *extras;
+    NamedBarrier *barriers;
     Fences *fences;
     Memory *memories;
     u8 *frames, *offers;
@@ -83,6 +115,7 @@ typedef struct Engine {
     u64 frame_stride, block_bytes;
     u32 (*positions)[3];
     u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index, is_preempted, is_impatient;
+    u8 has_extras, has_strong, has_counts, has_waiters, is_independent;
 
     Block *block, *spare;
     Thread *thread;
@@ -147,6 +180,8 @@ static void give_record(Engine *e, void *record) {
     *(void **)record = e->unused;
     e->unused = record;
 }
+
+static Extras *extras_of(Engine *e, Thread *t) { return &e->block->extras[t->number]; }
 
 static Who running(Engine *e, u32 site) { return (Who){e->block->number, e->thread->number, site}; }
 static const Who nobody = {0, 0, NO_SITE};

@@ -60,7 +60,8 @@ def _latch(program: Program, body: list[Block], steps: int, deciding: set[Value]
 
 def _meets_some_lanes(block: Block) -> bool:
     last = block.instructions[-1]
-    return last.op == "wait" and last.detail.meets is Scope.SUBGROUP and not last.detail.traits & Trait.WHOLE
+    is_known = Trait.WHOLE | Trait.NAMED
+    return last.op == "wait" and last.detail.meets is Scope.SUBGROUP and not last.detail.traits & is_known
 
 
 def _mark_polls(program: Program, body: list[Block], deciding: set[Value]) -> list[Instruction]:
@@ -81,7 +82,7 @@ def _mark_polls(program: Program, body: list[Block], deciding: set[Value]) -> li
             polled.append(each)
         elif program.storages[each.detail.storage].space is not Space.PRIVATE:
             site = each.detail.site
-            if is_idle or site.traits & Trait.POLLS:
+            if is_idle or site.traits & (Trait.POLLS | Trait.STRONG):
                 each.detail = each.detail._replace(site=site._replace(traits=site.traits | Trait.POLLS.value))
                 polled.append(each)
     return polled

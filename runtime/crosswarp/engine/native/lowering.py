@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from crosswarp.engine.ir import Program, Site, Storage
+from crosswarp.engine.native.flags import mark_flags
 from crosswarp.engine.native.liveness import drop_dead
 from crosswarp.engine.native.loops import add_latches
 from crosswarp.engine.native.preemption import add_preemption
@@ -35,6 +36,7 @@ def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     drop_dead(program)
     if program.has_bare_addresses:
         trace_addresses(program)
+    mark_flags(program)
     straight_steps = add_latches(program)
     count_turns(program)
     if follow_unset(program, origins := Origins()):

@@ -9,12 +9,13 @@ from crosswarp.engine.findings import FAULTS_KEPT
 from crosswarp.engine.ir import Site
 
 NO_SITE, EXITED = 0x7FFFFFFF, 0x7FFFFFFE
-_SITE = Struct("=HH7Bx")
+_SITE = Struct("=I3H6B")
 
 
 class Cause(IntEnum):
     RACE, RACE_OF_SCOPES, NOT_VISIBLE, OUT_OF_BOUNDS, BAD_INDEX, WILD_ADDRESS, MISALIGNED = range(7)
     UNWRITTEN, UNSET_VALUE, DIVERGENCE, DEADLOCK, TRAP, OTHER_TURN = range(7, 13)
+    NOT_ACQUIRED, UNFINISHED_COPY, OUTSIDE_MASK, MASKS_DIFFER, ABSENT_LANE, NEVER_MEET, TOO_FEW_ARRIVE = range(13, 20)
 
 
 class Status(IntEnum):
@@ -23,7 +24,7 @@ class Status(IntEnum):
 
 def packed(site: Site) -> bytes:
     return _SITE.pack(
-        *(site.size, site.alignment, site.action, site.traits),
+        *(site.traits, site.size, site.alignment, site.kind, site.action),
         *(site.scope, site.reach, site.meets, site.acquires, site.releases),
     )
 
@@ -36,6 +37,7 @@ class Memory(Structure):
     _fields_ = (
         *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
         *(("cells", c_void_p), ("shift", c_uint32), ("stored", c_uint32), ("deferred", c_uint32)),
+        ("has_copies", c_uint32),
     )
 
 
@@ -65,7 +67,7 @@ class Request(Structure):
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation))),
         *_words("site_count point_count memory_count allocation_count"),
         *_words("frame_bytes variable_bytes offers straight_steps"),
-        *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed")),
+        *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed is_strict")),
         *_words("budget patience block_limit launch_limit memory_limit"),
         *_words("status culprit blocks_run steps fault_count"),
         *(("last", Who), ("faults", Fault * FAULTS_KEPT)),

@@ -7,7 +7,7 @@ again after the barrier, where all agree, so that a block which spins still come
 from collections import defaultdict
 from collections.abc import Iterator
 
-from crosswarp.engine.ir import I32, I64, Action, Block, Constant, Instruction, Program, Register, Scope, Value
+from crosswarp.engine.ir import I32, I64, Action, Block, Constant, Instruction, Program, Register, Scope, Trait, Value
 
 _ZERO, _ONE, _MIXER = Constant(I32, 0), Constant(I32, 1), Constant(I32, 0x9E3779B1)
 
@@ -42,7 +42,9 @@ def _offer(counts: list[Register]) -> Iterator[tuple[str, tuple[Register, ...], 
 
 def _is_barrier(block: Block) -> bool:
     last = block.instructions[-1]
-    return last.op == "wait" and last.detail.action is Action.BARRIER and last.detail.meets is Scope.BLOCK
+    if last.op != "wait" or last.detail.kind or last.detail.traits & Trait.COUNTED:
+        return False
+    return last.detail.action is Action.BARRIER and last.detail.meets is Scope.BLOCK
 
 
 def _loops(program: Program) -> Iterator[tuple[Block, set[Block]]]:

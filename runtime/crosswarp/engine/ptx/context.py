@@ -60,6 +60,11 @@ class Context:
         self.builder.end()
         self.builder.enter(Block())
 
+    def undefined_if(self, condition: Value, note: str) -> None:
+        if condition != Constant(BOOL, 0):
+            with self.builder.when(condition):
+                self.builder.trap(note, is_undefined=True)
+
     # --- Operands ---
 
     def read(self, operand: Operand, type: ir.Type) -> Value:

@@ -4,13 +4,18 @@ from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, LimitExceeded, NotCheckable
 from crosswarp.engine.ir import Place, Program
 from crosswarp.engine.ptx import (
+    atomics,
+    barriers,
     bits,
     comparisons,
     conversions,
+    copies,
     floats,
     integers,
+    lanes,
     libdevice,
     marks,
+    mbarriers,
     memory,
     printing,
     products,
@@ -22,6 +27,11 @@ from crosswarp.engine.ptx.flow import Inliner
 from crosswarp.engine.ptx.module import Module
 
 _REGISTERED = (
+    atomics,
+    barriers,
+    copies,
+    lanes,
+    mbarriers,
     bits,
     comparisons,
     conversions,
