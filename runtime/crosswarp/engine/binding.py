@@ -172,10 +172,12 @@ class Bound:
 def _argument_for(storage: Storage, launch: Launch) -> Argument | None:
     if not isinstance(storage.slot, ModuleVariable):
         return None if storage.slot is None else launch.arguments.get(storage.slot)
-    if storage.slot.symbol not in launch.variables:
-        first = (storage.data or b"").ljust(storage.size, b"\0")
-        launch.variables[storage.slot.symbol] = Memory(np.frombuffer(first, np.uint8))
-    memory = launch.variables[storage.slot.symbol]
+    memory = launch.variables.get(storage.slot.symbol)
+    if memory is None or memory.data.nbytes < storage.size:
+        first = (storage.data or b"") if memory is None else memory.data.tobytes()
+        written = None if memory is None else (np.arange(storage.size) < len(first)).view(np.uint8)
+        memory = Memory(np.frombuffer(first.ljust(storage.size, b"\0"), np.uint8), written)
+        launch.variables[storage.slot.symbol] = memory
     return View(storage.name, memory, 0, memory.data.nbytes, storage.element_bytes)
 
 

@@ -133,7 +133,10 @@ class Launch:
     budget: int | None = None
     """In steps, of which an instruction is one. A launch that needs more runs a sample of its blocks."""
     variables: dict[str, Memory] = field(default_factory=dict)
-    """The module's, by symbol. The engine adds those that are missing, with their first values."""
+    """The module's, by symbol. The engine adds those that are missing, with their first values.
+
+    What one that is too short lacks is unwritten.
+    """
     is_lenient: bool = False
     """Whether to pass over the faults that would not end it on a GPU, such as races."""
     is_strict: bool = False

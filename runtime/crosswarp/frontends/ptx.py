@@ -15,7 +15,8 @@ from crosswarp.kernel.signature import Parameter, Signature
 from crosswarp.target.needs import Need
 from crosswarp.tir.dtype import DType
 
-_KINDS = {"f": "float", "s": "int"}
+_KINDS = {"f": ("float",), "s": ("int", "uint"), "u": ("uint", "int"), "b": ("uint", "int", "float")}
+"""What a parameter takes. PTX keeps little of its source's types."""
 
 
 def read(request: Request) -> Entry:
@@ -38,6 +39,8 @@ def entry_of(module: Module, entry: str, signature: Signature, source: str) -> E
     operands = (leaf for each in functions for one in module.body(each).statements for leaf in leaves(one.operands))
     # That is where a cooperative launch leaves the address of the grid's barrier.
     syncs_grid = any(isinstance(each, Symbol) and each.target in ("%envreg1", "%envreg2") for each in operands)
+    # `this_grid()` reads it too, in a kernel that only wants its rank. The barrier needs an atomic.
+    syncs_grid &= any(one.opcode.name in ("atom", "red") for each in functions for one in module.body(each).statements)
     return Entry(
         "cuda",
         signature,
@@ -57,4 +60,6 @@ def _parameters(kernel: Function) -> Iterator[Parameter]:
         if each.is_array or each.size > 8:
             yield Parameter(name, "scalar", DType("uint8"), nbytes=each.size)
         else:
-            yield Parameter(name, "scalar", DType(f"{_KINDS.get(each.type.name[0], 'uint')}{8 * each.size}"))
+            kinds = _KINDS.get(each.type.name[0], _KINDS["b"])
+            dtype, *views = (DType(f"{kind}{8 * each.size}") for kind in kinds if (kind, each.size) != ("float", 1))
+            yield Parameter(name, "scalar", dtype, views=tuple(views))

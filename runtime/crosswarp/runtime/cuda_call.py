@@ -6,6 +6,7 @@ parameter of its own, after those that the kernel declares.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.arguments import checked_scalar
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.shader_call import leaves, path_of
-from crosswarp.tir.dtype import DType
+from crosswarp.tir.dtype import DType, array_dtype
 
 Passed = tuple[Parameter, object]
 _ADDRESS = DType("uint64")
@@ -44,9 +45,19 @@ def _is_array(arg: object) -> bool:
     return isinstance(arg, NDArray) or (isinstance(arg, np.ndarray) and arg.ndim > 0)
 
 
+def _may_be_address(param: Parameter) -> bool:
+    """In PTX, where a number has the other types of its size as its views."""
+    return param.role == "scalar" and bool(param.views) and _ADDRESS in (param.dtype, *param.views)
+
+
 def _taking(param: Parameter, arg: object) -> Parameter:
-    if arg is None and (param.role == "array" or param.image):
+    if arg is None and (param.role == "array" or param.image or _may_be_address(param)):
         return Parameter(param.name, "scalar", _ADDRESS, is_null=True)
+    if isinstance(arg, NDArray | np.ndarray) and _is_array(arg) and _may_be_address(param):
+        return Parameter(param.name, "array", array_dtype(arg.dtype).element, written=True)
+    if param.role == "scalar" and param.dtype.is_integer and param.views and isinstance(arg, Real):
+        kind = "float" if isinstance(arg, float | np.floating) else "int" if arg < 0 else "uint"
+        return replace(param, dtype=next((each for each in param.views if each.kind == kind), param.dtype), views=())
     if param.role == "scalar" and param.image and _is_array(arg):
         first, *others = map(DType, TEXEL_TYPES)
         return replace(param, role="array", dtype=first, views=tuple(others))

@@ -191,3 +191,23 @@ def test_narrow_floats_are_arrays_of_ml_dtypes(tmp_path):
         module(*inputs, 2, *on_device(np.zeros(3, "float16")))
     with pytest.raises(cw.ArgumentError, match="unknown dtype 'bfloat16'"):
         cw.te.placeholder((3,), out.dtype)
+
+
+def test_a_parameter_of_ptx_takes_whatever_has_its_size(tmp_path):
+    (path := tmp_path / "k.ptx").write_text(""".version 8.0
+    .target sm_80
+    .address_size 64
+    .visible .entry k(.param .u64 out, .param .u64 none, .param .u32 whole, .param .b32 real) {
+        .reg .b64 %a, %b;
+        .reg .b32 %x, %y, %z;
+        ld.param.u64 %a, [out];
+        ld.param.u64 %b, [none];
+        ld.param.u32 %x, [whole];
+        ld.param.b32 %y, [real];
+        cvt.u32.u64 %z, %b;
+        st.global.v4.b32 [%a], {%x, %y, %z, %z};
+    }""")
+    (out,) = on_device(ints(4))
+    cw.load_kernel(path)(1, 1, out, None, -5, 1.0)
+    assert out.numpy().tolist() == [-5, 0x3F800000, 0, 0]
+    assert kinds(cw.check(cw.load_kernel(path).bind(1, 1), ints(3), 0, 2**32 - 1, 0)) == [("out_of_bounds", "out", 3)]

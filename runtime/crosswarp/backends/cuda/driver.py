@@ -152,7 +152,8 @@ class CudaDriver(Driver):
             try:
                 module = self._cupy.RawModule(path=str(cubin), enable_cooperative_groups=_is_cooperative(kernel))
                 for symbol, data in kernel.variables.items():
-                    self.write(module.get_global(symbol), np.frombuffer(data, np.uint8))
+                    if data:
+                        self.write(module.get_global(symbol), np.frombuffer(data, np.uint8))
                 return module.get_function(kernel.symbol)
             except RuntimeError as error:
                 if getattr(error, "status", None) in _FATAL_STATUSES:
