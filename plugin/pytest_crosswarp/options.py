@@ -62,6 +62,7 @@ def add(parser: pytest.Parser) -> None:
     option("--full", "add the tests and parameters marked `full`", action="store_true")
     option("--conformance-json", "write the report as JSON", metavar="PATH")
     option("--conformance-html", "write the report as one HTML page", metavar="PATH")
+    option("--kernel-lcov", "write the coverage of kernel files as LCOV", metavar="PATH")
     parser.addini("crosswarp_targets", "the default for --targets")
 
 

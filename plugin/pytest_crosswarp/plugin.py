@@ -13,7 +13,10 @@ from pytest_crosswarp.active import entries
 
 if TYPE_CHECKING:
     from crosswarp import Device
+    from crosswarp.checker import Coverage
     from pytest_crosswarp.run import Run
+
+_COVERAGE = pytest.StashKey["Coverage"]()
 
 # So that `-p pytest_crosswarp.plugin` gives every option, even where pytest loads no plugin by itself.
 pytest_plugins = hooks.companions()
@@ -93,19 +96,32 @@ class Entry:
             self.run().collected(items)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Also for a test that finds its device itself, and uses nothing of this plugin."""
         if "crosswarp" not in sys.modules:
             return (yield)
-        from crosswarp.checker import checking
+        from crosswarp.checker import checking, covering
 
-        with checking(self.config.getoption("crosswarp_check_kernels") != "off"):
+        with checking(self.config.getoption("crosswarp_check_kernels") != "off"), covering() as coverage:
+            item.stash[_COVERAGE] = coverage
             return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "teardown" and (coverage := item.stash.get(_COVERAGE, None)):
+            from crosswarp.report.model import to_plain
+
+            report.crosswarp_coverage = to_plain(coverage.files)  # type: ignore[attr-defined]
+            del item.stash[_COVERAGE]
+        return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "crosswarp"):
             self.run().reporter.add(report)
+        if files := getattr(report, "crosswarp_coverage", None):
+            self.run().reporter.add_coverage(files)
         if note := getattr(report, "crosswarp_note", None):
             self.run().reporter.add_note(note)
 

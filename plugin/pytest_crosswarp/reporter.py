@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from crosswarp.engine.coverage import Coverage, CoveredFile
 from crosswarp.errors import Error
 from crosswarp.report import summary
 from crosswarp.report.merge import admit
@@ -41,6 +42,12 @@ class Reporter:
     def add_note(self, note: str) -> None:
         if note not in self._report.notes:
             self._report.notes.append(note)
+
+    def add_coverage(self, plain: Any) -> None:
+        if not self._is_worker:
+            self._report.coverage = Coverage(
+                [*self._report.coverage, *from_plain(list[CoveredFile], plain, "coverage")]
+            ).files
 
     def add(self, report: Any) -> None:
         """A test's result is the worst of its set-up, call, subtests and teardown."""
@@ -88,6 +95,7 @@ class Reporter:
         written = [
             self._write("conformance_json", report.save),
             self._write("conformance_html", self._write_html),
+            self._write("kernel_lcov", lambda path: write_whole(path, Coverage(report.coverage).lcov())),
             self._write("write_expectations", self._write_expectations),
         ]
         if exitstatus == pytest.ExitCode.OK:
@@ -151,14 +159,16 @@ class Reporter:
         shown = (
             report.results or report.missing or (report.devices and self._named and not self._config.option.collectonly)
         )
-        if self._is_worker or not (shown or report.notes or self._lines):
+        if self._is_worker or not (shown or report.coverage or report.notes or self._lines):
             return
-        from crosswarp.report.terminal import render
+        from crosswarp.report.terminal import render, render_coverage
 
         terminalreporter.section("crosswarp")
         if shown:
             writer = self._config.get_terminal_writer()
             terminalreporter.line(render(report, writer.fullwidth, writer.hasmarkup))
+        elif report.coverage:
+            terminalreporter.line(render_coverage(report).strip())
         for line in self._lines if shown else [*report.notes, *self._lines]:
             terminalreporter.line(line)
 

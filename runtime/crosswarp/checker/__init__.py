@@ -3,10 +3,11 @@
 from crosswarp.checker.traffic import Traffic, count_traffic
 from crosswarp.checker.verdict import CheckResult, check
 from crosswarp.checker.watch import checking
+from crosswarp.engine.coverage import Coverage, covering
 from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.engine.findings import Finding, Step
 
 __all__ = [
-    "CheckResult", "Endless", "Finding", "LimitExceeded", "NotCheckable", "Step", "Traffic", "check", "checking",
-    "count_traffic",
+    "CheckResult", "Coverage", "Endless", "Finding", "LimitExceeded", "NotCheckable", "Step", "Traffic",
+    "check", "checking", "count_traffic", "covering",
 ]  # fmt: skip

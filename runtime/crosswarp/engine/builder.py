@@ -359,6 +359,15 @@ class Builder:
 
     # --- Control ---
 
+    def come_to(self, place: Place) -> None:
+        """For each instruction of the source."""
+        self.place = place
+        self._block.places.append(place)
+
+    def mark_choice(self, number: int) -> None:
+        """The branch or switch that comes next is the source's own."""
+        self._block.choice = number
+
     def enter(self, block: Block) -> None:
         self.program.blocks.append(block)
         self._block, self._instructions = block, block.instructions

@@ -215,7 +215,7 @@ def add_traits(each: Instruction, traits: int) -> None:
 
 EFFECTS = frozenset(
     {"load", "store", "move", "peek", "commit", "fence", "forget", "offer", "trap", "require", "store_unset", "burn"}
-    | {"check_index", "print", "jump", "branch", "switch", "wait", "end"}
+    | {"check_index", "print", "count", "jump", "branch", "switch", "wait", "end"}
 )
 """The instructions that are kept though nothing uses their results."""
 
@@ -225,6 +225,10 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     """The last is a `jump`, `branch`, `switch`, `wait` or `end`."""
     targets: list["Block"] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    """Of the source that it stands for, which may have left no instruction."""
+    choice: int | None = None
+    """If it ends with a branch of the source: a number that tells it from the others of its line."""
 
 
 @dataclass

@@ -30,6 +30,8 @@ class Source:
     """A line for each instruction, which is cited where there is no debug information."""
     is_ptx: bool = False
     """Then `binary` is its text, in UTF-8."""
+    is_generated: bool = False
+    """Whether nobody wrote its files, so that their coverage is of no interest."""
 
 
 @dataclass(eq=False)

@@ -74,7 +74,7 @@ def source_of(
 
     key = [*map(clang.identity, (compiler, translator)), *_CLANG, *_WITH_LINES, *_TRANSLATOR, whole]
     binary = _in_first_version(compile_as, key, options, without)
-    return Source(binary, entry, name or entry, {own_file: text, **(files or {})})
+    return Source(binary, entry, name or entry, {own_file: text, **(files or {})}, is_generated=not files)
 
 
 def llvm_text(text: str, without: Collection[str] = ()) -> str:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from crosswarp.engine.coverage import collectors
 from crosswarp.engine.ir import Program
 from crosswarp.engine.launch import Source
 from crosswarp.engine.native import machine
@@ -54,14 +55,14 @@ class Prepared:
     texts: dict[str, str]
     """The files whose text the module holds."""
 
-    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool) -> None:
+    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool, counts: bool) -> None:
         @_without_collections()
         def produce(path: Path) -> None:
             program, texts = _translate(binary, entry, width, is_ptx)
-            text, layout = lower(program, machine.has_halves())
+            text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
-        self._key: list[str | bytes] = [_engine_version(), *machine.identity(), binary, entry, str(width)]
+        self._key: list[str | bytes] = [_engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
         self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self.is_hot = False
@@ -92,4 +93,5 @@ _recent = lru_cache(64)(Prepared)
 
 def prepare(source: Source, width: int) -> Prepared:
     """In SPIR-V, only cooperative matrices make the code depend on the width."""
-    return _recent(source.binary, source.entry, width * (source.is_ptx or has_matrices(source.binary)), source.is_ptx)
+    width *= source.is_ptx or has_matrices(source.binary)
+    return _recent(source.binary, source.entry, width, source.is_ptx, bool(collectors) and not source.is_generated)

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
-from crosswarp.engine import limits, logs
+from crosswarp.engine import coverage, limits, logs
 from crosswarp.engine.binding import Bound
 from crosswarp.engine.errors import Endless, LimitExceeded
 from crosswarp.engine.explain import Scene
@@ -37,9 +38,10 @@ def run(source: Source, launch: Launch) -> Outcome:
     bound = Bound(layout, launch, source.is_ptx)
     trace = logs.Buffer(launch.traced * logs.RECORD.itemsize)
     output = logs.Buffer(logs.PRINTED_BYTES * (source.is_ptx and b"vprintf" in source.binary))
+    counts = np.zeros(layout.counters.size, np.uint64)
     for storage in prepared.stored:
         bound.allow_stores_through(storage)
-    while (done := _attempt(prepared, bound, launch, trace, output)).status in _ASKS_AGAIN:
+    while (done := _attempt(prepared, bound, launch, trace, output, counts)).status in _ASKS_AGAIN:
         if done.status == Status.NEEDS_WRITABLE:
             bound.allow_stores(done.culprit)
             prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
@@ -50,6 +52,7 @@ def run(source: Source, launch: Launch) -> Outcome:
     if not findings:  # A fault may be the reason that it went past a limit, and is the better answer.
         _refuse_past_limits(done, source.name, scene)
     bound.keep_results()
+    coverage.tell(list(layout.counters.read(counts.tolist(), {**prepared.texts, **source.files})))
     truncated = done.status == Status.TOO_MANY_FAULTS
     printed = logs.printed(output.content(done.printed), done.printed.used > done.printed.size)
     accesses = tuple(logs.accesses(trace.content(done.trace), layout.sites, bound.arrays)) if done.trace.used else ()
@@ -65,11 +68,20 @@ def _check_shape(launch: Launch) -> None:
         raise ArgumentError(f"no device can launch grid {launch.grid} with block {launch.block}")
 
 
-def _attempt(prepared: Prepared, bound: Bound, launch: Launch, trace: logs.Buffer, output: logs.Buffer) -> Request:
+def _attempt(
+    prepared: Prepared,
+    bound: Bound,
+    launch: Launch,
+    trace: logs.Buffer,
+    output: logs.Buffer,
+    counts: NDArray[np.uint64],
+) -> Request:
     layout = prepared.layout
     sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
     patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
+    counts[:] = 0
     wanted = Request(
+        counts=counts.ctypes.data,
         code=prepared.code(),
         sites=sites.ctypes.data,
         site_count=len(layout.sites),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 
+from crosswarp.engine.coverage import Coverage
 from crosswarp.report.model import OUTCOMES, DeviceInfo, Report, Result
 
 
@@ -31,6 +32,7 @@ def merge(reports: Iterable[Report]) -> Report:
                 results[key] = replace(result, device=key[1])
         merged.missing += [missing for missing in report.missing if missing not in merged.missing]
         merged.notes += [note for note in report.notes if note not in merged.notes]
+        merged.coverage = Coverage([*merged.coverage, *report.coverage]).files
         merged.complete &= report.complete
     merged.results = [results[key] for key in sorted(results)]
     return merged

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
+from crosswarp.engine.coverage import CoveredFile
 from crosswarp.errors import ArgumentError
 
 FORMAT = 1
@@ -138,6 +139,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     complete: bool = True
     """False for a run that stopped before its last test."""
+    coverage: list[CoveredFile] = field(default_factory=list)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(Path(path), json.dumps({"format": FORMAT, **to_plain(self)}, indent=1, allow_nan=False) + "\n")

@@ -14,7 +14,7 @@ from crosswarp.report.model import BROKEN, DeviceInfo, Report, Result
 
 _STYLES = {"passed": "green", **dict.fromkeys(BROKEN, "bold red")}
 _WORDS = {summary.IDLE: "no launch"}
-_UNLIMITED = 10_000
+_UNLIMITED, _FILES_LISTED = 10_000, 20
 
 
 def render(report: Report, width: int = 120, color: bool = False) -> str:
@@ -45,9 +45,27 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
         parts += [Text("\nweak passes", "yellow"), *(Text(f"  {line}") for line in weak)]
     if allowed := sum(bool(result.weak_allowed) for result in report.results):
         parts.append(Text(f"\nweak passes marked allow_weak: {allowed}"))
+    parts += _coverage(report)
     if warnings := summary.warnings(report):
         parts.append(Text("\n" + "\n".join(warnings), "bold yellow"))
     return _printed(parts, color)
+
+
+def render_coverage(report: Report, color: bool = False) -> str:
+    return _printed(_coverage(report), color)
+
+
+def _coverage(report: Report) -> list[Text]:
+    if not report.coverage:
+        return []
+    gaps = [each for each in report.coverage if not each.is_whole]
+    whole = len(report.coverage) - len(gaps)
+    lines = [
+        f"{whole} of {len(report.coverage)} had every line run and every branch taken",
+        *map(str, gaps[:_FILES_LISTED]),
+    ]
+    lines += [f"and {len(gaps) - _FILES_LISTED} more, which the HTML report has"] * (len(gaps) > _FILES_LISTED)
+    return [Text("\ncoverage of kernel files", "yellow" if gaps else ""), *(Text(f"  {line}") for line in lines)]
 
 
 def render_capabilities(devices: Sequence[DeviceInfo], width: int = 120, color: bool = False) -> str:

@@ -75,6 +75,7 @@ typedef u32 (*Code)(struct Engine *, u8 *frame, u8 *variables, u32 point);
 
 typedef struct {
     volatile i64 halt;  // Another thread makes it -1 to end the launch. Generated code reads it.
+    u64 *counts;        // It adds to these, and assumes that they come second.
     Log trace, printed;
     u64 ignored;  // A bit for each cause that is not reported.
     Code code;

@@ -86,7 +86,14 @@ def source_of(
 
     key = [*command.identity(), repr((build, width, is_own)), symbol, text]
     ptx = cached_file(key, ".ptx", produce).read_bytes()
-    return Source(ptx, nvptx.ptx_name(symbol), name or symbol, {command.OWN_FILE: text, **(files or {})}, is_ptx=True)
+    return Source(
+        ptx,
+        nvptx.ptx_name(symbol),
+        name or symbol,
+        {command.OWN_FILE: text, **(files or {})},
+        is_ptx=True,
+        is_generated=not files,
+    )
 
 
 def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_own: bool = False) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from crosswarp.engine.ir import Program, Site, Storage
+from crosswarp.engine.native.counters import Counters, add_counters
 from crosswarp.engine.native.flags import mark_flags
 from crosswarp.engine.native.liveness import drop_dead
 from crosswarp.engine.native.loops import add_latches
@@ -29,9 +30,11 @@ class Layout:
     straight_steps: int
     instructions: int
     uses_width: bool
+    counters: Counters
 
 
-def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
+def lower(program: Program, has_halves: bool, counts: bool) -> tuple[str, Layout]:
+    counters = add_counters(program) if counts else Counters()
     promote(program)
     drop_dead(program)
     if program.has_bare_addresses:
@@ -47,4 +50,4 @@ def lower(program: Program, has_halves: bool) -> tuple[str, Layout]:
     instructions = sum(len(block.instructions) for block in program.blocks)
     tables = list(writer.sites), writer.points, program.storages, writer.homes, names
     sizes = writer.frame_bytes, writer.variable_bytes, writer.offers, straight_steps, instructions
-    return writer.text(has_halves), Layout(*tables, *sizes, program.uses_width)
+    return writer.text(has_halves), Layout(*tables, *sizes, program.uses_width, counters)

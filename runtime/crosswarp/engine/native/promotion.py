@@ -13,7 +13,6 @@ from crosswarp.engine.ir import (
     Program,
     Register,
     Space,
-    Trait,
     Type,
     Value,
     address_of,
@@ -66,8 +65,6 @@ def _as_load_and_store(move: Instruction, registers: dict[int, dict[int, Registe
     write, read = move.detail
     parts = {at - start: each for at, each in registers[storage].items() if 0 <= at - start < read.site.size}
     values, offsets = tuple(Register(each.type) for each in parts.values()), tuple(parts)
-    if len(parts) == 1:  # It is no aggregate, so it must be set.
-        write = write._replace(site=write.site._replace(traits=write.site.traits & ~Trait.COPIES.value))
     yield Instruction("load", values, move.operands[1:], read._replace(offsets=offsets), move.place)
     yield Instruction("store", (), (move.operands[0], *values), write._replace(offsets=offsets), move.place)
 

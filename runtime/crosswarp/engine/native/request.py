@@ -62,7 +62,7 @@ class Fault(Structure):
 
 class Request(Structure):
     _fields_ = (
-        *(("halt", c_int64), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
+        *(("halt", c_int64), ("counts", c_void_p), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
         *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation))),
         *_words("site_count point_count memory_count allocation_count"),

@@ -50,7 +50,7 @@ class Writer:
         self._called: dict[str, str] = {}
         self._lines: list[str] = []
         self._resumes: list[str] = []
-        self._count = 0
+        self._values = 0
         self._may_escape = False
         self._lay_out_variables()
         self._lay_out_registers()
@@ -118,9 +118,9 @@ class Writer:
     # --- Names ---
 
     def _new(self, expression: str) -> str:
-        self._count += 1
-        self._lines.append(f"%v{self._count} = {expression}")
-        return f"%v{self._count}"
+        self._values += 1
+        self._lines.append(f"%v{self._values} = {expression}")
+        return f"%v{self._values}"
 
     def _name(self, value: Value) -> str:
         if isinstance(value, Constant):
@@ -321,6 +321,14 @@ class Writer:
 
     def _targets(self) -> list[str]:
         return [f"label %{self._labels[target]}" for target in self._block.targets]
+
+    def _count(self, each: Instruction) -> None:
+        request = self._new(f"load ptr, ptr {self._at('%e', helpers.REQUEST)}")
+        counts = self._new(f"load ptr, ptr {self._at(request, 8)}")
+        counter = self._new(f"getelementptr i64, ptr {counts}, {self._typed(each.operands[0])}")
+        self._lines.append(
+            f"store i64 {self._new('add i64 1, ' + self._new(f'load i64, ptr {counter}'))}, ptr {counter}"
+        )
 
     def _burn(self, each: Instruction) -> None:
         left = self._new(f"sub i64 {self._new('load i64, ptr %e')}, {each.detail}")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from crosswarp.engine.ir import (
     BOOL,
     I8,
+    Access,
     Action,
     Block,
     Constant,
@@ -199,6 +200,15 @@ class _Follower:
                     self._effect(
                         "store_unset", (operands[0], self._twin(value)), (each.detail, offset, value.type.size)
                     )
+            if each.detail.site.traits & Trait.COPIES and self._twins.keys() >= set(operands[1:]):
+                self._store_nothing_set(each)
+
+    def _store_nothing_set(self, store: Instruction) -> None:
+        """An aggregate may go to a buffer with unset members, but not with nothing else."""
+        (site, offsets, storage), (address, *values) = store.detail, store.operands
+        twin = reduce(lambda a, b: self._emit("call", I8, (a, b), "llvm.umin.i8"), map(self._twin, values))
+        strict = Access(site._replace(traits=site.traits & ~Trait.COPIES.value), offsets, storage)
+        self._effect("store_unset", (address, twin), (strict, offsets[0], 1))
 
     def _origin_of(self, each: Instruction) -> Value:
         if each.op == "unset":

@@ -225,7 +225,8 @@ class Inliner:
             open_to = node.targets[0] if node.targets else None
             for position, statement in enumerate(node.statements):
                 self._needed[frame], self.statement = (node, position), statement
-                b.place = self._place(statement)
+                if not statement.location or statement.location.line:  # Line 0 is code that stands for no line.
+                    b.come_to(self._place(statement))
                 if statement.opcode.name in JUMPS:
                     open_to = self._jump(statement, node, blocks)
                 else:
@@ -244,6 +245,7 @@ class Inliner:
                 return node.targets[0]
         else:
             taken = blocks.setdefault(node.targets[0], Block()) if name in ("bra", "ret") else Block()
+            b.mark_choice(jump.line)
             b.branch(condition, taken, blocks.setdefault(node.targets[-1], Block()))
             if name in ("bra", "ret"):
                 return None
@@ -251,10 +253,14 @@ class Inliner:
         if name == "brx":
             targets = node.targets[: len(items(jump.operands[1]))]
             cases = {index: blocks.setdefault(target, Block()) for index, target in enumerate(targets)}
-            b.switch(c.read(jump.operands[0], I32), outside := Block(), cases)
-            b.enter(outside)
-            b.trap("it jumps with an index that is outside its table", is_undefined=True)
-        elif name == "trap":
+            index = c.read(jump.operands[0], I32)
+            with b.when(b.compare("uge", index, len(cases))):
+                b.trap("it jumps with an index that is outside its table", is_undefined=True)
+                c.end_thread()
+            b.mark_choice(jump.line)
+            b.switch(index, cases[0], cases)
+            return None
+        if name == "trap":
             b.trap("it executes `trap`, as `__trap()` does")
         b.end()
         return None
@@ -281,8 +287,6 @@ class Inliner:
             if self._module.files:  # A prologue, or a function with no lines.
                 return frame.called_at or Place(None, statement.line)
             return Place(None, statement.line, frame.name, frame.called_at)
-        if not location.line:
-            return self._b.place
         if location not in frame.places:
             frame.places[location] = self._place_of(location)
         return frame.places[location]

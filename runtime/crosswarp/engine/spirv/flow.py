@@ -96,7 +96,7 @@ class _Inlined:
         c = self._c
         c.op = op
         file, line = op.line or (None, op.number)
-        c.builder.place = Place(file, line, self._name, self._caller)
+        c.builder.come_to(Place(file, line, self._name, self._caller))
         if label is not None:
             self._leave(op, label, following)
         elif op.name == "Phi":
@@ -139,6 +139,7 @@ class _Inlined:
             cases = dict(zip((each & mask for each in literals), targets[1:], strict=True))
         choice = Constant(BOOL, 0) if op.name == "Branch" else c.scalar(op.words[0])
         if not isinstance(choice, Constant):
+            b.mark_choice(op.number)
             if op.name == "Switch":
                 blocks = {case: self._block(label, target) for case, target in cases.items()}
                 return b.switch(choice, self._block(label, targets[0]), blocks)
