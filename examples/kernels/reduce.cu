@@ -58,6 +58,7 @@ __global__ void sumLastBlock(const float* in, float* ofBlock, float* total, int 
         __threadfence();
 #endif
         isLast = atomicAdd(&blocksDone, 1) == gridDim.x - 1;
+        __threadfence();  // Or else the reads of `ofBlock` need not come after the count.
     }
     __syncthreads();
     if (!isLast) return;

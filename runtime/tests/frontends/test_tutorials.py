@@ -93,7 +93,8 @@ def test_last_block_reduction(load, dev):
 def test_the_last_block_reduction_races_without_its_fence(examples, dev):
     module = cw.load_kernel(examples / "reduce.cu", "sumLastBlock", defines={"FORGET_FENCE": 1}).bind(4, 64)
     findings = cw.check(module, np.ones(256, "float32"), np.zeros(4, "float32"), np.zeros(1, "float32"), 256).findings
-    assert {(each.kind, each.buffer) for each in findings} == {("race", "ofBlock"), ("race", "blocksDone")}
+    assert {(each.kind, each.buffer) for each in findings} == {("race", "ofBlock")}
+    assert "a fence is missing" in findings[0].reason
 
 
 def test_histogram(load, dev):
