@@ -391,7 +391,7 @@ def test_unset_variables_indices_and_traps_are_found_at_their_lines():
         4: ("uninitialized", "sum"),
         5: ("out_of_bounds", "own"),
         6: ("uninitialized", "tile"),
-        7: ("trap", None),
+        7: ("undefined", None),
         8: ("out_of_bounds", "y"),
         9: ("trap", None),
     }
