@@ -83,11 +83,17 @@ def fract(x: Number, epsilon: float) -> tuple[Number, Number]:
     return x.is_ordinary.choose((x - whole).op("minnum", 1 - epsilon), modf(x)[0]), whole
 
 
+def remainder(x: Number, y: Number) -> Number:
+    """The C library's can lose the sign of a zero."""
+    rest = x.library("remainder", y)
+    return rest.equals(0).choose(rest.with_sign_of(x), rest)
+
+
 def remquo(x: Number, y: Number) -> tuple[Number, Number]:
     """With the 7 lowest bits of the quotient."""
     part = abs(x).library("fmod", abs(y) * 128)
     quotient = (part / abs(y) - part.library("remainder", y) / abs(y)).op("rint").to(I32) & 127
-    return x.library("remainder", y), (x < 0).op("xor", y < 0).choose(-quotient, quotient)
+    return remainder(x, y), (x < 0).op("xor", y < 0).choose(-quotient, quotient)
 
 
 def lgamma_r(x: Number) -> tuple[Number, Number]:

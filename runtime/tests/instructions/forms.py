@@ -17,7 +17,7 @@ import numpy as np
 from runtime.tests.instructions import exact
 from runtime.tests.instructions.exact import FORMATS
 
-BLOCK = 32
+BLOCK, MOST_ROWS = 32, 1024
 _COUNTS = (0, 1, 4, 8, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 255)
 _PLAIN = {
     "pred": (1, (0, 1)),
@@ -180,7 +180,7 @@ def kernel(body, architecture, declarations=""):
     """`in` and `out` are each thread's own 8 bytes of the two arrays, and `ins` and `outs` the arrays."""
     version = "8.8" if architecture >= 100 else "8.7"
     return f""".version {version}
-.target sm_{architecture}
+.target sm_{architecture}{"a" * (architecture == 100)}
 .address_size 64
 {declarations}
 .visible .entry k(.param .u64 inputs, .param .u64 outputs) {{

@@ -56,7 +56,7 @@ def _flushed(format, words, operands):
     return [format.flush(each) for each in operands] if "ftz" in words else operands
 
 
-def _rounded(name, format, words, *operands):
+def rounded(name, format, words, *operands):
     return _finished(format, words, EXACTLY[name]("rm" if "rm" in words else "", *_flushed(format, words, operands)))
 
 
@@ -136,14 +136,14 @@ def arithmetic():
     for names, count in (("add sub mul", 2), ("fma mad", 3), ("div", 2), ("rcp sqrt", 1)):
         modes, sat = "- " * ("add" in names) + ROUNDINGS, "- sat" if names[:3] in ("add", "fma") else "-"
         for words in spellings(names, modes, "- ftz", sat, "f32") + spellings(names, modes, "f64"):
-            yield _of_one_type(words, count, _rounded, 75)
+            yield _of_one_type(words, count, rounded, 75)
     for names, count, modes, clamps in (("add sub mul", 2, "- rn", "-"), ("fma", 3, "rn", "- relu")):
         for words in spellings(names, modes, "- ftz", f"{clamps} sat", HALVES):
-            yield _of_one_type(words, count, _rounded, 80 if "relu" in words else 75)
+            yield _of_one_type(words, count, rounded, 80 if "relu" in words else 75)
         for words in spellings(names, modes, clamps, BFLOATS) + spellings(names, ROUNDINGS, "- ftz", "f32x2"):
-            yield _of_one_type(words, count, _rounded, 80 if names == "fma" else 90)
+            yield _of_one_type(words, count, rounded, 80 if names == "fma" else 90)
     for words in spellings("abs neg", "- ftz", f"f32 {HALVES}") + spellings("abs neg", f"f64 {BFLOATS}"):
-        yield _of_one_type(words, 1, _rounded, 80 if "bf" in words[-1] else 75)
+        yield _of_one_type(words, 1, rounded, 80 if "bf" in words[-1] else 75)
     options = "- NaN", "- xorsign.abs"
     for spelt in spellings("min max", "- ftz", *options, f"f32 {HALVES}") + spellings("min max", *options, BFLOATS):
         words = ".".join(spelt).split(".")
@@ -157,7 +157,8 @@ def arithmetic():
         for name, test in _TESTS.items():
             yield form(f"testp.{name}.{type}", "pred", type, partial(test, FORMATS[type]))
     yield from (_of_one_type(words, 2, _approximate, 75) for words in spellings("div", "approx full", "- ftz", "f32"))
-    approximate = spellings("rcp sqrt rsqrt sin cos lg2 ex2", "approx", "- ftz", "f32") + [("rsqrt", "approx", "f64")]
+    approximate = spellings("rcp sqrt rsqrt sin cos lg2 ex2", "approx", "- ftz", "f32")
+    approximate.append(("rsqrt", "approx", "f64"))
     approximate += spellings("tanh", "approx", f"f32 {HALVES} {BFLOATS}") + spellings("ex2", "approx", HALVES)
     for words in approximate + spellings("ex2", "approx", "ftz", BFLOATS):
         yield _of_one_type(words, 1, _approximate, 90 if "bf" in words[-1] else 75)

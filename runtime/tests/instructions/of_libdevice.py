@@ -94,7 +94,8 @@ def _bessel(kind, order, x):
         return copysign(inf, x if order else 1) if kind == "i" and abs(x) > 720 else None
     series = _second_bessel if kind == "y" else lambda n, x: sum(_bessel_terms(n, 1 if kind == "i" else -1, x))
     value = _in_decimals(series)(order, x)
-    return None if value == 0 else Near(value, 0, 16 if kind == "i" or abs(x) < 1 else 16 * max(1, 0.5 / abs(value)))
+    oscillates = kind == "y" or (kind == "j" and abs(x) > 1)
+    return None if value == 0 else Near(value, 0, 16 * max(1, 0.5 / abs(value) if oscillates else 1))
 
 
 def _quantile(p):

@@ -23,7 +23,7 @@ _WHOLES = {"int": (I32, True), "uint": (I32, False), "ll": (I64, True), "ull": (
 _OF_C = {
     1: "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 j0 j1 lgamma log log10 log1p log2 logb "
     "sin sinh tan tanh tgamma y0 y1",
-    2: "atan2 fdim fmod hypot pow remainder",
+    2: "atan2 fdim fmod hypot pow",
 }
 _OF_LLVM = {
     1: {name: name for name in ("ceil", "fabs", "floor", "rint", "round", "sqrt", "trunc")} | {"nearbyint": "rint"},
@@ -91,6 +91,7 @@ _FORMULAS: dict[str, tuple[str, _Formula]] = {
     "normcdfinv": ("x", special_functions.normcdfinv),
     "powi": ("xn", lambda x, n: x.library("pow", n.to(F64, signed=True))),
     "rcbrt": ("x", lambda x: 1 / x.library("cbrt")),
+    "remainder": ("xx", reals.remainder),
     "rhypot": ("xx", lambda *sides: 1 / _norm(*sides)),
     "rnorm3d": ("xxx", lambda *sides: 1 / _norm(*sides)),
     "rnorm4d": ("xxxx", lambda *sides: 1 / _norm(*sides)),
