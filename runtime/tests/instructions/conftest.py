@@ -15,7 +15,7 @@ class Device:
     def can_run(self, architecture):
         if self.is_emulated:
             return True
-        own = int(self.device.compute_version.replace(".", ""))
+        own = int(self.device.arch.removeprefix("sm_"))
         return own == 100 if architecture == 100 else own >= architecture
 
     def load(self, text):

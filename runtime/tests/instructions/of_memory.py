@@ -16,7 +16,7 @@ _OWN = {
 }
 
 
-def _in(space, name, code, results, operands, reference, architecture=75):
+def in_space(space, name, code, results, operands, reference, architecture=75):
     code = f".reg .b64 at; {_OWN[space]} {code}"
     return Form(name, code, tuple(results.split()), tuple(operands.split()), reference, architecture, _DECLARATIONS)
 
@@ -45,14 +45,16 @@ def moves():
             suffix, held = f"{space}{f'.v{count}' * (count > 1)}.{type}", "b32" if type == "f32" else "b64"
             code = f"st.{suffix} [at+16], {_listed('a', count)}; ld.{suffix} {_listed('d', count)}, [at+16];"
             reference = partial(_extended, type) if count == 1 else lambda *a, t=type: [_extended(t, x) for x in a]
-            yield _in(space, f"ld.{suffix}", code, f"{held} " * count, f"{held} " * count, reference)
+            yield in_space(space, f"ld.{suffix}", code, f"{held} " * count, f"{held} " * count, reference)
     for name in ("ld.global.nc", "ldu.global"):
         code = f"{name}.u32 d0, [table+4]; add.u32 d0, d0, a0;"
         yield Form(f"{name}.u32", code, ("u32",), ("u32",), lambda a: a + 9, 75, ".global .u32 table[2] = {7, 9};")
     for space, other in spellings(" ".join(_OWN), " ".join(_OWN)):
         code = f"cvta.{space}.u64 at, at; st.u32 [at+4], a0; isspacep.{other} d1, at; "
         code += f"cvta.to.{space}.u64 at, at; ld.{space}.u32 d0, [at+4];"
-        yield _in(space, f"cvta.{space}.{other}", code, "u32 pred", "u32", lambda a, same=space == other: (a, same))
+        yield in_space(
+            space, f"cvta.{space}.{other}", code, "u32 pred", "u32", lambda a, same=space == other: (a, same)
+        )
 
 
 def _packed(width, *parts):
@@ -96,7 +98,7 @@ def _atomic(name, space, how, type, count=1):
         return results if len(results) > 1 else results[0]
 
     results, architecture = f"{type} " * count * (1 + (name == "atom")), 90 if vector or "bf" in type else 75
-    return _in(space, opcode, " ".join(code), results, f"{type} " * 2 * count, reference, architecture)
+    return in_space(space, opcode, " ".join(code), results, f"{type} " * 2 * count, reference, architecture)
 
 
 def atomics():
@@ -112,6 +114,6 @@ def atomics():
         code = f"selp.{type} a1, a0, a1, a3; st.{space}.{type} [at], a0; {opcode} d1, [at], a1, a2; "
         code += f"ld.{space}.{type} d0, [at];"
         operands = f"{type} {type} {type} pred"
-        yield _in(
+        yield in_space(
             space, opcode, code, f"{type} {type}", operands, lambda a, b, c, same: (c if same or a == b else a, a)
         )

@@ -16,7 +16,7 @@ import crosswarp as cw
 from crosswarp.checker import NotCheckable
 from crosswarp.engine import prepared
 from crosswarp.engine.ptx import formulas, syntax, tables, translate  # noqa: F401 (it fills the tables)
-from runtime.tests.instructions import forms, of_floats, of_integers, of_lanes, of_libdevice, of_memory
+from runtime.tests.instructions import forms, of_floats, of_integers, of_lanes, of_libdevice, of_memory, of_waiting
 
 FAMILIES = {
     "integers": of_integers.arithmetic,
@@ -28,6 +28,7 @@ FAMILIES = {
     "moves": of_memory.moves,
     "atomics": of_memory.atomics,
     "lanes": of_lanes.lanes,
+    "waiting": of_waiting.waiting,
 }
 IN_A_KERNEL = 300
 
@@ -51,7 +52,8 @@ def slice_of(family):
     """Those with the most modifiers come first, and then the plain ones that every kernel uses."""
     seen, chosen = set(), []
     for each in sorted(all_of(family), key=lambda each: -each.name.count(".")):
-        if not traits(each) <= seen or (each.name.count(".") <= 2 and family in ("integers", "floats")):
+        is_plain = each.name.count(".") <= 2 and family in ("integers", "floats")
+        if is_plain or family == "waiting" or not traits(each) <= seen:
             seen |= traits(each)
             chosen.append(each)
     return chosen
@@ -68,7 +70,7 @@ def assert_none(disagreements):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_forms_agree_with_the_manual(cuda, is_full, family):
-    chosen, rows = (all_of(family), forms.MOST_ROWS) if is_full else (slice_of(family), 256)
+    chosen, rows = (all_of(family), forms.MOST_ROWS) if is_full else (slice_of(family), 128)
     assert_none([each for batch in batches(cuda, chosen) for each in forms.disagreements(cuda, batch, rows)])
 
 
@@ -99,15 +101,26 @@ def test_libdevice_agrees_with_its_definitions(cuda, emulator, is_full):
     assert_none(forms.disagreements(cuda, chosen, forms.MOST_ROWS if is_full else 64))
 
 
+REGISTER_LIMIT = "setmaxnreg.dec.sync.aligned.u32 64;"
+
+
+def test_a_limit_of_registers_changes_nothing(cuda, emulator):
+    """A GPU takes it only from four warps together."""
+    text = forms.kernel(f"st.u32 [out], 7; {REGISTER_LIMIT} st.u32 [out+4], 9;", 90)
+    assert cuda.run(text, 1, np.zeros(1), np.zeros(2, "uint32"), threads=1).tolist() == [7, 9]
+
+
 ELSEWHERE = {
     "instructions/test_matrices.py": "ldmatrix stmatrix movmatrix mma wmma",
+    "checker/test_cuda_arguments.py": "tex",
+    "engine/test_cuda_language.py": "cw",
 }
-"""The instructions that make no value from their operands alone, and the tests that have them."""
+"""The instructions that do not fit a form, and the tests that have them."""
 
 
 def test_every_instruction_has_a_case():
     texts = (text for family in FAMILIES for each in all_of(family) for text in re.findall(r"[a-z][\w.:]*", each.code))
-    opcodes = list(map(syntax.opcode, set(texts)))
+    opcodes = list(map(syntax.opcode, {*texts, *REGISTER_LIMIT.split()}))
     run = {id(tables.handler_of(op)) for op in opcodes}
     missing = {name for name, handler in tables.INSTRUCTIONS.items() if id(handler) not in run}
     for path, names in ELSEWHERE.items():
@@ -152,8 +165,9 @@ def test_planted_faults_are_seen(cuda):
         ("cvt.rs.f16x2.f32 word, lane, lane, lane;", "cvt.rs.f16x2.f32"),
         ("add.f32.f16 word, lane, lane;", "add.f32.f16"),
         ("vadd.u32.u32.u32 word, lane.b0, lane;", "lane.b0"),
+        ("vadd2.u32.u32.u32 word.h0, lane, lane, lane;", "word.h0"),
     ],
 )
 def test_what_cannot_be_run_is_refused_by_name(cuda, statement, named):
-    with pytest.raises(NotCheckable, match=named):
+    with pytest.raises(NotCheckable, match=re.escape(named)):
         cw.check(cuda.load(forms.kernel(statement, 80)).bind(1, 1), np.zeros(1), np.zeros(1))

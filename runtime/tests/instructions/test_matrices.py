@@ -34,8 +34,8 @@ def chosen(cuda, products, is_full):
 
 
 def run_products(cuda, products, case):
-    """`case` gives a product's PTX, and the bytes of its A, B and C and of the D that they must give. Each of two blocks
-    has matrices of its own, at `ins` and `outs`."""
+    """`case` gives a product's PTX, and the bytes of its A, B and C and of the D that they must give. Each of two
+    blocks has matrices of its own, at `ins` and `outs`."""
     inputs, wanted = np.zeros((2, len(products), 3, ROOM), "uint8"), np.zeros((2, len(products), ROOM), "uint8")
     lines = [f"mad.wide.u32 ins, block, {inputs[0].size}, ins; mad.wide.u32 outs, block, {wanted[0].size}, outs;"]
     for n, product in enumerate(products):
@@ -130,8 +130,8 @@ ALL = "{r0, r1, r2, r3}"
 
 
 def move_tiles(cuda, body, architecture):
-    """Lane n gives the address of row 5n, modulo 32. Gives the rows as the lanes name them, and the 16 bytes of each lane
-    after each of the six forms."""
+    """Lane n gives the address of row 5n, modulo 32. Gives the rows as the lanes name them, and the 16 bytes of each
+    lane after each of the six forms."""
     forms, rows = spellings("1 2 4", "- .trans"), np.arange(256, dtype="uint16").reshape(32, 8) * 251
     lines = [f"{ROWS} ld.v4.b32 {{r4, r5, r6, r7}}, [in];"]
     for n, (count, *turned) in enumerate(forms):
@@ -198,7 +198,7 @@ MISUSES = {
     "rows in global memory": (f"{TILE}.b16 {{r0}}, [in];", "undefined"),
     "a product in all lanes": (PRODUCT, None),
     "a factor that one lane did not set": (f"@p mov.b32 r5, 1; {PRODUCT.replace('word', 'r5')}", "uninitialized"),
-    "a product that one lane skips": (f"@!p bra END; {PRODUCT} END:", "barrier_divergence"),
+    "a product that one lane skips": (f"@!p bra END; {PRODUCT} END:", "divergent_barrier"),
 }
 
 

@@ -58,7 +58,7 @@ def _finite(op: Opcode, x: Number, type: ir.Type) -> Number:
 
 
 @overload("cvt", "f16x2, e4m3x2 e5m2x2", "rn relu")
-@overload("cvt", "e4m3x2 e5m2x2, f32 f16x2 bf16x2", "rn relu satfinite")
+@overload("cvt", "e4m3x2 e5m2x2, f32 f16x2", "rn relu satfinite")
 @overload("cvt", "f16 bf16 f16x2 bf16x2, f32", "rn rz relu satfinite")
 @overload("cvt", f"{_FLOATS}, {_FLOATS}", f"{' '.join(_ROUNDERS)} ftz sat")
 @overload("cvt", f"{_FLOATS}, {_INTEGERS} {_FLOATS}", f"{' '.join(ROUNDINGS)} ftz sat")

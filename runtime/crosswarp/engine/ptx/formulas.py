@@ -5,6 +5,7 @@ modifiers say which is meant.
 """
 
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -16,7 +17,7 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import INTEGERS, Constant, Rounding
 from crosswarp.engine.number import Number
 from crosswarp.engine.ptx.context import Context
-from crosswarp.engine.ptx.syntax import Opcode, Operand, Type
+from crosswarp.engine.ptx.syntax import Opcode, Operand, Symbol, Type
 from crosswarp.engine.ptx.tables import instruction
 
 _H = TypeVar("_H", bound=Callable[..., None])
@@ -25,6 +26,7 @@ _F = TypeVar("_F", bound=Callable[..., Number])
 BITS, SIGNED, UNSIGNED = "b16 b32 b64", "s16 s32 s64", "u16 u32 u64"
 WHOLE, WORDS, REALS, HALVES = f"{SIGNED} {UNSIGNED}", "u32 s32", "f32 f64", "f16 f16x2 bf16 bf16x2"
 ROUNDINGS = {"rn": Rounding.NEAREST_EVEN, "rz": Rounding.TOWARD_ZERO, "rp": Rounding.UP, "rm": Rounding.DOWN}
+_SELECTED = re.compile(r".+\.[bh]\d+")
 
 
 class Overload(NamedTuple):
@@ -69,7 +71,10 @@ def overload_for(op: Opcode) -> Overload | None:
 
 def _dispatch(c: Context, op: Opcode, *operands: Operand) -> None:
     if not (found := overload_for(op)):
-        raise NotCheckable(f"the checker cannot run `{op.text}`")
+        raise NotCheckable(f"the checker cannot run the PTX instruction `{op.text}`")
+    for each in operands if op.name[0] == "v" else ():
+        if isinstance(each, Symbol) and _SELECTED.fullmatch(str(each.target)):
+            raise NotCheckable(f"the checker cannot select a part of a register, as `{each.target}` does")
     if len(operands) not in found.counts:
         raise Mismatch(f"it has {len(operands)} operands")
     found.run(c, op, *operands)

@@ -82,12 +82,6 @@ def from_lane(lane: Number, position: Number | int, type: ir.Type) -> Value:
     return lane.builder.from_lane(lane.value, position if isinstance(position, int) else position.value, type)
 
 
-def _require(c: Context, holds: Number, fault: str) -> None:
-    if isinstance(holds.value, ir.Register) or not holds.value.bits:
-        with c.builder.when((~holds).value):
-            c.builder.trap(fault, is_undefined=True)
-
-
 # --- Tiles of 16-bit elements, with an address for each row ---
 
 
@@ -101,7 +95,7 @@ def _row(c: Context, op: Opcode, operand: Operand) -> Value:
     address = c.address_for(op, operand)
     if not op.choose(SPACES, None):
         is_shared = Number(c.builder, c.builder.space_of(address)).equals(int(Space.SHARED))
-        _require(c, is_shared, f"`{op.name}` is given an address that is not in shared memory")
+        c.undefined_if((~is_shared).value, f"`{op.name}` is given an address that is not in shared memory")
     return address
 
 
@@ -169,7 +163,7 @@ class _InMemory:
         c.builder.exchange([start.value, pitch.value], whole=True)
         first = [Number(c.builder, from_lane(lane.like(0), position, I64)) for position in (0, 1)]
         fault = "the lanes of a warp give `wmma` different addresses or strides"
-        _require(c, start.equals(first[0]) & pitch.equals(first[1]), fault)
+        c.undefined_if((~(start.equals(first[0]) & pitch.equals(first[1]))).value, fault)
         # Only what both CUDA's guide and PTX's manual ask for, and no more than a tile beside this one can have.
         alignment = min(32 if op.type.scalar is F16 and which in "ab" else 4 * fragment.registers, extent * bits // 8)
         for at, unit in ((start, alignment), (start + pitch, min(alignment, 16))):
