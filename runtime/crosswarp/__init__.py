@@ -18,6 +18,7 @@ from crosswarp.errors import (
 from crosswarp.frontends import Kernel, load_kernel
 from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.module import Module, Timing, load_module
+from crosswarp.runtime.texture import Texture
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 
@@ -37,6 +38,7 @@ __all__ = [
     "Module",
     "ScheduleError",
     "Target",
+    "Texture",
     "Timing",
     "UnsupportedError",
     "build",

@@ -14,6 +14,7 @@ from crosswarp.engine.launch import Argument, Bytes, DynamicShared, Memory, Pack
 from crosswarp.errors import ArgumentError, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.cuda_arguments import parameter_blocks
+from crosswarp.kernel.places import TextureType
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.target.target import Target
 
@@ -71,9 +72,8 @@ def arguments(dispatch: Dispatch, views: Sequence[View]) -> dict[Slot, Argument]
     signature = dispatch.kernel.signature
     arrays: list[View | Packed] = list(views)
     for i, param in enumerate(signature.with_role("array")):
-        if param.image:
-            dtype = dispatch.dtypes[i]
-            arrays[i] = texture(views[i], dtype.numpy, math.prod(dispatch.shapes[i][1:]) * dtype.lanes)
+        if isinstance(param.image, TextureType):
+            arrays[i] = texture(views[i], dispatch.dtypes[i].numpy, dispatch.shapes[i], param.image)
     blocks = parameter_blocks(signature, arrays, dispatch.scalars)
     slots: dict[Slot, Argument] = {i: Packed(bytes(each.data), each.addresses) for i, each in enumerate(blocks)}
     return slots | {DynamicShared(): Shared("", sum(dispatch.kernel.shared_bytes), 1)}

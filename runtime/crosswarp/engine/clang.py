@@ -79,7 +79,7 @@ def library_of(compiler: str) -> Path:
         for path in (path for folder in folders for path in sorted(folder.glob(pattern))):
             return path
     raise NotCheckable(
-        f"a `.cu` file needs a whole Clang, and {compiler} has no libclang: run `apt install clang-{number}` or {_CONDA}"
+        f"a `.cu` file needs libclang, which {compiler} lacks: run `apt install clang-{number}` or {_CONDA}"
     )
 
 

@@ -1,7 +1,8 @@
 """What the engine is given, and what it gives back."""
 
+import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosswarp.engine.findings import Finding
+from crosswarp.kernel.places import ADDRESS_MODES, TextureType
 
 Bytes = NDArray[np.uint8]
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -76,11 +78,13 @@ class Packed:
     """The array, or the constant data, whose 64-bit address goes at each of these offsets."""
 
 
-def texture(texels: View, channel: np.dtype[Any], channels: int) -> Packed:
-    """What a texture object of CUDA's is the address of: its array, then four numbers that ptx/textures.py reads."""
-    size = channel.itemsize
-    numbers = texels.nbytes // (size * channels), channels, size, "uif".index(channel.kind)
-    return Packed(struct.pack("<8x4I", *numbers), {0: replace(texels, element_bytes=size * channels)})
+def texture(texels: View, channel: np.dtype[Any], shape: Sequence[int], type: TextureType) -> Packed:
+    """What a texture or surface of CUDA's is the address of: its array, then numbers that ptx/textures.py reads."""
+    extent, axes = type.extent(shape), type.axes * (type.view != "BUFFER")
+    texel = texels.nbytes // math.prod(extent)
+    format = texel // channel.itemsize, channel.itemsize, "uif".index(channel.kind)
+    modes = ADDRESS_MODES.index(type.address), type.linear, type.normalized_coordinates, type.normalized_values
+    return Packed(struct.pack("<8x11I", *format, axes, *extent, *modes), {0: replace(texels, element_bytes=texel)})
 
 
 @dataclass(frozen=True)

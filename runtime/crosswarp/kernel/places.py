@@ -45,7 +45,20 @@ class ImageType:
         return x, y, z
 
 
-TEXTURE = ImageType("unused", 0, "BUFFER", writable=False)
+ADDRESS_MODES = ("clamp", "border", "wrap", "mirror")
+
+
+@dataclass(frozen=True)
+class TextureType(ImageType):
+    """Of CUDA, as `cw.Texture` describes it."""
+
+    address: str = "clamp"
+    linear: bool = False
+    normalized_coordinates: bool = False
+    normalized_values: bool = False
+
+
+TEXTURE = TextureType("unused", 0, "BUFFER", writable=False)
 """CUDA's texture object over linear memory."""
 
 

@@ -18,6 +18,7 @@ from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.arguments import checked_scalar
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.shader_call import leaves, path_of
+from crosswarp.runtime.texture import Texture
 from crosswarp.tir.dtype import DType, array_dtype
 
 Passed = tuple[Parameter, object]
@@ -37,7 +38,7 @@ def spread(
             arg, arrays = _structure(name, param, arg)
             inner += [(replace(member, inside=position), array) for member, array in arrays]
             param = replace(param, members=())
-        declared.append((_taking(param, arg), arg))
+        declared.append(_passed(param, arg))
     return tuple(param for param, _ in declared + inner), [arg for _, arg in declared + inner]
 
 
@@ -48,6 +49,13 @@ def _is_array(arg: object) -> bool:
 def _may_be_address(param: Parameter) -> bool:
     """In PTX, where a number has the other types of its size as its views."""
     return param.role == "scalar" and bool(param.views) and _ADDRESS in (param.dtype, *param.views)
+
+
+def _passed(param: Parameter, arg: object) -> Passed:
+    if isinstance(arg, Texture) and (param.image or _may_be_address(param)):
+        written = param.written or not param.image
+        return _taking(replace(param, image=arg._type(), views=(), written=written), arg.array), arg.array
+    return _taking(param, arg), arg
 
 
 def _taking(param: Parameter, arg: object) -> Parameter:
@@ -82,7 +90,8 @@ def _structure(name: str, param: Parameter, arg: object) -> tuple[np.void, list[
         )
     arrays: list[Passed] = []
     for member, value in given:
-        if (taken := _taking(member, value)).role == "array":
+        taken, value = _passed(member, value)
+        if taken.role == "array":
             arrays.append((taken, value))
         elif not taken.is_null:
             number = checked_scalar(f"`{member.name}` in the arguments of `{name}`", member.dtype, value)

@@ -100,8 +100,8 @@ def _with_details(param: Parameter, details: Mapping[str, Any]) -> Parameter:
         if not (is_typed and 0 <= member.offset <= param.nbytes - size):
             raise Malformed(f"`{param.name}` cannot have the member {each}")
         members.append(member)
-    image = TEXTURE if details["texture"] else None
-    return replace(param, dtype=dtype, views=tuple(views), image=image, members=tuple(members))
+    image, written = (TEXTURE, bool(details["written"])) if details["texture"] else (None, param.written)
+    return replace(param, dtype=dtype, views=tuple(views), image=image, members=tuple(members), written=written)
 
 
 def _image_words(param: Parameter) -> list[str]:

@@ -17,6 +17,7 @@ from crosswarp.errors import ArgumentError
 from crosswarp.kernel.places import ImageType
 from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.array import NDArray
+from crosswarp.runtime.texture import Texture
 from crosswarp.tir.dtype import DType
 
 Path = tuple[str, ...]
@@ -103,6 +104,8 @@ def spelling(arg: object) -> object:
         return tuple, *map(spelling, arg)
     if isinstance(arg, Mapping):
         return dict, *map(spelling, arg.items())
+    if isinstance(arg, Texture):
+        return arg._type(), spelling(arg.array)
     # An array inside a structure can die unseen, and its id be given to another. Its memory stays with the recording.
     return (NDArray, id(arg._memory)) if isinstance(arg, NDArray) else (type(arg), repr(arg))
 

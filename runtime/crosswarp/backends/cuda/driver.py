@@ -189,6 +189,8 @@ class CudaDriver(Driver):
         """And what must live as long as they do. CuPy copies a NumPy scalar's bytes, and those of an array of one."""
         signature, targets = dispatch.kernel.signature, list(dispatch.buffers)
         for i, param in enumerate(signature.with_role("array")):
+            if param.image and param.image.view != "BUFFER":
+                raise UnsupportedError("textures", f"`{param.name}` is a cw.Texture, which only the emulator takes")
             if param.image:
                 with self._trying_to(f"make a texture of `{param.name}`"):
                     targets[i] = linear_texture(self._cupy, targets[i], dispatch.shapes[i], dispatch.dtypes[i])

@@ -3,9 +3,11 @@
 The text is compiled as it is, and nothing is optimized, since an optimizer drops the very accesses that we want judged.
 """
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from crosswarp.engine import nvptx
@@ -84,7 +86,7 @@ def source_of(
         ir = llvm_text(text, build, width, is_own)
         path.write_bytes(nvptx.to_ptx(ir, symbol, compiler).encode())
 
-    key = [*command.identity(), repr((build, width, is_own)), symbol, text]
+    key = [*command.identity(), _marking_version(), repr((build, width, is_own)), symbol, text]
     ptx = cached_file(key, ".ptx", produce).read_bytes()
     return Source(
         ptx,
@@ -94,6 +96,12 @@ def source_of(
         is_ptx=True,
         is_generated=not files,
     )
+
+
+@cache
+def _marking_version() -> bytes:
+    paths = (Path(__file__), *sorted(Path(nvptx.__file__).parent.glob("*.py")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_own: bool = False) -> str:
@@ -114,7 +122,7 @@ def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_o
     def produce(path: Path) -> None:
         path.write_bytes(_at_width(compile_with, text, build, width).encode())
 
-    return cached_file([*command.identity(), repr((build, width)), text], ".ll", produce).read_text("utf-8")
+    return cached_file([*command.identity(), *_TO_IR, repr((build, width)), text], ".ll", produce).read_text("utf-8")
 
 
 def _at_width(compile_with: Callable[[Sequence[str]], str], text: str, build: command.Build, width: int) -> str:

@@ -41,14 +41,12 @@ def compiler() -> str:
 
 def identity() -> list[str | bytes]:
     """For the keys of caches."""
-    return [clang.identity(compiler()), _own_version(), *map(_stamp, _installed())]
+    return [clang.identity(compiler()), *_LANGUAGE, _own_version(), *map(_stamp, _installed())]
 
 
 @cache
 def _own_version() -> bytes:
-    here = Path(__file__).parent
-    paths = sorted([*here.glob("*.py"), *PRELUDE.rglob("*.h"), *(here.parent / "nvptx").glob("*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(PRELUDE.rglob("*.h")))).digest()
 
 
 def _stamp(folder: Path) -> str:

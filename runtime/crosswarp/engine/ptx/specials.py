@@ -9,7 +9,10 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import I32, I64, Constant, Space, Special, Storage, Value, address_of
 from crosswarp.engine.launch import DynamicShared
 from crosswarp.engine.ptx.context import Context
+from crosswarp.engine.ptx.syntax import Number, opcode
+from crosswarp.engine.ptx.tables import INSTRUCTIONS
 
+RESERVED_SHARED = "%reserved_smem_offset_1"
 _AXES = {
     "%tid": Special.LOCAL_ID,
     "%ntid": Special.BLOCK_SIZE,
@@ -54,6 +57,18 @@ def _grid_workspace(shift: int, c: Context) -> Value:
     return c.builder.constant(I32, address_of(cast(int, c.kept[_grid_workspace])) >> shift)
 
 
+def reserve_shared(c: Context, is_cleared: bool) -> None:
+    """The shared memory that a driver keeps for cooperative groups. It starts with barriers, which must be zero."""
+    b = c.builder
+    start = Constant(I64, address_of(b.storage(Storage("the groups' scratch", Space.SHARED, 288, 4))))
+    c.kept[RESERVED_SHARED] = start
+    if is_cleared:
+        with b.when(b.compare("eq", b.special(Special.FLAT_ID), 0)):
+            for offset in range(0, 32, 16):
+                c.store(b.op("add", start, offset), [Constant(I32, 0)] * 4)
+        INSTRUCTIONS["bar.sync"].run(c, opcode("bar.sync"), Number(0))
+
+
 REGISTERS: dict[str, Callable[[Context], Value]] = {
     "WARP_SZ": _width,
     "%laneid": lane,
@@ -65,6 +80,7 @@ REGISTERS: dict[str, Callable[[Context], Value]] = {
     "%lanemask_gt": partial(_lane_mask, 2, True),
     "%envreg1": partial(_grid_workspace, 32),
     "%envreg2": partial(_grid_workspace, 0),
+    RESERVED_SHARED: lambda c: c.to_window(cast(Value, c.kept[RESERVED_SHARED])),
     "%dynamic_smem_size": _dynamic_shared_bytes,
     **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), _clock),
 }

@@ -19,6 +19,7 @@ from crosswarp.engine.ptx import (
     memory,
     printing,
     products,
+    specials,
     textures,
     video,
 )
@@ -56,6 +57,8 @@ def translate(text: str, entry: str, width: int) -> Program:
         raise InvalidModule(f"this PTX has no kernel `{entry}`; it has {', '.join(kernels) or 'none'}")
     c, inliner = Context(width, module.architecture), None
     try:
+        if specials.RESERVED_SHARED in text:
+            specials.reserve_shared(c, is_cleared="atom." in text)
         inliner = Inliner(c, module, entry)
         inliner.inline(module.functions[entry], None)
     except RecursionError:

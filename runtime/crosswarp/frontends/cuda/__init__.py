@@ -67,6 +67,8 @@ def _read(request: Request) -> Entry:
                 built[selection.source] = _entry(selection.name, source, architecture, lacking, request)
             except CompileError as error:
                 failures.append(_explained(error, selection))
+                if not cuda_c.depends_on_architecture(source):
+                    break
     if not built:
         raise failures[0]
     if unused := request.constants.keys() - lacking.keys():
@@ -127,10 +129,8 @@ def _selections(files: Files, wanted: str | None) -> dict[int, Selection | Error
             return error
 
     first = select(_ORDER[0])
-    if isinstance(first, Selection):
-        texts = (*first.program.expansion.files.values(), *map(str, files.defines.values()))
-        if not any(map(_BY_ARCHITECTURE.search, texts)):
-            return dict.fromkeys(_ORDER, first)
+    if not any(map(_BY_ARCHITECTURE.search, (*files.texts.values(), *map(str, files.defines.values())))):
+        return dict.fromkeys(_ORDER, first)
     with ThreadPoolExecutor() as threads:
         return dict(zip(_ORDER, [first, *threads.map(select, _ORDER[1:])], strict=True))
 

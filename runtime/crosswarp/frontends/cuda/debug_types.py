@@ -115,7 +115,9 @@ class DebugTypes:
         if type.get("tag") in _POINTERS:
             return self._pointer(name, self.node(type.get("baseType")))
         if number := self._number(type):
-            return Parameter(name, "scalar", number, image=TEXTURE if "cudaTextureObject_t" in passed else None)
+            is_surface = "cudaSurfaceObject_t" in passed
+            image = TEXTURE if is_surface or "cudaTextureObject_t" in passed else None
+            return Parameter(name, "scalar", number, is_surface, image=image)
         members = self.members(type)
         return Parameter(name, "scalar", self._lane(type) or _BYTE, nbytes=self.size(type) or 1, members=members)
 

@@ -91,6 +91,7 @@ class _Preprocessor:
             done = subprocess.run(self._command(), capture_output=True)
             log = done.stderr.decode(errors="surrogateescape")
             expansion, spellings = self._read(done.stdout.decode(errors="surrogateescape"))
+            self._files.texts |= expansion.files
             if [name for name in (*spellings, *_NOT_UTF8.findall(log)) if self._mend(name)]:
                 continue
             if (absent := _NOT_FOUND.search(log)) and absent[1] in spellings and self._pass_over(*absent.groups()):
