@@ -31,7 +31,7 @@ _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.DEADLOCK: ("deadlock", "it spins on memory that no thread will change, so the launch cannot end"),
     Cause.TRAP: ("trap", ""),
     Cause.NOT_ACQUIRED: ("race", "a fence is missing: `__threadfence()` must follow the read of the flag"),
-    Cause.UNFINISHED_COPY: ("race", "the first is an asynchronous copy, and no wait for it comes before the second"),
+    Cause.UNFINISHED_COPY: ("race", "the first is an asynchronous copy, which its thread must wait for"),
     Cause.OUTSIDE_MASK: ("bad_mask", "the mask {mask:#x} leaves out the lane that passes it"),
     Cause.MASKS_DIFFER: ("bad_mask", "their masks differ: {mask:#x} and {extent:#x}"),
     Cause.ABSENT_LANE: ("bad_mask", "it reads lane {mask}, which takes no part (mask {extent:#x})"),
@@ -95,6 +95,9 @@ class Scene:
             reason = f"`{array.name}` has {array.nbytes // array.element_bytes} elements"
             if 0 <= offset < array.nbytes:  # A wide access that starts inside.
                 element = array.nbytes // array.element_bytes
+        elif fault.cause == Cause.UNFINISHED_COPY:
+            is_own = (fault.first.block, fault.first.thread) == (fault.second.block, fault.second.thread)
+            reason += " before the second" if is_own else ", and a barrier must follow that wait"
         elif fault.cause == Cause.NOT_ACQUIRED and fault.extent:
             reason += f" at {self._where(self._layout.sites[fault.extent - 1].place)}"
         elif fault.cause == Cause.RACE and self._source.is_ptx:

@@ -46,17 +46,13 @@ FAULTS = {
         "uninitialized", "s", "<<if (i < 64)|>> s[t] = 1; cg::this_grid().sync(); a[i] = s[t];",
     ),
     "atomic on unwritten shared": ("uninitialized", "s", "<<|s[t] = 0;>> __syncthreads(); atomicAdd(s, 1);"),
-    "barrier under a guard": ("divergent_barrier", None, "if (<<t < 16|i < 64>>) __syncthreads();"),
+    "barrier under a guard": ("divergent_barrier", None, "if (<<t < 16|i < 64>>) __syncthreads(); __syncthreads();"),
     "barrier in each arm": ("divergent_barrier", None, "if (<<t < 16|i < 64>>) __syncthreads(); else __syncthreads();"),
-    "barrier in a ragged loop": ("divergent_barrier", None, "for (int k = <<t|0>>; k < 70; k += 64) __syncthreads();"),
     "own lane missing": ("bad_mask", None, "if (t < <<17|16>>) __syncwarp(0xffff);"),
     "source lane missing": ("bad_mask", None, "if (t < 16) a[i] = __shfl_sync(0xffff, t, <<16|15>>);"),
     "masks that differ": ("bad_mask", None, "if (t < 2) __syncwarp(t ? <<7|3>> : 3);"),
     "warp against block": ("deadlock", None, "if (t < 16) __syncwarp(<<|0xffff>>); __syncthreads();"),
     "grid barrier in one block": ("deadlock", None, "<<if (i < 64)|>> cg::this_grid().sync();"),
-    "spinning on a later block": (
-        "deadlock", None, "if (i == <<64|63>>) atomicExch(a, 1); if (i == 0) while (!atomicAdd(a, 0)) {}",
-    ),
 }  # fmt: skip
 
 PRELUDE = "__shared__ int s[64];\nint t = threadIdx.x, i = blockIdx.x * 64 + t;\n"

@@ -18,7 +18,7 @@ __global__ void k(int* data, volatile int* flag, int how) {
             if (how % 2) __threadfence(); else __threadfence_block();
             *flag = 1;
         }
-        if (b == how / 2 && t == 0) { while (!*flag) {} data[1] = data[0]; }
+        if (b == how / 2 && t == 0) { while (!*flag) {} __threadfence(); data[1] = data[0]; }
     } else if (how < 6) {  // A write after the fence is not handed over, and nor is one to a thread that does not look.
         if (b == 0 && t == 0) {
             if (how == 5) data[0] = 7;
@@ -30,7 +30,7 @@ __global__ void k(int* data, volatile int* flag, int how) {
         if (b == 1 && t == 0) data[1] = data[0];
     } else if (how < 8) {
         while (atomicCAS(&lock, 0, 1)) {}
-        data[1]++;
+        __threadfence(); data[1]++;
         if (how == 6) __threadfence();
         atomicExch(&lock, 0);
     } else if (how == 8) {  // From block to block, so that the last hears of the first only through the others.
@@ -38,7 +38,7 @@ __global__ void k(int* data, volatile int* flag, int how) {
         if (b && t == 1) while (!flag[b - 1]) {}
         __syncthreads();
         if (t == 2) { __threadfence(); flag[b] = 1; }
-        if (b == 3 && t == 3) data[1] = data[0];
+        if (b == 3 && t == 3) { __threadfence(); data[1] = data[0]; }
     } else if (how == 9) {
         if (b == 0 && t == 0) while (!*flag) {}
     } else if (t == 0) lock = b;

@@ -22,8 +22,9 @@ class _Read(NamedTuple):
 def mark_flags(program: Program) -> None:
     if not (reads := list(_strong_reads(program))):
         return
-    sources = _sources(program)
-    _mark(reads, _deciding(program.blocks, sources), Trait.TESTED)
+    _mark(reads, _deciding(program.blocks, _sources(program, through_arrays=True)), Trait.TESTED)
+    # A reduction in an array is no flag, though a loop may go on until its result is small.
+    sources = _sources(program, through_arrays=False)
     for body in _loops(program):
         if within := [read for read in reads if read.block in body]:
             exits = (block for block in body if not body.issuperset(block.targets))
@@ -45,7 +46,7 @@ def _mark(reads: list[_Read], deciding: set[object], trait: Trait) -> None:
             add_traits(each, trait)
 
 
-def _sources(program: Program) -> _Sources:
+def _sources(program: Program, through_arrays: bool) -> _Sources:
     sources: _Sources = defaultdict(list)
     offered: tuple[object, ...] = ()
 
@@ -61,7 +62,9 @@ def _sources(program: Program) -> _Sources:
         elif each.op in ("load", "peek"):  # An address does not make a flag of what it was computed from.
             given = variable(each.detail.storage) if each.op == "load" else ()
         elif each.op == "store" and variable(each.detail.storage):
-            sources[each.detail.storage] += each.operands[1:]
+            sources[each.detail.storage] += each.operands[1:] * (
+                through_arrays or isinstance(each.operands[0], Constant)
+            )
         elif each.op == "move" and variable(each.detail[0].storage):
             sources[each.detail[0].storage] += variable(each.detail[1].storage)
         for result in each.results:

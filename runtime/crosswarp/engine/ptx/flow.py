@@ -1,5 +1,6 @@
 """Translate a function's statements and jumps, and inline its calls."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -19,6 +20,11 @@ from crosswarp.engine.ptx.variables import Variables
 _FEATURES = {
     "allocation in a kernel": ("malloc", "free", "_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"),
     "launches from a kernel": ("cudaLaunchDevice", "cudaGetParameterBuffer", "__cudaCDP2"),
+}
+_NOT_RUN = {
+    "bulk copies (TMA)": "bulk|tensormap",
+    "the matrix products of warpgroups (wgmma and tcgen05)": "wgmma|tcgen05",
+    "clusters": "cluster|mapa|getctarank",
 }
 
 
@@ -279,7 +285,9 @@ class Inliner:
         elif op.name == "call":
             self._call(*statement.operands)
         else:
-            raise NotCheckable(f"the checker cannot run the PTX instruction `{op.text}`")
+            feature = next((name for name, words in _NOT_RUN.items() if re.search(words, op.text)), None)
+            reason = f", since it does not run {feature}" if feature else ""
+            raise NotCheckable(f"the checker cannot run the PTX instruction `{op.text}`{reason}")
 
     def _place(self, statement: Statement) -> Place:
         frame, location = self.frame, statement.location
