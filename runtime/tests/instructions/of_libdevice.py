@@ -336,6 +336,7 @@ def _call(name, result, parameters):
     return Form(f"__nv_{name}", " ".join(lines + after), tuple(results), tuple(operands), reference, 75, declaration)
 
 
+@cache
 def functions():
     signatures = {"fast_tanhf": ("f32", ["f32"])} | declared()  # Only some releases declare it.
     return [_call(name, *signature) for name, signature in signatures.items()]

@@ -13,8 +13,9 @@ _FAR = f".reg .b64 source; mov.u64 source, far; mad.lo.u32 word, block, {BLOCK},
 _FAR += "mad.wide.u32 source, word, 32, source;"
 _BARRIER = ".shared .align 8 .b64 gate; .reg .b64 state; .reg .pred first, done; setp.eq.u32 first, lane, 0;"
 _HINTS = {
-    75: "membar.cta | membar.gl | membar.sys | fence.sc.cta | fence.acq_rel.gpu | fence.acq_rel.sys | membar.proxy.alias | "
-    "fence.proxy.alias | nanosleep.u32 1 | pmevent 1 | prefetch.global.L2 [at] | prefetchu.L1 [ins]",
+    75: "membar.cta | membar.gl | membar.sys | fence.sc.cta | fence.acq_rel.gpu | fence.acq_rel.sys | "
+    "membar.proxy.alias | fence.proxy.alias | nanosleep.u32 1 | pmevent 1 | "
+    "prefetch.global.L2 [at] | prefetchu.L1 [ins]",
     80: "applypriority.global.L2::evict_normal [far], 128 | createpolicy.fractional.L2::evict_last.b64 policy, 1.0",
     90: "fence.mbarrier_init.release.cluster | fence.proxy.async | griddepcontrol.wait | "
     "griddepcontrol.launch_dependents",

@@ -34,7 +34,8 @@ def _arithmetic(op: Opcode, a: Number, b: Number) -> Number:
 
 
 @formula("fma", HALVES, "rn ftz sat relu")
-@formula("fma mad", f"{REALS} f32x2", f"{_ROUNDED} ftz sat")
+@formula("fma", "f32x2", f"{_ROUNDED} ftz")
+@formula("fma mad", REALS, f"{_ROUNDED} ftz sat")
 def _fused(op: Opcode, a: Number, b: Number, c: Number) -> Number:
     return a.rounded("fma", _rounding(op), b, c)
 
