@@ -112,7 +112,7 @@ def test_a_limit_of_registers_changes_nothing(cuda, emulator):
 
 ELSEWHERE = {
     "instructions/test_matrices.py": "ldmatrix stmatrix movmatrix mma wmma",
-    "checker/test_cuda_arguments.py": "tex",
+    "checker/test_textures.py": "tex tld4 suld sust",
     "engine/test_cuda_language.py": "cw",
 }
 """The instructions that do not fit a form, and the tests that have them."""
@@ -134,7 +134,8 @@ def test_every_instruction_has_a_case():
             used[op.name] |= {*op.modifiers, *((n, type.name) for n, type in enumerate(op.types))}
     for name, overloads in formulas.OVERLOADS.items():
         offered = {(n, type) for each in overloads for n, choices in enumerate(each.types) for type in choices}
-        assert not offered.union(*(each.modifiers for each in overloads)) - used[name], name
+        missing |= {(name, each) for each in offered.union(*(each.modifiers for each in overloads)) - used[name]}
+    assert not missing
 
 
 PLANTED = {

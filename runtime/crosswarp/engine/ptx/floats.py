@@ -66,9 +66,10 @@ def of_upper_word(function: Callable[[Number], Number], a: Number) -> Number:
     return (result.is_nan.choose(canonical_nan(a), result).as_type(I64) & _UPPER_WORD).as_type(F64)
 
 
-@formula("ex2 tanh", HALVES, "approx ftz")
+@formula("tanh", f"f32 {HALVES}", "approx")
+@formula("ex2", HALVES, "approx ftz")
 @formula("rcp rsqrt", "f64", "approx ftz")
-@formula(" ".join(_APPROXIMATED), "f32", "approx ftz")
+@formula("rcp rsqrt sin cos lg2 ex2", "f32", "approx ftz")
 def _approximate(op: Opcode, a: Number) -> Number:
     function = _APPROXIMATED[op.name]
     return of_upper_word(function, a) if a.type is F64 and op.has("ftz") else function(a.to(F64)).to(a.type)

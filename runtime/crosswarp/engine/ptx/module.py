@@ -101,6 +101,8 @@ class Module:
         directives = {name: tuple(map(whole, split(values))) for name, values in listed}
         span = (found.end(), end - 1) if found["opening"] == "{" else None
         parameters, results = declared(found["parameters"]), declared(found["results"])
+        if found["kind"] == "entry" and not all(isinstance(each, Variable) for each in parameters):
+            raise ValueError("a kernel's parameter cannot be a register")
         function = Function(found["name"], found["kind"] == "entry", parameters, results, directives, span)
         if span or function.name not in self.functions:
             self.functions[function.name], self._starts[function] = function, (scope, self._line)

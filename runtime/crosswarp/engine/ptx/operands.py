@@ -17,6 +17,7 @@ _INITIAL = re.compile(r"(?:0[xX]([fF]{2}(?:00)*)\()?\s*(generic\()?([^()]*)\)?([
 _DECLARATION = re.compile(r"((?:\.attribute\([^)]*\)\s*|\.align\s+\w+\s*|\.[\w:]+\s*)+)(.*)", re.DOTALL)
 _DECLARATOR = re.compile(rf"({NAME}|_)\s*(?:<\s*(\d+)\s*>)?((?:\s*\[[^\]]*\])*)")
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d*)")
+_ARITHMETIC = re.compile(r"[\da-fA-FxXo. ()+*/&|^~<>-]+")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_, ast.BitXor: operator.xor, ast.LShift: lambda a, b: a << (b & 63),
@@ -39,6 +40,8 @@ def number(text: str) -> Number:
         return Number(int(found[1] or found[2], 16), 32 if found[1] else 64)
     spelled = re.sub(r"(?<![\w.])0(?=\d+\b(?!\.))", "0o", re.sub(r"(?<=[\da-fA-F])U\b", "", " ".join(text.split())))
     try:
+        if not _ARITHMETIC.fullmatch(spelled):  # Python would print a warning for `1if`.
+            raise SyntaxError
         return Number(_evaluate(ast.parse(spelled, mode="eval").body))
     except (SyntaxError, KeyError, TypeError, ArithmeticError):
         raise ValueError(f"`{text}` is not an operand") from None

@@ -30,8 +30,7 @@ class Variables:
         if len(c.builder.program.storages) >> 32 - WINDOW_SHIFT:
             raise NotCheckable(f"the kernel has {1 << 32 - WINDOW_SHIFT} shared variables or more")
         for position, parameter in enumerate(reach.functions[0].parameters):
-            if not isinstance(parameter, Variable):
-                raise Mismatch("a kernel's parameter cannot be a register")
+            assert isinstance(parameter, Variable)
             self._storages[parameter] = self._add(parameter, Space.GLOBAL, slot=position)
 
     def _add(self, variable: Variable, space: Space, copies: int = 1, **rest: object) -> int:
