@@ -187,7 +187,7 @@ class EngineDriver(Driver):
         kernel, program = dispatch.kernel, dispatch.loaded
         grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
         launch = Launch(grid, block, _arguments(dispatch), program.width, self._seed, self._budget, program.variables)
-        outcome = self._run(dispatch, replace(launch, traced=self._traced))
+        outcome = self._run(dispatch, replace(launch, traced=self._traced, is_strict=kernel.lowered is not None))
         self.widths[kernel] = program.width if outcome.uses_width or program.source.is_ptx else 1
         self.uses_width |= outcome.uses_width
         self.on_outcome(dispatch, outcome)

@@ -16,6 +16,7 @@ from crosswarp.engine.launch import (
     ALIGNMENT,
     Argument,
     Bytes,
+    GridBarrier,
     Image,
     Launch,
     Memory,
@@ -65,6 +66,9 @@ class Bound:
                 self.arrays.append(Array(storage.name, Space.PRIVATE, 0, home, storage.size, storage.element_bytes))
             else:
                 self.arrays.append(self._array(storage, _argument_for(storage, launch)))
+        self._grid_barriers = [
+            self.arrays[i].memory for i, each in enumerate(layout.storages) if each.slot == GridBarrier()
+        ]
         self.arrays += self._addressed
 
     def _array(self, storage: Storage, argument: Argument | None) -> Array:
@@ -160,6 +164,7 @@ class Bound:
             )
             for each in self.arrays
         ]
+        wanted.grid_barrier = next((first + number * stride for number in self._grid_barriers), None)
         wanted.memories, wanted.memory_count = memories, len(memories)
         wanted.allocations = (request.Allocation * len(allocations))(*allocations)
         wanted.allocation_count, wanted.memory_limit = len(allocations), min(allowed - copied, 2**62)

@@ -121,7 +121,12 @@ class ModuleVariable:
     symbol: str
 
 
-Slot = Binding | PushConstants | DynamicShared | ModuleVariable | int
+@dataclass(frozen=True)
+class GridBarrier:
+    """The words on which the blocks of a cooperative launch meet. The engine provides them."""
+
+
+Slot = Binding | PushConstants | DynamicShared | GridBarrier | ModuleVariable | int
 """A number is a position among the kernel's parameters."""
 Argument = View | Image | Packed | Shared
 

@@ -1,7 +1,7 @@
 """Run one launch."""
 
 import ctypes
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from math import prod
 
 import numpy as np
@@ -23,6 +23,7 @@ _UNLIMITED = 2**62
 _MOST_THREADS, _MOST_BLOCKS = 1 << 16, 1 << 48
 _STEPS_PER_OPTIMIZED_INSTRUCTION, _STEPS_TO_START_OPTIMIZER = 40_000, 10_000_000
 """What the optimizer takes, in the time of unoptimized steps."""
+_SECONDS_ASLEEP = 0.05
 _ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING)
 _HANGING = (Cause.DEADLOCK, Cause.MASKS_DIFFER, Cause.NEVER_MEET, Cause.TOO_FEW_ARRIVE)
 _ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.TRAP, *_HANGING)
@@ -119,7 +120,9 @@ def _run_interruptibly(wanted: Request) -> None:
     """Python handles a signal only between its own instructions."""
     with ThreadPoolExecutor(1) as pool:
         try:
-            pool.submit(machine.core(), ctypes.addressof(wanted)).result()
+            running = pool.submit(machine.core(), ctypes.addressof(wanted))
+            while wait([running], _SECONDS_ASLEEP).not_done:  # A signal may go to the other thread, and wake nobody.
+                pass
         except BaseException:
             wanted.status, wanted.halt = Status.TOO_LONG, -1
             raise

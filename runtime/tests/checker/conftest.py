@@ -28,7 +28,7 @@ def launch():
         }
         slots = {i: Packed(bytes(8), {0: views[i]}) if i in views else Packed(x.tobytes()) for i, x in enumerate(args)}
         extents = [(*np.atleast_1d(extent).tolist(), 1, 1)[:3] for extent in (grid, block)]
-        options = {"is_lenient": not checking, "is_patient": True}
+        options = {"is_lenient": not checking, "is_patient": True, "is_strict": True}
         findings = run(_source(body, params, warp_size), Launch(*extents, slots, warp_size, **options)).findings
         for i, view in views.items():
             args[i].reshape(-1).view(np.uint8)[:] = view.memory.data

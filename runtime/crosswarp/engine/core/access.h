@@ -172,6 +172,7 @@ static void note_ordered(Engine *e, Memory *memory, u64 start, Access *now, int 
     if (site->traits & VOLATILE && only_reads(site)) extras_of(e, e->thread)->follows_fence = 0;
     if (overwrites) history->handovers = 0;  // Only an update continues a release sequence.
     if (site->traits & BACKGROUND) gather_copies(e, &history->handovers, site);
+    else if (e->hands_over && memory == e->request->grid_barrier && !only_reads(site)) arrive_at_grid(e, &history->handovers, site);
     else if (e->hands_over && !only_reads(site)) publish(e, &history->handovers, site);
     if (site->traits & COMPLETES) complete_phase(e, &history->handovers);
     if (site->traits & PREEMPTS && memory->space != SHARED) consider_resting(e, site, changes);

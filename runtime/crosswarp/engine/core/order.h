@@ -183,6 +183,14 @@ static void complete_phase(Engine *e, Handover **list) {
     if (told) copy(told->events, gathered->events, sizeof told->events);
 }
 
+// Nothing is handed over until every block has come. Or else one that wakes late would also acquire what the others
+// have done since, on their way to the next barrier, and its races with them would pass.
+static void arrive_at_grid(Engine *e, Handover **list, Site *site) {
+    u64 *grid = e->request->grid;
+    publish(e, &e->arrivals, site);
+    if (++e->arrival_count == grid[0] * grid[1] * grid[2]) *list = e->arrivals, e->arrivals = 0, e->arrival_count = 0;
+}
+
 // --- Barriers ---
 
 // The threads in [first, end) that wait at one point, or that are chosen.

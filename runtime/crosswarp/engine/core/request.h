@@ -83,6 +83,7 @@ typedef struct {
     u32 *points;  // The site of each.
     Memory *memories;
     Allocation *allocations;
+    Memory *grid_barrier;
     u64 site_count, point_count, memory_count, allocation_count;
     u64 frame_bytes, variable_bytes, offers, straight_steps;
     u64 grid[3], block[3], dimensions, width, seed, is_strict;

@@ -126,6 +126,9 @@ typedef struct Engine {
     u64 **widened;  // Cells that have been given a history since the last block ended.
     u32 deferred_count, era, widened_count;
 
+    struct Handover *arrivals;  // At the barrier of the grid, in its present phase.
+    u64 arrival_count;
+
     void *chunks, *unused;
     u8 *chunk_next, *chunk_end;
     Event *events;

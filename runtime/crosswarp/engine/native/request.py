@@ -64,7 +64,7 @@ class Request(Structure):
     _fields_ = (
         *(("halt", c_int64), ("counts", c_void_p), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
         *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
-        *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation))),
+        *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation)), ("grid_barrier", c_void_p)),
         *_words("site_count point_count memory_count allocation_count"),
         *_words("frame_bytes variable_bytes offers straight_steps"),
         *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed is_strict")),

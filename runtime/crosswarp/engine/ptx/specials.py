@@ -7,7 +7,7 @@ from typing import cast
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import I32, I64, Constant, Space, Special, Storage, Value, address_of
-from crosswarp.engine.launch import DynamicShared
+from crosswarp.engine.launch import DynamicShared, GridBarrier
 from crosswarp.engine.ptx.context import Context
 from crosswarp.engine.ptx.syntax import Number, opcode
 from crosswarp.engine.ptx.tables import INSTRUCTIONS
@@ -53,7 +53,9 @@ def _clock(c: Context) -> Value:
 def _grid_workspace(shift: int, c: Context) -> Value:
     """Half the address of the two words that a cooperative launch gives `this_grid().sync()`."""
     if _grid_workspace not in c.kept:
-        c.kept[_grid_workspace] = c.builder.storage(Storage("the grid's barrier", Space.GLOBAL, 8, 4, bytes(8)))
+        c.kept[_grid_workspace] = c.builder.storage(
+            Storage("the grid's barrier", Space.GLOBAL, 8, 4, bytes(8), GridBarrier())
+        )
     return c.builder.constant(I32, address_of(cast(int, c.kept[_grid_workspace])) >> shift)
 
 
