@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crosswarp.conformance import long_reductions, stale
+from crosswarp.conformance.call import host_array, in_library_of
 from crosswarp.conformance.comparison import Comparison, Mismatch, measure, numbers, publish
 from crosswarp.conformance.evidence import Evidence, of_inputs, of_reference
 from crosswarp.conformance.further_runs import FurtherRuns
 from crosswarp.conformance.guarded import launch_guarded
 from crosswarp.conformance.interpreter import NO_DEFINITION, involves_floats
 from crosswarp.conformance.interval import Array, Interval
+from crosswarp.conformance.ordinary import Ordinary
 from crosswarp.conformance.promises import usual
 from crosswarp.conformance.rounding import Rounding, ulp
 from crosswarp.conformance.second_opinion import accuse, driver_is_suspect
@@ -25,15 +27,10 @@ from crosswarp.runtime.device import Device
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
 from crosswarp.runtime.plan import Plan
-from crosswarp.te.tensor import PlaceholderOp, Tensor
+from crosswarp.te.tensor import ExternOp, PlaceholderOp, Tensor, producers_first
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.expr import Var
-
-_STALE = (
-    "This was a further launch on the same inputs, with each output first filled with {}. The first launch was right, "
-    "so the kernel reads an output before writing it, or its result changes from launch to launch."
-)
 
 
 def assert_allclose(actual: ArrayLike, desired: ArrayLike, rtol: float = 1e-7, atol: float = 1e-7) -> None:
@@ -61,27 +58,51 @@ def assert_conforms(
     *,
     definition: Sequence[Tensor | Var] | None = None,
     exact: bool = False,
+    precision: str | tuple[str, str] | None = None,
 ) -> list[Array]:
-    """Runs the module and holds its outputs to `reference(*inputs)`, within what the device's API allows.
+    """Runs the module and holds its outputs to `reference(*inputs)`, within what rounding allows. Gives the outputs.
 
-    `inputs` are NumPy arrays and numbers, for the parameters that the module does not write. The reference gets floats
-    in a wider type, and gives an array for each output. The bound follows from the module's te definition. For a
-    module that has none, `definition` lists te tensors that match its parameters, or `exact` asks for equality.
-    Where that bound could hide a lost term of a long sum, the module also runs on other data. Gives the outputs for
-    `inputs`.
+    `inputs` are NumPy or DLPack arrays, numbers, structures and None, for the parameters that the module does not
+    write. For a kernel that reads an output, give one for every parameter, with `...` for an output that it only
+    writes. The reference gets floats in a wider type, and gives an array for each output, or a dict of them by name.
+    The bound follows from the module's te definition, or from `definition`, which lists te tensors that match its
+    parameters; where it could hide a lost term of a long sum, the module also runs on other data. Without a definition
+    the bound is estimated from the reference, for arithmetic in `precision`. `exact` asks for equality.
     """
     __tracebackhide__ = True
     if not isinstance(module, Module) or not isinstance(dev, Device):
         raise ArgumentError(
             f"assert_conforms takes a module from cw.build or Kernel.bind, then a device, not {module!r}, {dev!r}"
         )
-    attempt = partial(_conform, module, inputs, reference, definition, exact)
+    if precision is not None and (exact or definition is not None):
+        raise ArgumentError("precision= is for a bound that is estimated, so it goes with neither exact nor definition")
+    ordinary = None
+    if definition is None and (precision is not None or not _has_definition(module.plan, inputs)):
+        ordinary = Ordinary(module, inputs, reference, exact, precision)
+    else:
+        reference = in_library_of(inputs, reference)
+    attempt = ordinary.conform if ordinary else partial(_conform, module, inputs, reference, definition, exact)
     try:
-        return attempt(dev)
+        outputs = attempt(dev)
     except AssertionError as error:
         if driver_is_suspect(dev, attempt):
             accuse(error)
         raise
+    for account in ordinary.accounts() if ordinary else ():
+        print(account)
+    return outputs
+
+
+def _has_definition(plan: Plan, inputs: object) -> bool:
+    """Whether te says all that it computes. It says nothing of what an output holds at first."""
+    if not isinstance(plan, HostPlan):
+        return False
+    outputs = [param for param, each in zip(plan.func.params, plan.parameters, strict=True) if each.written]
+    tensors = [param for param in plan.func.params if isinstance(param, Tensor) and _is_computed(param)]
+    if not tensors or not all(map(_is_computed, outputs)):
+        return False
+    is_whole = isinstance(inputs, list | tuple) and len(inputs) == len(plan.parameters)
+    return not is_whole and not any(isinstance(op, ExternOp) for op in producers_first(each.op for each in tensors))
 
 
 def _conform(
@@ -119,7 +140,7 @@ def _conform(
             try:
                 _hold(trial.for_outputs(given, again), given, expected, again)
             except Mismatch as error:
-                raise Mismatch(error.comparison, _STALE.format(name)) from None
+                raise Mismatch(error.comparison, stale.NOTE.format(name)) from None
     is_its_definition = definition is None and stale.is_as_compiled(module)
     further = FurtherRuns(trial, given, expected, actual, is_its_definition)
     doubts = further.doubts(reductions)
@@ -209,9 +230,12 @@ def _names(params: Sequence[Parameter]) -> str:
 
 def _checked_inputs(module: Module, params: Sequence[Parameter], inputs: Sequence[Any]) -> dict[Parameter, Any]:
     if not isinstance(inputs, list | tuple) or len(inputs) != len(params):
-        raise ArgumentError(f"give a list with a value for each input of `{module.entry_name}`: {_names(params)}")
+        raise ArgumentError(
+            f"give a list with a value for each input of `{module.entry_name}`: {_names(params)}; "
+            "a definition cannot say what an output holds at first"
+        )
     given: dict[Parameter, Any] = {}
-    for param, value in zip(params, inputs, strict=True):
+    for param, value in zip(params, map(host_array, inputs), strict=True):
         what = f"input `{param.name}` of `{module.entry_name}`"
         if any(each.nbytes and each.name == param.name for each in module.plan.parameters):
             given[param] = np.void(value) if isinstance(value, bytes) else np.asarray(value)  # The call checks it.

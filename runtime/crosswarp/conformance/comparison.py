@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crosswarp.conformance.evidence import Evidence
+from crosswarp.conformance.floats import finfo, is_float
 from crosswarp.errors import ArgumentError
 from crosswarp.report.model import Measurement
 
@@ -91,8 +92,8 @@ class Comparison:
         index = tuple(map(int, np.unravel_index(flat, self.actual.shape)))
         error, expected = float(self.errors[index]), self.expected[index]
         ulp = None
-        if self.actual.dtype.kind == "f" and np.isfinite(error) and np.isfinite(expected):
-            info = np.finfo(self.actual.dtype)
+        if is_float(self.actual.dtype) and np.isfinite(error) and np.isfinite(expected):
+            info = finfo(self.actual.dtype)
             exponent = max(int(np.frexp(abs(expected * 1.0))[1]) - 1, info.minexp) if expected else info.minexp
             ulp = error / 2.0 ** (exponent - info.nmant)
         return Element(index, self.actual[index], expected, error, float(self.bound[index]), ulp)

@@ -1,10 +1,11 @@
 """What to fill outputs with, to see whether a kernel's result depends on what they held before its launch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo, is_float
 from crosswarp.conformance.interval import Array
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
@@ -15,12 +16,17 @@ from crosswarp.tir.buffer import Buffer
 Fill = Callable[[np.dtype[Any]], Array]
 """Gives values that are repeated over an output."""
 
+NOTE = (
+    "This was a further launch on the same inputs, with each output first filled with {}. The first launch was right, "
+    "so the kernel reads an output before writing it, or its result changes from launch to launch."
+)
+
 
 def _extremes(dtype: np.dtype[Any]) -> Array:
     """The largest, the least and zero. Of integers, the first two differ in every bit."""
     if dtype.kind == "b":
         return np.array([True, False, False])
-    info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    info = finfo(dtype) if is_float(dtype) else np.iinfo(dtype)
     return np.array([info.max, info.min, 0], dtype)
 
 
@@ -36,6 +42,13 @@ def is_as_compiled(module: Module) -> bool:
     """Whether its TIR says all that it does."""
     plan = module.plan
     return isinstance(plan, HostPlan) and not (plan.options.postprocess or plan.options.compile)
+
+
+def fills_at(module: Module, positions: Sequence[int]) -> Mapping[str, Fill]:
+    """For the outputs at these positions among the parameters."""
+    params = module.plan.func.params if isinstance(module.plan, HostPlan) else ()
+    outputs = [each for position, each in enumerate(params) if position in positions and isinstance(each, Buffer)]
+    return fills(module, outputs) if positions else {}
 
 
 def fills(module: Module, outputs: Iterable[Buffer]) -> Mapping[str, Fill]:

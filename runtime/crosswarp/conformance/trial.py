@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.call import host_array
 from crosswarp.conformance.interpreter import Interpreter
 from crosswarp.conformance.interval import Array, Interval, wider
 from crosswarp.conformance.promises import rounding_for
@@ -31,7 +32,7 @@ def expected_of(outputs: Sequence[Buffer], reference: Callable[..., Any], inputs
         raise ArgumentError(f"the reference must be a function of the inputs, not {type(reference).__name__}")
     with np.errstate(all="ignore"):
         result = reference(*(value.astype(wider(value.dtype)) for value in inputs.values()))
-    arrays = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else [result])]
+    arrays = [np.asarray(host_array(each)) for each in (result if isinstance(result, tuple | list) else [result])]
     if len(arrays) != len(outputs) or any(array.dtype.kind not in "biuf" for array in arrays):
         names = ", ".join(param.name for param in outputs)
         raise ArgumentError(f"the reference must give one array of numbers for each output: {names}")

@@ -164,7 +164,9 @@ def test_misuse_is_explained():
     module, a = by_hand(dev, "float32", copy), te.placeholder((9,), name="a")
     longer = [a, te.compute((9,), lambda i: a[i])]
     for inputs, reference, options, message in [
-        ([data], lambda a: a, {}, "written by hand.*definition=.*exact=True"),
+        ([data], lambda a: a, {"precision": "float8"}, "precision is one of bfloat16, .* not 'float8'"),
+        ([data], lambda a: a, {"precision": "float32", "exact": True}, "neither exact nor definition"),
+        ([data, data], lambda a, b: a, {"definition": longer}, "cannot say what an output holds at first"),
         (data, lambda a: a, {}, "a value for each input of `main`: a"),
         ([data.astype("float64")], lambda a: a, {}, "must be a NumPy array of float32, not float64"),
         ([data], lambda a: (a, a), {"exact": True}, "one array of numbers for each output: b"),
