@@ -36,6 +36,12 @@ class Activity(Observer):
     def built(self, module: Module) -> None:
         self._note(module)
 
+    def allocated(self, array: NDArray) -> None:
+        self.trace.unwritten.add(array)
+
+    def sharing(self, array: NDArray) -> None:
+        self.trace.unwritten.discard(array._base or array)
+
     def copying(self, array: NDArray, host: HostArray[Any]) -> None:
         self.trace.copy(array, host)
 

@@ -20,7 +20,7 @@ from crosswarp.errors import KernelFault
 from crosswarp.report.model import DeviceInfo, Failure, KernelSource, Picture
 from pytest_crosswarp import driver_report
 from pytest_crosswarp.placement import exact_device_of
-from pytest_crosswarp.replay import Trace
+from pytest_crosswarp.replay import Trace, repeats
 
 _PAGE_CELLS = (64, 128)
 _TERMINAL_CELLS = (12, 64)
@@ -92,7 +92,10 @@ def explain(
         try:
             checked = item.config.getoption("crosswarp_check_kernels") != "off"
             script = trace.script(exact_device_of(item).target, checked, comparison)
+            if script and isinstance(error, KernelFault) and not repeats(script, error):
+                script = None
         except Exception as problem:
+            script = None
             lines.append(f"The calls could not be recorded ({problem}), so the script runs the test itself.")
     standalone = script
     script = f"# Shows the failure of {item.nodeid!a} again.\n" + (script or _rerun_script(item, arguments))

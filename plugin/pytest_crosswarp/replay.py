@@ -1,6 +1,7 @@
 """Record a test's copies and calls, and write them as a script that needs neither pytest nor the test."""
 
 import base64
+import contextlib
 import io
 import math
 import tempfile
@@ -16,6 +17,8 @@ from numpy.typing import NDArray as HostArray
 
 from crosswarp import Device, Module
 from crosswarp.conformance.comparison import Comparison
+from crosswarp.conformance.second_opinion import unobserved
+from crosswarp.errors import KernelFault
 from crosswarp.runtime.array import NDArray, empty
 from crosswarp.tir.dtype import STORAGE_NAMES
 
@@ -53,6 +56,13 @@ class _Array:
     alive: weakref.ref[NDArray]
     filled: bool = False
     passed_as: str = ""
+    base: "_Array | None" = None
+    rows: slice | None = None
+    """Of its base, if it is a view."""
+
+    @property
+    def whole(self) -> "_Array":
+        return self.base or self
 
 
 class Trace:
@@ -63,6 +73,8 @@ class Trace:
         self._arrays: dict[int, _Array] = {}
         self._count = self._bytes = 0
         self._whole, self._has_forgotten = True, False
+        self.unwritten: weakref.WeakSet[NDArray] = weakref.WeakSet()
+        """The arrays that the test made, and that nothing but its steps can have written."""
 
     def _known(self, array: NDArray) -> _Array:
         known = self._arrays.get(id(array))
@@ -71,6 +83,9 @@ class Trace:
                 f"array{self._count}", array.shape, array.dtype, weakref.ref(array)
             )
             self._count += 1
+            if (base := array._base) is not None:
+                start = array._offset // max(math.prod(base.shape[1:]) * base.dtype.nbytes, 1)
+                known.base, known.rows = self._known(base), slice(start, start + array.shape[0])
         return known
 
     def _has_room(self, nbytes: int) -> bool:
@@ -88,28 +103,27 @@ class Trace:
         """Calls whose arrays are all gone, as after each launch of assert_conforms, bear on no later one."""
         if any(each.alive() is not None for each in self._passed()):
             return
-        self._steps = [step for step in self._steps if isinstance(step[0], _Array) and step[0].alive() is not None]
+        self._steps = [
+            step for step in self._steps if isinstance(step[0], _Array) and step[0].whole.alive() is not None
+        ]
         self._bytes = nbytes + sum(host.nbytes for _, host in self._steps if isinstance(host, np.ndarray))
         self._has_forgotten = True
 
     def _passed(self) -> list[_Array]:
         calls = [step[1] for step in self._steps if isinstance(step[1], list)]
-        return list(dict.fromkeys(arg for args in calls for arg in args if isinstance(arg, _Array)))
+        return list(dict.fromkeys(array for args in calls for array in _arrays_of(args)))
 
     def copy(self, array: NDArray, host: HostArray[Any]) -> None:
-        if array._base is not None:
-            self._whole, self._steps = False, []
         if self._has_room(host.nbytes):
             known = self._known(array)
             known.filled = True
             self._steps.append((known, host.copy()))
 
     def call(self, module: Module, args: Sequence[object]) -> None:
-        is_view = any(isinstance(arg, NDArray) and arg._base is not None for arg in args)
-        if is_view or len(args) != len(module.plan.parameters):  # A script has no views, and no arrays in structures.
-            self._whole, self._steps = False, []
         if self._has_room(0):
             known = [self._known(arg) if isinstance(arg, NDArray) else arg for arg in args]
+            # A null pointer is a number to the module that observers get.
+            known = [0 if arg is None else arg for arg in known]
             self._steps.append((module, known))
             for param, arg in zip(module.plan.parameters, known, strict=False):
                 if isinstance(arg, _Array):
@@ -117,23 +131,30 @@ class Trace:
 
     @property
     def has_calls(self) -> bool:
-        return bool(self._passed())
+        return any(isinstance(subject, Module) for subject, _ in self._steps)
 
     def _last_calls(self) -> list[_Array]:
         """The arrays of the last call, and of the earlier ones that could bear on it."""
         arrays: dict[_Array, None] = {}
         for args in reversed([step[1] for step in self._steps if isinstance(step[1], list)]):
-            own = [arg for arg in args if isinstance(arg, _Array)]
+            own = _arrays_of(args)
             if not arrays or any(each in arrays or each.alive() is not None for each in own):
                 arrays |= dict.fromkeys(own)
         return list(arrays)
 
+    def _views(self) -> list[_Array]:
+        copied = [subject for subject, _ in self._steps if isinstance(subject, _Array)]
+        return [each for each in dict.fromkeys([*self._passed(), *copied]) if each.base]
+
     def replay(self, dev: Device) -> dict[_Array, NDArray]:
         """Does on another device what the script would."""
-        copies = {each: empty(each.shape, each.dtype, dev) for each in self._last_calls()}
-        for known, copy in copies.items():
+        copies = {each: empty(each.shape, each.dtype, dev) for each in self._last_calls() if not each.base}
+        for known, twin in copies.items():
             if not known.filled and (alive := known.alive()) is not None:
-                copy.copyfrom(alive)
+                twin.copyfrom(alive)
+        for view in self._views():
+            if view.rows and view.base in copies:
+                copies[view] = copies[view.base][view.rows]
         for subject, detail in self._steps:
             if not isinstance(subject, Module):
                 if subject in copies:
@@ -154,7 +175,7 @@ class Trace:
         """None where the trace is not whole, or holds no array that the comparison was of."""
         arrays = self._passed()
         output = None if comparison is None else _compared(arrays, comparison, not self._has_forgotten)
-        if not arrays or (comparison is not None and output is None):
+        if not self.has_calls or (comparison is not None and output is None):
             return None
         data: dict[str, Any] = {}
 
@@ -167,11 +188,19 @@ class Trace:
             return f"data[{name!r}]"
 
         lines = [f"dev = cw.device({target!r})"]
-        for array in arrays:
+        for array in (each for each in arrays if not each.base):
             lines.append(f"{array.name} = cw.nd.empty({array.shape}, {str(array.dtype)!r}, dev)")
             # Filled before the test began, or never. Either way it now holds what a kernel found or left there.
-            if not array.filled and (alive := array.alive()) is not None:
+            # For a finding, what was never written must stay so.
+            if (
+                not array.filled
+                and (alive := array.alive()) is not None
+                and (comparison or alive not in self.unwritten)
+            ):
                 lines.append(f"{array.name}.copyfrom({stored(alive.numpy())})")
+        for view in self._views():
+            if view.rows and view.whole in arrays:
+                lines.append(f"{view.name} = {view.whole.name}[{view.rows.start}:{view.rows.stop}]")
         modules: dict[Module, str] = {}
         for subject, detail in self._steps:
             if isinstance(subject, Module):
@@ -180,7 +209,7 @@ class Trace:
                     lines.append(f"{modules[subject]} = load({stored(_saved(subject))})")
                 args = [arg.name if isinstance(arg, _Array) else _number(arg) for arg in detail]
                 lines.append(f"{modules[subject]}({', '.join(args)})")
-            elif subject in arrays:
+            elif subject.whole in arrays:
                 lines.append(f"{subject.name}.copyfrom({stored(detail)})")
         lines.append("dev.sync()")
         if comparison is not None and output is not None:
@@ -198,6 +227,22 @@ class Trace:
             f"with checker.checking({checked}):\n"
             "    main(np.load(io.BytesIO(base64.b64decode(DATA))))\n"
         )
+
+
+def repeats(script: str, fault: KernelFault) -> bool:
+    """Whether the script has the same findings. It lacks what came before the test, such as a variable's value."""
+    try:
+        with unobserved(), contextlib.redirect_stdout(io.StringIO()):
+            exec(compile(script, "reproduce.py", "exec"), {})
+    except KernelFault as again:
+        shown = [(each.kind, each.kernel, each.buffer) for each in again.findings]
+        return all((each.kind, each.kernel, each.buffer) in shown for each in fault.findings)
+    return False
+
+
+def _arrays_of(args: Sequence[object]) -> list[_Array]:
+    """A view comes after its base."""
+    return [each for arg in args if isinstance(arg, _Array) for each in dict.fromkeys([arg.whole, arg])]
 
 
 def _compared(arrays: Sequence[_Array], comparison: Comparison, has_all: bool) -> _Array | None:
@@ -219,7 +264,7 @@ def _compared(arrays: Sequence[_Array], comparison: Comparison, has_all: bool) -
 
 
 def _number(value: Any) -> str:
-    if value is None or isinstance(value, str | bytes):
+    if isinstance(value, str | bytes):
         return repr(value)
     if isinstance(value, np.ndarray | np.void) and value.dtype.kind == "V":
         return repr(value.tobytes())

@@ -47,7 +47,7 @@ class _Ledger(Observer):
 
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
         self._latest, self._inputs = module, {}
-        for param, array in zip(module.plan.parameters, args, strict=False):
+        for param, array in zip(module.plan.parameters, args, strict=True):
             if isinstance(array, NDArray) and (param.written or param.role == "scalar"):  # Or given by its address.
                 self._digests.pop(array, None)
             elif isinstance(array, NDArray) and array in self._digests:

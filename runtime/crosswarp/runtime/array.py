@@ -116,6 +116,8 @@ class NDArray:
             raise BufferError(f"{self.device} cannot share its memory through DLPack; `.numpy()` gives a copy")
         for watcher in watchers:  # Another library may write to it.
             watcher.filled(self)
+        for observer in observers:
+            observer.sharing(self)
         return shared
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -183,8 +185,8 @@ def empty(
     element = array_dtype(dtype)
     memory = allocate(dev, math.prod(extents) * element.nbytes, f"an array of shape {extents}")
     made = NDArray(extents, element, dev, memory)
-    for watcher in watchers:
-        watcher.allocated(made)
+    for listener in (*watchers, *observers):
+        listener.allocated(made)
     return made
 
 

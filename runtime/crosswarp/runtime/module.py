@@ -66,8 +66,8 @@ class Module:
         # Arrays alone, the usual case, are found by their ids. No number can have the id of a recorded array.
         known = self._recordings.get(tuple(map(id, args)))
         recording = known[0] if known else self._recording_for(args)
-        for observer in observers:
-            observer.launching(self, self.plan.resolve(args)[1], recording.device, recording.launches)
+        if observers:
+            self._announce(args, recording)
         if watchers:
             watchers[0].run(recording, False)
         else:
@@ -76,9 +76,15 @@ class Module:
     def _timed_call(self, *args: object) -> None:
         """A check would take most of the time."""
         recording = self._recording_for(args)
-        for observer in observers:
-            observer.launching(self, args, recording.device, recording.launches)
+        self._announce(args, recording)
         watchers[0].run(recording, True)
+
+    def _announce(self, args: Sequence[object], recording: Recording) -> None:
+        """Observers get a module with one parameter for each argument, so an array in a structure is one too."""
+        plan, args = self.plan.resolve(args)
+        module = self if plan is self.plan else Module(plan)
+        for observer in observers:
+            observer.launching(module, args, recording.device, recording.launches)
 
     def _recording_for(self, args: Sequence[object]) -> Recording:
         key = tuple([id(arg) if isinstance(arg, NDArray) else spelling(arg) for arg in args])

@@ -20,6 +20,12 @@ class Observer:
     def built(self, module: Module) -> None:
         pass
 
+    def allocated(self, array: NDArray) -> None:
+        pass
+
+    def sharing(self, array: NDArray) -> None:
+        """Another library gets its memory, and may write to it unseen."""
+
     def copying(self, array: NDArray, host: np.ndarray[Any, Any]) -> None:
         """The array is about to be filled from the host."""
 

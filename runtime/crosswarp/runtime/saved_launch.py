@@ -69,7 +69,7 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
         linkage = replace(linkage, nbytes=[each.nbytes for each in signature.parameters])
     if kernel.target.kind.language.name == "cuda":
         linkage = replace(linkage, variables={key: b64encode(data).decode() for key, data in kernel.variables.items()})
-        if any(each.members or each.image or each.dtype in STORAGE_NAMES for each in signature.parameters):
+        if any(map(_has_details, signature.parameters)):
             linkage = replace(linkage, cuda=list(map(_details, signature.parameters)))
     elif any(images := list(map(_image_words, signature.parameters))):
         linkage = replace(linkage, images=images)
@@ -79,12 +79,17 @@ def linkage_of(kernel: CompiledKernel) -> dict[str, Any]:
     return {key: value for key, value in asdict(linkage).items() if value or key not in _LATER_FIELDS}
 
 
+def _has_details(param: Parameter) -> bool:
+    return bool(param.members or param.image or param.dtype in STORAGE_NAMES or param.inside is not None)
+
+
 def _details(param: Parameter) -> dict[str, object]:
     return {
         **{name: getattr(param, name) for name in ("name", "role", "written", "offset")},
         "dtypes": list(map(str, (param.dtype, *param.views))),
         "texture": param.image is not None,
         "members": list(map(_details, param.members)),
+        **({} if param.inside is None else {"inside": param.inside}),
     }
 
 
@@ -102,6 +107,17 @@ def _with_details(param: Parameter, details: Mapping[str, Any]) -> Parameter:
         members.append(member)
     image, written = (TEXTURE, bool(details["written"])) if details["texture"] else (None, param.written)
     return replace(param, dtype=dtype, views=tuple(views), image=image, members=tuple(members), written=written)
+
+
+def _inside(param: Parameter, details: Mapping[str, Any], parameters: Sequence[Parameter]) -> Parameter:
+    """A reproducer saves a launch whose structures have been given their arrays."""
+    if (inside := details.get("inside")) is None:
+        return param
+    offset = details["offset"]
+    is_typed = type(inside) is type(offset) is int and param.role == "array" and 0 <= inside < len(parameters)
+    if not (is_typed and 0 <= offset <= parameters[inside].nbytes - ADDRESS_BYTES):
+        raise Malformed(f"`{param.name}` cannot be at byte {offset} of parameter {inside}")
+    return replace(param, inside=inside, offset=offset)
 
 
 def _image_words(param: Parameter) -> list[str]:
@@ -173,6 +189,7 @@ def launch_from(func: PrimFunc, plan: PrimFunc, outline: CompiledKernel, data: d
         parameters = tuple(_with_image(*each) for each in zip(parameters, linkage.images, strict=True))
     if linkage.cuda:
         parameters = tuple(_with_details(*each) for each in zip(parameters, linkage.cuda, strict=True))
+        parameters = tuple(_inside(*each, parameters) for each in zip(parameters, linkage.cuda, strict=True))
     signature = Signature(tir.name, linkage.symbol, parameters, _layout(linkage, len(tir.buffers)))
     sizes = tuple(linkage.shared_bytes)
     kernel = replace(outline, signature=signature, lowered=None, shared_bytes=sizes, files=linkage.files)
