@@ -38,7 +38,7 @@ class SpirvBarriers(KernelJudge):
 
 
 class Nvrtc(KernelJudge):
-    """The emulator compiles CUDA text with the host's compiler, which accepts more than NVIDIA's."""
+    """The emulator compiles CUDA text with Clang, which accepts some that NVIDIA's compiler refuses."""
 
     kind = "cuda"
 

@@ -30,6 +30,7 @@ _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.OTHER_TURN: ("divergent_barrier", "they reach it in different turns of a loop"),
     Cause.DEADLOCK: ("deadlock", "it spins on memory that no thread will change, so the launch cannot end"),
     Cause.TRAP: ("trap", ""),
+    Cause.OVERFLOWS: ("undefined", ""),
     Cause.NOT_ACQUIRED: ("race", "a fence is missing: `__threadfence()` must follow the read of the flag"),
     Cause.UNFINISHED_COPY: ("race", "the first is an asynchronous copy, which its thread must wait for"),
     Cause.OUTSIDE_MASK: ("bad_mask", "the mask {mask:#x} leaves out the lane that passes it"),

@@ -34,6 +34,7 @@ COLD void cw_unset(Engine *e, u32 origin, u32 site) {
     else report(e, UNSET_VALUE, running(e, site), nobody, origin, 0, 0);
 }
 
+COLD void cw_overflow(Engine *e, u32 site) { report(e, OVERFLOWS, running(e, site), nobody, 0, 0, 0); }
 COLD void cw_trap(Engine *e, u32 site) { report(e, TRAP, running(e, site), nobody, 0, 0, 0); }
 
 COLD void cw_exhausted(Engine *e, u32 site) { e->request->last = running(e, site); }

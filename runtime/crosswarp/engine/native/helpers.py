@@ -23,6 +23,7 @@ CORE = {
     "cw_unset": "void @cw_unset(ptr, i32, i32) cold",
     "cw_store_unset": "void @cw_store_unset(ptr, i64, i32, i32, i32) cold",
     "cw_trap": "void @cw_trap(ptr, i32) cold",
+    "cw_overflow": "void @cw_overflow(ptr, i32) cold",
     "cw_print": "i32 @cw_print(ptr, i64, i64, i32) cold",
     "cw_exhausted": "void @cw_exhausted(ptr, i32) cold",
 }
@@ -76,7 +77,7 @@ _EXACT = """TYPE @exact_NAME_TYPE(ptr %e, TYPE %a, TYPE %b, i32 %site) ATTRIBUTE
   %overflows = extractvalue {TYPE, i1} %both, 1
   br i1 %overflows, label %bad, label %good
 bad:
-  call void @cw_trap(ptr %e, i32 %site)
+  call void @cw_overflow(ptr %e, i32 %site)
   br label %good
 good:
   %result = extractvalue {TYPE, i1} %both, 0
