@@ -3,9 +3,7 @@
 Drivers, compilers, paths and the kernel stay those of Linux.
 """
 
-import os
 import platform
-import shutil
 import subprocess
 import sys
 
@@ -14,7 +12,8 @@ import pytest
 import crosswarp as cw
 from crosswarp.backends.cpu.compiler import CCompiler
 from crosswarp.backends.cuda import driver as cuda
-from crosswarp.checker import toolchain
+from crosswarp.engine import clang
+from crosswarp.engine.cuda_c import command
 
 AS_WINDOWS = """
 import importlib, os, pkgutil, platform, signal, subprocess, sys, warnings
@@ -54,8 +53,7 @@ KERNEL = "#define T float\n__kernel void twice(__global T* a) { a[get_global_id(
 
 @pytest.fixture
 def pose(monkeypatch):
-    monkeypatch.setattr(toolchain, "compiler", toolchain.compiler.__wrapped__)
-    monkeypatch.setattr(toolchain, "_preprocessor", toolchain._preprocessor.__wrapped__)
+    monkeypatch.setattr(command, "_installed", lambda: ())
     return lambda system: monkeypatch.setattr(platform, "system", lambda: system)
 
 
@@ -68,8 +66,6 @@ def test_modules_import_a_worker_starts_and_a_cl_file_runs_without_posix(tmp_pat
 @pytest.mark.parametrize(
     ("system", "use", "message"),
     [
-        ("Darwin", lambda: toolchain.compiler(), "emulator.*needs Linux; on macOS"),
-        ("Windows", lambda: toolchain.assembly("", "k.cu"), "reads `.cu` files, needs Linux; on Windows, use WSL"),
         ("Windows", CCompiler, "the cpu target needs Linux or macOS"),
         ("Darwin", cuda.discover, "no CUDA for macOS"),
     ],
@@ -81,10 +77,19 @@ def test_what_a_platform_lacks_is_said_in_a_sentence(pose, system, use, message)
     assert "\n" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(("system", "message"), [("Darwin", "none for macOS"), ("Linux", "pip install nvidia-cuda")])
+def test_a_cu_file_says_that_it_needs_nvidias_headers(pose, tmp_path, system, message):
+    pose(system)
+    (path := tmp_path / "k.cu").write_text("__global__ void k() {}")
+    with pytest.raises(cw.DeviceError, match=message):
+        cw.load_kernel(path)
+
+
 def test_a_cl_file_is_read_by_a_g_plus_plus_that_is_clang_but_not_by_a_stub(pose, tmp_path, monkeypatch):
     pose("Darwin")
     (path := tmp_path / "twice.cl").write_text(KERNEL)
-    real, program = shutil.which(os.environ.get("CXX", "g++")), tmp_path / "g++"
+    real, program = clang.find_clang(), tmp_path / "g++"
+    monkeypatch.delenv("CROSSWARP_CLANG", raising=False)
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -95,5 +100,4 @@ def test_a_cl_file_is_read_by_a_g_plus_plus_that_is_clang_but_not_by_a_stub(pose
     with pytest.raises(cw.DeviceError, match="xcode-select --install"):
         CCompiler()
     program.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "Apple clang version 17.0.0" || exec {real} "$@"\n')
-    assert "float* a" in toolchain.preprocessed(KERNEL, "twice.cl")
-    cw.load_kernel(path)
+    assert "a: float32[]" in repr(cw.load_kernel(path))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from crosswarp.engine.binding import Array
 from crosswarp.engine.findings import Finding, Kind, Position, Step
 from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space, Trait
-from crosswarp.engine.launch import Launch, Source
+from crosswarp.engine.launch import GROUPS_SCRATCH, Launch, Source
 from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Who
 from crosswarp.engine.prepared import Prepared
 
@@ -57,7 +57,9 @@ class Scene:
         self._lines: dict[str | None, list[str]] = {}
 
     def explain(self, faults: Iterable[Fault]) -> tuple[Finding, ...]:
-        return tuple(without_consequences(fold(map(self._finding, faults))))
+        # In NVIDIA's cooperative groups, all lanes of a warp store the same value there.
+        found = (each for each in map(self._finding, faults) if (each.kind, each.buffer) != ("race", GROUPS_SCRATCH))
+        return tuple(without_consequences(fold(found)))
 
     def cite(self, site: int) -> str:
         place = self._outside_libraries(self._layout.sites[site].place)

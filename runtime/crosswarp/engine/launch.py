@@ -14,6 +14,8 @@ from crosswarp.kernel.places import ADDRESS_MODES, TextureType
 
 Bytes = NDArray[np.uint8]
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+GROUPS_SCRATCH = "the groups' scratch"
+"""The name of the shared memory that a CUDA driver keeps for cooperative groups."""
 ALIGNMENT = 256
 """Of what CUDA allocates."""
 

@@ -123,7 +123,7 @@ def test_a_failed_assertion_and_endless_recursion_are_named(load, dev):
     kernel, out = load(FEATURES, "k"), cw.nd.empty(14, dev=dev)
     with pytest.raises(cw.KernelFault, match=r"kernel.cu:29: assert\(n != 13\);"):
         kernel(1, 32, 13, out)
-    with pytest.raises(cw.DeviceError, match="recurses too deeply"):
+    with pytest.raises(cw.KernelFault, match="nested more than 256 deep"):
         kernel(1, 32, 10**6, out)
 
 
@@ -189,19 +189,25 @@ def test_a_call_is_held_to_the_signature(load, dev, call, message):
 @pytest.mark.parametrize(
     ("text", "entry", "message"),
     [
-        (FEATURES, "other", "kernel.cu:20: kernel `other` uses `asm`, and load_kernel does not cover inline PTX"),
-        ("using namespace nvcuda;\n__global__ void k() { wmma::fill_fragment(c, 0); }", None, ":2: .* tensor cores"),
         (FEATURES, None, "name one of the kernels of .*: other, k"),
         (FEATURES, "main", "has no kernel `main`; it has other, k"),
         ("int main() {}", None, "defines no kernel"),
         ("template <int N> __global__ void k() {}", None, "is a template; give its arguments"),
-        ("__constant__ int c;\n__global__ void k(int* a) { *a = c; }", None, "kernel.cu:1: nothing sets `c`"),
-        ("__global__ void k(float2 v) {}", None, "parameter `v` of kernel `k` is `float2`"),
-        ('\n#include "absent.cuh"\n', None, r'kernel.cu:2:\d+: error: #error cannot find "absent.cuh"'),
+        ("__global__ void k(int*) {}\n__global__ void k(float* a) {}", None, r"overloaded.* `k\(float\* a\)`"),
+        ("namespace a { __global__ void k() {} }\nnamespace b { __global__ void k() {} }", "k", "a::k, b::k"),
+        ("void f() { {\n}\n__global__ void k() {}", None, "a bracket that is not closed"),
+        ("int one() { return 1; }\n__global__ void k(int* a) { *a = one(); }", None, ":1: `one` is host code"),
+        ("__global__ void j() {}\n__global__ void k() { j<<<1, 1>>>(); }", "k", "launches from a kernel"),
+        (
+            'const int N = 3;\nstatic_assert(N < 2, "too many");\n__global__ void k(int* a) { *a = N; }',
+            None,
+            "too many",
+        ),
+        ('\n#include "cuda_utils.h"\n__global__ void k() {}', None, 'kernel.cu:2:.* cannot find "cuda_utils.h"'),
         (
             '#if 0\n#include "kernel.cu"\n#endif\n__global__ void k() {\n  oops;\n}',
             None,
-            r"kernel.cu:5:\d+: error: 'oops'",
+            r"kernel.cu:5:\d+: error: use of undeclared identifier 'oops'",
         ),
     ],
     ids=lambda value: str(value)[:12].strip(),

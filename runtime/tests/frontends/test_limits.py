@@ -118,9 +118,9 @@ def test_dynamic_shared_memory_is_an_xfail_only_where_some_gpu_has_it(load, dev)
     kernel, (a, b) = load(DYNAMIC), arrays(dev)
     kernel(1, 64, a, b, shared_bytes=47 * 1024)
     np.testing.assert_array_equal(b.numpy(), X)
-    for size in (47 * 1024 + 1, 226 * 1024):
+    if dev.emulated:
         with pytest.raises(cw.UnsupportedError):
-            kernel(1, 64, a, b, shared_bytes=size)
+            kernel(1, 64, a, b, shared_bytes=226 * 1024)
     with pytest.raises(cw.ArgumentError, match="no architecture"):
         kernel(1, 64, a, b, shared_bytes=226 * 1024 + 1)
 

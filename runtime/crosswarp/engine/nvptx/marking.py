@@ -43,6 +43,9 @@ class Marker:
         self._fresh = (f"%cw.{number}" for number in count())
 
     def mark(self, header: str, body: str, source_names: dict[str, str]) -> Iterator[str]:
+        # A number cannot move from a parameter to its copy.
+        for number in re.findall(rf"{_BY_VALUE.pattern} align \d+ %(\d+)", header):
+            header, body = (re.sub(rf"%{number[1]}\b", f"%unnamed.{number[1]}", each) for each in (header, body))
         self._source_names = source_names
         self._pointees: dict[str, str] = {}
         self._locals: dict[str, str] = {}

@@ -7,7 +7,7 @@ from typing import cast
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.ir import I32, I64, Constant, Space, Special, Storage, Value, address_of
-from crosswarp.engine.launch import DynamicShared, GridBarrier
+from crosswarp.engine.launch import GROUPS_SCRATCH, DynamicShared, GridBarrier
 from crosswarp.engine.ptx.context import Context
 from crosswarp.engine.ptx.syntax import Number, opcode
 from crosswarp.engine.ptx.tables import INSTRUCTIONS
@@ -62,7 +62,7 @@ def _grid_workspace(shift: int, c: Context) -> Value:
 def reserve_shared(c: Context, is_cleared: bool) -> None:
     """The shared memory that a driver keeps for cooperative groups. It starts with barriers, which must be zero."""
     b = c.builder
-    start = Constant(I64, address_of(b.storage(Storage("the groups' scratch", Space.SHARED, 288, 4))))
+    start = Constant(I64, address_of(b.storage(Storage(GROUPS_SCRATCH, Space.SHARED, 288, 4))))
     c.kept[RESERVED_SHARED] = start
     if is_cleared:
         with b.when(b.compare("eq", b.special(Special.FLAT_ID), 0)):

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from crosswarp.engine.cuda_c import command
@@ -22,7 +23,7 @@ _LIBRARY = re.compile(
 """Libraries for the host, whose macros no kernel tests."""
 _SETTING = re.compile(r"_|NDEBUG$|QUALIFIERS$|(CUB|CCCL|THRUST|LIBCUDACXX|CURAND|CUDA_NO|EIGEN|GLM)_")
 """The macros by which a program configures the system's headers."""
-_MARKER = re.compile(r'# (\d+) "((?:[^"\\]|\\.)*)"((?: \d)*)')
+_MARKER = re.compile(r'\n# (\d+) "((?:[^"\\\n]|\\.)*)"((?: \d)*)\r?(?=\n)')
 _INCLUDED = re.compile(r'#\s*include\w* ([<"])(.*)[>"] /\* clang -E -dI \*/')
 _MACRO = re.compile(r"#(define|undef) ([^\s(]+)(\(?)(.*)")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
@@ -40,10 +41,14 @@ class Expansion:
     """The directives that include the system's headers, and those that configure them."""
     macros: dict[str, str] = field(default_factory=dict)
     """The user's that take no arguments."""
-    system_words: frozenset[str] = frozenset()
+    system_text: str = ""
     files: dict[str, str] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The headers that were passed over."""
+
+    @cached_property
+    def system_words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(" ".join(set(self.system_text.split()))))
 
     def expanded(self, text: str, busy: frozenset[str] = frozenset()) -> str:
         def meaning(found: re.Match[str]) -> str:
@@ -176,32 +181,33 @@ class _Preprocessor:
                 made.origins.append((file, number))
         while made.includes and not made.includes[-1].startswith("#include") and "NDEBUG" not in made.includes[-1]:
             made.includes.pop()
-        made.system_words = frozenset(WORD.findall("\n".join(system)))
+        made.system_text = "".join(system)
         made.files = {str(Path(name).resolve()): read_text(Path(name)) for name in spellings}
         return made, spellings
 
     def _lines(self, output: str, spellings: list[str]) -> Iterator[tuple[Origin, str | None, str]]:
-        """Each with the file that it is really in, if that is the user's. A `#line` may give it another origin."""
+        """Each with the file that it is really in, since a `#line` may give it another origin.
+
+        What is not the user's comes in pieces of many lines, with no file.
+        """
         stack: list[str | None] = [spellings[0]]
-        file, number, resolved = "", 0, dict[str, str]()
-        for line in output.split("\n"):
-            if found := line.startswith("# ") and _MARKER.fullmatch(line.rstrip()):
-                name, number = _unescaped(found[2]), int(found[1])
-                if "1" in found[3]:
-                    is_own = "3" not in found[3] and not name.startswith(("<", str(command.PRELUDE)))
-                    is_own = is_own and name != str(self._build.macros())
-                    stack.append(name if is_own else None)
-                    if is_own and Path(name).parent != self._folder and name not in spellings:
-                        spellings.append(name)
-                elif "2" in found[3]:
-                    stack.pop()
-                if stack[-1] and name not in resolved:
-                    resolved[name] = str(Path(name).resolve()) if name in spellings else name
-                file = resolved.get(name, name)
+        ours, parts = ("<", str(command.PRELUDE), str(self._build.macros())), _MARKER.split(f"\n{output}\n")
+        for number, escaped, flags, text in zip(*(parts[first::4] for first in range(1, 5)), strict=True):
+            name = _unescaped(escaped)
+            if "1" in flags:
+                stack.append(None if "3" in flags or name.startswith(ours) else name)
+                if stack[-1] and Path(name).parent != self._folder and name not in spellings:
+                    spellings.append(name)
+            elif "2" in flags:
+                stack.pop()
+            if name.startswith("<"):
+                continue
+            if stack[-1] is None:
+                yield (name, 0), None, text
             else:
-                if not file.startswith("<"):
-                    yield (file, number), stack[-1], line.rstrip()
-                number += 1
+                file = str(Path(name).resolve()) if name in spellings else name
+                for each, line in enumerate(text.split("\n")[1:], int(number)):
+                    yield (file, each), stack[-1], line.rstrip()
 
 
 def _unescaped(name: str) -> str:

@@ -13,28 +13,34 @@ _IMPLIED = {
     "cuComplex.h": r"\bcu(Float|Double)?Complex\b",
     "cooperative_groups.h": r"\bcooperative_groups\b",
 }
-"""Those that a library would have included, had it not been passed over."""
+"""Those that may have come with a header that was passed over or left out."""
+_THRUST, _CUB = "thrust/.*", "cub/.*"
+_SIGNS = {
+    _THRUST: r"\b(thrust|cuda)\b",
+    _CUB: r"\b(cub|cuda)\b",
+    r"(?!c)\w+|chrono|complex": r"\bstd\b",
+    "cuda_bf16.h": "bfloat16",
+    "cuda_fp[468].h": r"_fp\d|e8m0|__NV_|_tf32",
+    "curand.*": "curand|CURAND|mtgp32|skipahead",
+    "mma.h": "nvcuda",
+}
+"""For headers, what a text that uses them must mention."""
 _DECLARES_HALF = re.compile(r"\b(struct|class|using|namespace)\s+half2?\b|\btypedef\b[^;]*\bhalf2?\s*;|\}\s*half2?\s*;")
 _CUB_FOR_NVRTC = ("block/block_*.cuh", "warp/warp_*.cuh", "thread/thread_*.cuh")
 _STANDARD = ("type_traits", "limits", "utility", "cmath", "cstdint", "cstring", "array", "algorithm", "tuple")
 
 
 def with_implied(includes: Sequence[str], text: str) -> list[str]:
-    """Without those whose namespace the text does not mention, which take the longest to compile."""
-    unused = [name for name in ("thrust", "cub", "std") if not re.search(rf"\b{name}\b", text)]
-    kept = [line for line in includes if _namespace(line) not in unused]
+    """Without those of which the text shows no sign, since they take most of the time of compiling it."""
+    unused = [header for header, sign in _SIGNS.items() if not re.search(sign, text)]
+    kept = [line for line in includes if not any(re.fullmatch(f"#include <({each})>", line) for each in unused)]
     for name, pattern in _IMPLIED.items():
         if re.search(pattern, text) and not (name == "cuda_fp16.h" and _DECLARES_HALF.search(text)):
             kept.append(f"#include <{name}>")
     # Thrust includes CUB.
-    if "cub" not in unused and "thrust" in unused and any("<thrust/" in line for line in includes):
+    if _THRUST in unused and _CUB not in unused and any("<thrust/" in line for line in includes):
         kept.append("#include <cub/cub.cuh>")
     return kept
-
-
-def _namespace(line: str) -> str:
-    found = re.fullmatch(r"#include <(?:(thrust|cub)/.*|(?!c)\w+|chrono|complex)>", line)
-    return (found[1] or "std") if found else ""
 
 
 def portable(includes: Sequence[str], text: str, mentioned: Collection[str], in_symbols: Collection[str]) -> str:

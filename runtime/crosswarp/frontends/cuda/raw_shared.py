@@ -12,7 +12,7 @@ from crosswarp.frontends.listing import Origin
 
 _REFUSED = re.compile(r"^(.*):(\d+):\d+: error: initialization is not supported for __shared__", re.MULTILINE)
 _STATEMENT = re.compile(r"(?<![^;{}\n])([^;{}\n#]*\b__shared__\b[^;={}#]*);")
-_DECLARATOR = re.compile(r"\b(\w+)\s*((?:\[[^\]]*\]\s*)*)$")
+_DECLARATOR = re.compile(r"(?<![\w\\])([\w\\]+)\s*((?:\[[^\]]*\]\s*)*)$")
 _ALIGNMENT = re.compile(r"\b(?:alignas|__align__)\s*\((?:[^()]|\([^()]*\))*\)")
 _MARKER = re.compile(r'#line (\d+) "(.*)"')
 
