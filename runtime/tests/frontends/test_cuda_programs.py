@@ -66,9 +66,9 @@ template <int N, class T> static __global__ void größe(int* out, T ñ, int64_t
     __shared__ Zeroed é[2], other;
     é[1].x = 9, other.x = 1;
     int values[] = {
-        pick(1.5f), ANSWER, WIDE, Size<short>::value, sizeof(Packed), get_six(), peek(Counter(7)), GREEN, é[1].x + other.x,
-        twice(N), std::is_signed<Counter>::value, std::numeric_limits<T>::max(), int(INFINITY > FLT_MAX) + ñ,
-        __CUDACC_VER_MAJOR__, (int)(float)half(2.5f),
+        pick(1.5f), ANSWER, WIDE, Size<short>::value, sizeof(Packed), get_six(), peek(Counter(7)), GREEN,
+        é[1].x + other.x, twice(N), std::is_signed<Counter>::value, std::numeric_limits<T>::max(),
+        int(INFINITY > FLT_MAX) + ñ, __CUDACC_VER_MAJOR__, (int)(float)half(2.5f),
     };
 #pragma unroll TURNS
     for (int value : values) *out++ = value;

@@ -90,6 +90,7 @@ def _read(request: Request) -> Entry:
 
 def _mended(source: str, architecture: int) -> str:
     """So that Clang takes it."""
+    source = raw_shared.as_raw_memory(source, ())
     while True:
         try:
             cuda_c.llvm_text(source, command.Build(architecture))

@@ -14,6 +14,8 @@ _REFUSED = re.compile(r"^(.*):(\d+):\d+: error: initialization is not supported 
 _STATEMENT = re.compile(r"(?<![^;{}\n])([^;{}\n#]*\b__shared__\b[^;={}#]*);")
 _DECLARATOR = re.compile(r"(?<![\w\\])([\w\\]+)\s*((?:\[[^\]]*\]\s*)*)$")
 _ALIGNMENT = re.compile(r"\b(?:alignas|__align__)\s*\((?:[^()]|\([^()]*\))*\)")
+_KNOWN = re.compile(r"\bcuda::(barrier|pipeline_shared_state)\b[^*&]*$")
+"""These spare Clang a first attempt."""
 _MARKER = re.compile(r'#line (\d+) "(.*)"')
 
 
@@ -22,12 +24,14 @@ def refused_in(log: str) -> set[Origin]:
 
 
 def as_raw_memory(source: str, places: Collection[Origin]) -> str:
+    """Those at these places, and those of libcu++."""
+
     def rewritten(found: re.Match[str]) -> str:
         breaks, (file, line) = found[0].count("\n"), _origin(source, found.start())
-        is_refused = any((file, line + each) in places for each in range(breaks + 1))
+        is_refused = _KNOWN.search(found[1]) or any((file, line + each) in places for each in range(breaks + 1))
         return _raw(" ".join(found[1].split())) + "\n" * breaks if is_refused else found[0]
 
-    return _STATEMENT.sub(rewritten, source) if places else source
+    return _STATEMENT.sub(rewritten, source) if places or "cuda::" in source else source
 
 
 def _origin(source: str, position: int) -> Origin:
