@@ -10,7 +10,7 @@ from math import nan
 from crosswarp.engine import ir, reals
 from crosswarp.engine.ir import F16, F32, F64, I32, I64, Rounding
 from crosswarp.engine.number import Number
-from crosswarp.engine.ptx import bits, floats, integers, special_functions
+from crosswarp.engine.ptx import bits, close_functions, floats, integers, special_functions
 from crosswarp.engine.ptx.context import Call, Context
 from crosswarp.engine.ptx.conversions import to_integer
 from crosswarp.engine.ptx.formulas import saturated
@@ -133,7 +133,8 @@ def _norm_of_array(type: ir.Type, c: Context, call: Call) -> None:
 def _define_reals(suffix: str, type: ir.Type) -> None:
     for count, names in _OF_C.items():
         for name in names.split():
-            _define(name + suffix, [type] * count, partial(_of_c, name))
+            closer = close_functions.FUNCTIONS.get(name) if type is F64 else None
+            _define(name + suffix, [type] * count, closer or partial(_of_c, name))
     for count, table in _OF_LLVM.items():
         for name, op in table.items():
             _define(name + suffix, [type] * count, partial(_of_llvm, op))

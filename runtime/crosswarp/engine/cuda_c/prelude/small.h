@@ -66,3 +66,6 @@ __CW_EXTREMUM(min, <) __CW_EXTREMUM(max, >)
         return total;                                                                          \
     }
 __CW_ONLY(__dp4a) __CW_DOT(int, "s32.s32") __CW_DOT(unsigned, "u32.u32")
+#define __CW_DOT_OF(T, V) \
+    __CW_INLINE T __dp4a(V a, V b, T total) { return __dp4a(__builtin_bit_cast(T, a), __builtin_bit_cast(T, b), total); }
+__CW_DOT_OF(int, char4) __CW_DOT_OF(unsigned, uchar4)
