@@ -25,6 +25,7 @@ _LIBRARY_ULPS = 4
 """What a function such as `exp` or `tanh` may lose. One of a narrower type is computed in float32."""
 _NUDGE = 2.0**-8
 _MANY_TERMS = 16
+_GAP = 256
 
 
 @dataclass(frozen=True)
@@ -166,11 +167,11 @@ class Estimator:
         of_element, moved = self._precision.of_element, np.maximum(moves.below, moves.above)
         parts = {
             "twice the reference's movement under inputs that are off by that much": 2 * moved,
-            f"what the reference loses in {self._narrow}": 4 * (moves.lost + _upper_quartile(moves.lost)),
+            f"what the reference loses in {self._narrow}": 4 * (moves.lost + _large(moves.lost)),
             "roundings of the result": (2 * of_element + self._of_sum(np.maximum(counts, terms))) * size
             + _ulp(size, info),
             # As in 1 + tanh(x), which the reference may have written in another way.
-            "roundings of a typical element": of_element * _upper_quartile(size) + float(finfo(self._narrow).tiny),
+            "roundings of a large element": of_element * _large(size) + float(finfo(self._narrow).tiny),
         }
         bound = np.asarray(sum(parts.values()), np.float64)
         ordinary = size > 0 if size.any() else np.ones(size.shape, bool)
@@ -234,6 +235,15 @@ def _upper_quartile(values: Array) -> float:
     """Of those that are not zero."""
     some = values[values > 0]
     return float(np.quantile(some, 0.75, method="lower")) if some.size else 0.0
+
+
+def _large(values: Array) -> float:
+    """The ninth decile of those that are not zero. Those beyond a wide gap, as a mask of -1e9 leaves, do not count."""
+    some = np.sort(values[values > 0])
+    gaps = np.flatnonzero(some[1:] > _GAP * some[:-1])
+    if gaps.size and gaps[-1] >= some.size // 20:
+        some = some[: gaps[-1] + 1]
+    return float(some[some.size * 9 // 10]) if some.size else 0.0
 
 
 def _median(values: Array) -> float:

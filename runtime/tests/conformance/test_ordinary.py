@@ -105,6 +105,13 @@ def test_inputs_and_results_may_be_any_dlpack_array(conforms):
     conforms(inputs, lambda x, y, *_: {"y": Foreign(y + 2 * x), "affine.narrow": 2 * x})
 
 
+def test_masked_elements_do_not_widen_the_bound_of_the_others(conforms):
+    inputs = [X, ..., (np.where(np.arange(64) % 3, BIAS, -1e9).astype("float32"), 1, None), None, 0]
+    conforms(inputs, lambda x, affine, *_: {"y": x + affine[0]})
+    with pytest.raises(Mismatch):
+        conforms(inputs, lambda x, affine, *_: {"y": 1.0001 * x + affine[0]})
+
+
 def test_a_pass_that_proves_little_is_weak_or_refused(conforms):
     records = []
     with listening(records.append):
