@@ -267,6 +267,10 @@ class Builder:
             return value
         return self.select(condition, self.unset(value.type, origin), value)
 
+    def settled(self, value: Value) -> Value:
+        """The same bits, which count as set."""
+        return self.emit("settle", value.type, (value,))
+
     def variable(self, value: Value) -> Register:
         """A register that may be assigned again."""
         return self.emit("copy", value.type, (value,))

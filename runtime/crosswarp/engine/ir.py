@@ -104,7 +104,7 @@ class Trait(IntFlag):
     AWAITED = 1 << 14
     """It may decide whether a loop around the access goes on."""
     BLIND = 1 << 15
-    """An atomic that learns nothing from the releases before it."""
+    """An atomic that learns nothing from the releases before it, or a read whose bytes may all be unwritten."""
     BACKGROUND = 1 << 16
     """An access of a copy that goes on until it is waited for, or an atomic that releases those and nothing else."""
     GATHERS = 1 << 17

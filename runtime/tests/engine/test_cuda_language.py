@@ -27,6 +27,7 @@ class Cases:
 
 DECLARATIONS = """
 struct Padded { char c; int n; };
+struct Fields { unsigned low : 3, high : 9; bool flag : 1; };
 struct Base { __device__ virtual int value() { return 1; } };
 struct Derived : Base { int own = 9; __device__ int value() override { return own; } };
 __device__ int table[4] = {5, 6};
@@ -52,6 +53,7 @@ RIGHT = {
     "a lambda's references": ("int a = 1; auto f = [&](int n) { a += n; }; f(2); f(3); y[0] = a;", [6]),
     "an address as a first value": ("y[0] = *second; y[1] = table[3];", [6, 0]),
     "padding in shared memory": ("__shared__ Padded s; s.c = 1; s.n = 2; Padded p = s; y[0] = p.c + p.n;", [3]),
+    "bit-fields": ("Fields f; __shared__ Fields s; f.low = 5; s.high = 300; f.flag = 1; *y = f.low + s.high;", [305]),
     "a word written in halves": ("int w; ((short*)&w)[0] = 1; ((short*)&w)[1] = 2; y[0] = w;", [0x20001]),
     "a vector with unset lanes": ("int4 v; v.y = 7; int4 w = v; y[0] = w.y;", [7]),
     "a pointer past a row": ("int a[2][2] = {{1, 2}, {3, 4}}; int* end = &a[0][2 + zero]; y[0] = end[-1];", [2]),
@@ -70,6 +72,7 @@ WRONG = {
     "set on one path": ("int é; if (zero) é = 1; *y = é;", "uninitialized", "`é`"),
     "an element that is never set": ("int a[4]; a[0] = 1; *y = a[y[2]];", "uninitialized", "`a`"),
     "a member that is never set": ("Padded p; p.c = 1; *y = doubled(p).n;", "uninitialized", "`p`"),
+    "a bit-field that is never set": ("Fields f; f.low += 1; *y = f.low;", "uninitialized", "`f`"),
     "a whole vector that is never set": ("int4 v; *(int4*)y = v;", "uninitialized", "`v`"),
     "a vector half written": ("__shared__ int4 s; s.x = 1; *(int4*)y = s;", "uninitialized", "shared `s"),
     "past a local through a pointer": ("int a[2] = {}, b[2] = {}; *y = at(a, 2) + b[0];", "out_of_bounds", "`a[2]`"),

@@ -1,4 +1,4 @@
-"""PTX's memory model and its ways to wait. Each verdict follows from docs/memory-model.md, and each fault has a twin."""
+"""PTX's memory model and its waits. Each verdict follows from docs/memory-model.md, and each fault has a twin."""
 
 import re
 from functools import cache
@@ -26,7 +26,8 @@ PRELUDE = r"""
 #define MBARRIER(text) PTX(text, SHARED(&bar));
 #define INIT(n) if (t == 0) MBARRIER("mbarrier.init.shared.b64 [%0], " #n ";") SYNC
 #define ARRIVE MBARRIER("mbarrier.arrive.shared.b64 _, [%0];")
-#define HAS_ENDED(n) GIVES("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], " #n "; selp.b32 %0, 1, 0, p; }", SHARED(&bar))
+#define HAS_ENDED(n) \
+    GIVES("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], " #n "; selp.b32 %0, 1, 0, p; }", SHARED(&bar))
 #define PHASE(n) while (!HAS_ENDED(n)) {}
 extern "C" __global__ void k(int* a, int* f, int* out, int which) {
     __shared__ int s[128];
@@ -59,7 +60,8 @@ ORDERS = {
         "else { while (!V(*f)) {} <<|__threadfence_block();>> *out = *s; }",
     ),
     "write after the fence": (
-        "race", NO_RELEASE, 2, 1, "if (b) { <<FENCE *a = 1;|*a = 1; FENCE>> SET(0) } else { AWAIT(0) FENCE *out = *a; }",
+        "race", NO_RELEASE, 2, 1,
+        "if (b) { <<FENCE *a = 1;|*a = 1; FENCE>> SET(0) } else { AWAIT(0) FENCE *out = *a; }",
     ),
     "release and acquire": (
         "race", NO_ACQUIRE, 2, 1,
@@ -127,7 +129,9 @@ ORDERS = {
         "race", UNORDERED, 3, 40, "if (atomicAdd(f, 1) == <<50|119>>) *f = 0;",
     ),
     "volatile sum": ("race", VOLATILE, 2, 1, "FENCE <<V(*a) = V(*a) + 1|atomicAdd(a, 1)>>;"),
-    "volatile sum with a test": ("race", VOLATILE, 2, 1, "FENCE int v = V(a[<<0|b>>]); if (v < 9) V(a[<<0|b>>]) = v + 1;"),
+    "volatile sum with a test": (
+        "race", VOLATILE, 2, 1, "FENCE int v = V(a[<<0|b>>]); if (v < 9) V(a[<<0|b>>]) = v + 1;",
+    ),
     "volatile write against an atomic": (
         "race", VOLATILE, 2, 1, "FENCE if (b) <<V(*a) = 1|atomicExch(a, 1)>>; else atomicAdd(a, 1);",
     ),
@@ -168,7 +172,8 @@ ORDERS = {
 
 WAITS = {
     "threads that have exited": (
-        "race", UNORDERED, 1, 96, "s[t] = t; if (t >= 40) <<out[t] = s[0];|return;>> if (t < 40) { SYNC out[t] = s[95 - t]; }",
+        "race", UNORDERED, 1, 96,
+        "s[t] = t; if (t >= 40) <<out[t] = s[0];|return;>> if (t < 40) { SYNC out[t] = s[95 - t]; }",
     ),
     "a ragged loop": (
         "divergent_barrier", "same barrier", 1, 64, "for (int n = t; n < 70; n += 64) SYNC <<SYNC|>>",
@@ -189,7 +194,8 @@ WAITS = {
     ),
     "one arrives and one waits": (
         "race", UNORDERED, 1, 64,
-        's[t] = t; if (t < 32) PTX("bar.arrive 1, 64;"); else PTX("bar.sync 1, 64;"); <<|if (t >= 32)>> out[t] = s[t ^ 32];',
+        's[t] = t; if (t < 32) PTX("bar.arrive 1, 64;"); '
+        'else PTX("bar.sync 1, 64;"); <<|if (t >= 32)>> out[t] = s[t ^ 32];',
     ),
     "a producer that does not wait for its consumer": (
         "race", UNORDERED, 1, 64,
@@ -246,7 +252,8 @@ COPIES = {
         "race", COPYING, 1, 64, "COPY(t, t) COMMIT <<|WAIT(0)>> SYNC out[t] = s[63 - t]; SYNC WAIT(0)",
     ),
     "a wait is no barrier": (
-        "race", "and a barrier must follow", 1, 64, "COPY(t, t) COMMIT SYNC WAIT(0) <<__syncwarp();|SYNC>> out[t] = s[t ^ 33];",
+        "race", "and a barrier must follow", 1, 64,
+        "COPY(t, t) COMMIT SYNC WAIT(0) <<__syncwarp();|SYNC>> out[t] = s[t ^ 33];",
     ),
     "an exit is no wait": (
         "race", COPYING, 1, 64, "if (t >= 32) { COPY(t, t) COMMIT <<|WAIT(0)>> return; } SYNC out[t] = s[t + 32];",
@@ -269,9 +276,12 @@ COPIES = {
         'PTX("cp.async.ca.shared.global [%0], [%1], 4, %2;", SHARED(s), "l"(a), "r"(b + <<5|4>>));',
     ),
     "a copy off its alignment": (
-        "misaligned", "16 bytes", 1, 1, 'PTX("cp.async.cg.shared.global [%0], [%1], 16;", SHARED(s), "l"(a + <<2|4>>));',
+        "misaligned", "16 bytes", 1, 1,
+        'PTX("cp.async.cg.shared.global [%0], [%1], 16;", SHARED(s), "l"(a + <<2|4>>));',
     ),
-    "an arrival with no wait": ("race", UNORDERED, 1, 64, "INIT(64) s[t] = t; ARRIVE <<|PHASE(0)>> out[t] = s[63 - t];"),
+    "an arrival with no wait": (
+        "race", UNORDERED, 1, 64, "INIT(64) s[t] = t; ARRIVE <<|PHASE(0)>> out[t] = s[63 - t];",
+    ),
     "a test that fails orders nothing": (
         "race", UNORDERED, 1, 2,
         "INIT(2) if (t) { *s = 1; ARRIVE SET(0) } else { AWAIT(0) <<|ARRIVE>> HAS_ENDED(0); *out = *s; }",
@@ -280,7 +290,9 @@ COPIES = {
         "race", UNORDERED, 1, 2,
         "INIT(2) s[t] = t; ARRIVE PHASE(0) out[t] = s[1 - t]; <<|ARRIVE PHASE(1)>> s[t] = 0; ARRIVE PHASE(<<1|0>>)",
     ),
-    "the wrong parity": ("race", UNORDERED, 1, 2, "INIT(<<2|1>>) if (t) { *s = 1; ARRIVE } else { PHASE(<<1|0>>) *out = *s; }"),
+    "the wrong parity": (
+        "race", UNORDERED, 1, 2, "INIT(<<2|1>>) if (t) { *s = 1; ARRIVE } else { PHASE(<<1|0>>) *out = *s; }",
+    ),
     "too few arrive": ("deadlock", "it spins", 1, 8, "INIT(<<9|8>>) ARRIVE PHASE(0)"),
     "too many arrive": (
         "undefined", "than it expects", 1, 1, 'INIT(2) MBARRIER("mbarrier.arrive.shared.b64 _, [%0], <<3|2>>;")',
@@ -442,9 +454,8 @@ RESULTS = {
     "out[t] = __syncthreads_count(a[t] > 0);": [(FIRST > 0).sum()] * 64,
     "if (t < 50) out[t] = __syncthreads_and(t < 50) + 2 * __syncthreads_or(t == 49);": [3] * 50,
     "out[t] = 1 + __syncthreads_and(t != 7) + __syncthreads_or(t == 64);": [1] * 64,
-    'out[t] = GIVES("{ .reg .pred p; setp.gt.s32 p, %2, 0; bar.red.popc.u32 %0, %1, 32, !p; }", "r"(t / 32), "r"(a[t]));': (
-        np.repeat((FIRST <= 0).reshape(2, 32).sum(1), 32)
-    ),
+    'out[t] = GIVES("{ .reg .pred p; setp.gt.s32 p, %2, 0; bar.red.popc.u32 %0, %1, 32, !p; }",'
+    '"r"(t / 32), "r"(a[t]));': np.repeat((FIRST <= 0).reshape(2, 32).sum(1), 32),
     'if (t % 32 > 4) out[t] = GIVES("{ .reg .pred p; elect.sync %0|p, -32; @p add.s32 %0, %0, 10; }");': (
         [0] * 5 + [15] + [5] * 26
     ),

@@ -192,7 +192,7 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     u64 start = allocation->offset + now.offset;
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (now.site->traits & POLLS) poll(e, address);
-    if (memory->written) require_written(e, memory->written + start, address, number);
+    if (memory->written && !(now.site->traits & BLIND)) require_written(e, memory->written + start, address, number);
     catch_up(e, memory, 0);
     if (memory->writable && now.site->traits & (STRONG | BACKGROUND)) note_unusual(e, memory, start, &now);
     else if (memory->writable) note(e, memory, start, &now, note_read);

@@ -164,6 +164,8 @@ class Writer:
     def _copy(self, each: Instruction) -> None:
         self._give(each.results[0], self._name(each.operands[0]))
 
+    _settle = _copy
+
     def _unset(self, each: Instruction) -> None:
         self._give(each.results[0], _literal(Constant(each.results[0].type, 0)))
 

@@ -5,6 +5,7 @@ It is all said in inline PTX, which the back end passes on unread. ptx/marks.py 
 - A variable that is only read and assigned gets a register. So no read is dropped, and an unset one has a name.
 - Any other variable gets a `.local` of its own, in place of a part of the function's frame.
 - Signed arithmetic, a subscript, a copy of a structure and a missing `return` become `cw.` instructions.
+- So does the read with which an assignment to a bit-field starts, since that is no use of what it reads.
 """
 
 import re
@@ -20,6 +21,7 @@ _GLOBAL = re.compile(GLOBAL)
 _LOCAL = re.compile(LOCAL)
 _INSTRUCTION = re.compile(rf"\s+(?:({LOCAL}) = )?(?:(?:tail|musttail|notail) )?(\w+) ?(.*?)((?:, ![\w.]+ !\d+)*)")
 _PLAIN_USE = re.compile(rf"^\s+(?:{LOCAL} = load|store) (\w+)[^,]*, ptr ({LOCAL}), align", re.MULTILINE)
+_REPLACED_FIELD = re.compile(r"%bf\.clear\d* = and i\d+ (%bf\.load\d*),")
 _BY_VALUE = re.compile(r" byval\((%\"[^\"]*\"|[^()]*)\)")
 _TRANSFER = re.compile(r"void @llvm\.mem(cpy|move|set)[\w.]*\((.*)")
 _ASSEMBLY = re.compile(r'(.*? asm [a-z ]*"[^"]*", ")([^"]*)("\()(.*)')
@@ -53,6 +55,7 @@ class Marker:
         self._registers: dict[str, str] = {}
         self._plain = Counter((name, type) for type, name in _PLAIN_USE.findall(body))
         self._mentions = Counter(_LOCAL.findall(body))
+        self._replaced_fields = set(_REPLACED_FIELD.findall(body))
         self._returns_value = " void @" not in header
         header, copies = (header, []) if " ptx_kernel " in header else self._copy_by_value(header)
         lines = body.split("\n")
@@ -108,6 +111,8 @@ class Marker:
         type, pointer, *_ = split(rest)
         if symbol := self._registers.get(pointer[4:]):
             return [self._assembly(f"mov.b{_BITS[_REGISTERS[type]]} $0, {symbol};", result=result, type=type)]
+        if result in self._replaced_fields and type in _REGISTERS and pointer.startswith("ptr %"):
+            return [self._assembly(f"cw.around.b{type[1:]} $0, $1;", pointer, result=result, type=type)]
         return self._with_indices_checked(line, pointer, "")
 
     def _store(self, result: None, rest: str, line: str) -> list[str]:

@@ -9,7 +9,9 @@ from crosswarp.engine.builder import Builder, Mismatch
 from crosswarp.engine.ir import BOOL, F32, F64, I32, I64, INTEGERS, Access, Action, Block, Constant, Site, Value
 from crosswarp.engine.ptx.syntax import Address, Not, Number, Opcode, Operand, Register, Sink, Symbol, Variable, Vector
 
-SPACES = {name: name.partition("::")[0] for name in ("global", "const", "local", "shared", "shared::cta", "param")}
+SHARED = ("shared", "shared::cta", "shared::cluster")
+"""Each block is a cluster of its own."""
+SPACES = {name: name.partition("::")[0] for name in ("global", "const", "local", "param", *SHARED)}
 """For `Opcode.choose`. An instruction that names none takes a generic address."""
 WINDOW_SHIFT = 21
 """An address in the shared space must fit 32 bits. It has its storage above this bit, and below it an offset from the

@@ -24,6 +24,13 @@ def _index(c: Context, op: Opcode, result: Operand, pointer: Operand, position: 
     c.write(result, address)
 
 
+@instruction("cw.around")
+def _around_field(c: Context, op: Opcode, result: Operand, pointer: Operand) -> None:
+    """The other fields of the word then count as set."""
+    site = c.site(Action.READ, op.type.whole.size, 1)._replace(traits=Trait.BLIND.value)
+    c.write(result, c.builder.settled(*c.load(c.read(pointer, I64), op.type.whole, site=site)))
+
+
 def _pieces(length: Value, alignment: int) -> int:
     """The size of each access."""
     if not isinstance(length, Constant):

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 
 from crosswarp.engine.ir import BOOL, I32, I64, Action, Constant, Scope, Site, Space, Trait, Value
 from crosswarp.engine.number import Number
-from crosswarp.engine.ptx.context import Context
+from crosswarp.engine.ptx.context import SHARED, SPACES, Context
 from crosswarp.engine.ptx.ordered import ALL_MEMORY, ORDERS
 from crosswarp.engine.ptx.syntax import Opcode, Operand
 from crosswarp.engine.ptx.tables import instruction
 
-_SHARED = {"shared": "shared", "shared::cta": "shared", "shared::cluster": "shared"}
-"""Each block is a cluster of its own."""
-_MODIFIERS = " ".join([*_SHARED, "relaxed cta cluster"])
+_MODIFIERS = " ".join([*SHARED, "relaxed cta cluster"])
 _LARGEST = 2**20 - 1
 _EXPECTED, _TRANSACTIONS, _VALID, _PHASE = 20, 40, 62, 63
 """Where the fields start. The pending count is the lowest, and that of transactions has 22 bits and wraps around."""
@@ -38,7 +36,7 @@ class _State:
 
 
 def _address(c: Context, op: Opcode, where: Operand) -> Value:
-    b, address = c.builder, c.address(where, space := op.choose(_SHARED, None))
+    b, address = c.builder, c.address(where, space := op.choose(SPACES, None))
     if not space:
         c.undefined_if(b.compare("ne", b.space_of(address), int(Space.SHARED)), "an mbarrier must be in shared memory")
     return address
@@ -80,13 +78,13 @@ def _updating(c: Context, op: Opcode, where: Operand, releases: int = 0, traits:
         b.commit(address, old.value, state.word(), site)
 
 
-@instruction("mbarrier.init", " ".join(_SHARED), results=0)
+@instruction("mbarrier.init", " ".join(SHARED), results=0)
 def _initialize(c: Context, op: Opcode, where: Operand, given: Operand) -> None:
     count = _count(c, given, least=1)
     c.store(_address(c, op, where), [_State(count, count, count.like(0), count.like(0)).word()])
 
 
-@instruction("mbarrier.inval", " ".join(_SHARED), results=0)
+@instruction("mbarrier.inval", " ".join(SHARED), results=0)
 def _invalidate(c: Context, op: Opcode, where: Operand) -> None:
     address, site = _address(c, op, where), _site(c, Action.ATOMIC_WRITE)
     c.builder.commit(address, _peek(c, address, site).value, Constant(I64, 0), site)

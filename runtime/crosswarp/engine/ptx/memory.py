@@ -79,9 +79,7 @@ def _convert_address(c: Context, op: Opcode, result: Operand, source: Operand) -
 def _is_in_space(c: Context, op: Opcode, result: Operand, source: Operand) -> None:
     """Constants and parameters count as global memory, and as nothing else."""
     b, address = c.builder, c.read(source, I64)
-    wanted = op.choose(
-        {"global": Space.GLOBAL, "local": Space.PRIVATE, "shared": Space.SHARED, "shared::cta": Space.SHARED}, None
-    )
+    wanted = {"global": Space.GLOBAL, "local": Space.PRIVATE, "shared": Space.SHARED}.get(op.choose(SPACES, ""))
     space: Value
     if isinstance(address, Constant) and address.bits >> STORAGE_SHIFT < len(b.program.storages):
         space = Constant(I64, int(b.program.storages[address.bits >> STORAGE_SHIFT].space))
