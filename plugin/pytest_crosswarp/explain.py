@@ -146,6 +146,7 @@ def _pytest_arguments(item: pytest.Item, device: DeviceInfo) -> list[str]:
     for flag in ("check-kernels", "device-timeout"):
         if (value := config.getoption(f"crosswarp_{flag.replace('-', '_')}")) is not None:
             arguments.append(f"--{flag}={value}")
+    arguments += [f"--allowances={path}" for path in [config.getoption("crosswarp_allowances")] if path]
     arguments += ["--strict-verdicts"] * config.getoption("crosswarp_strict_verdicts")
     return arguments + ["--full"] * config.getoption("crosswarp_full")
 

@@ -56,6 +56,7 @@ def add(parser: pytest.Parser) -> None:
         metavar="COUNT",
         type=_count,
     )
+    option("--allowances", "a TOML file that allows findings. Default: crosswarp-allow.toml", metavar="FILE")
     option("--expectations", "a TOML file of known failures", metavar="FILE")
     option("--write-expectations", "add an entry for each failure of this run to this file", metavar="FILE")
     option("--strict-verdicts", "fail a weak pass, such as one on two identical inputs", action="store_true")

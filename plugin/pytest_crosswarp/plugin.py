@@ -13,7 +13,6 @@ from pytest_crosswarp.active import entries
 
 if TYPE_CHECKING:
     from crosswarp import Device
-    from crosswarp.checker import Coverage
     from pytest_crosswarp.run import Run
 
 _COVERAGE = pytest.StashKey["Coverage"]()
@@ -101,8 +100,10 @@ class Entry:
         if "crosswarp" not in sys.modules:
             return (yield)
         from crosswarp.checker import checking, covering
+        from pytest_crosswarp.allowances import in_force
 
-        with checking(self.config.getoption("crosswarp_check_kernels") != "off"), covering() as coverage:
+        is_on = self.config.getoption("crosswarp_check_kernels") != "off"
+        with checking(is_on), in_force(item), covering() as coverage:
             item.stash[_COVERAGE] = coverage
             return (yield)
 
@@ -114,6 +115,8 @@ class Entry:
 
             report.crosswarp_coverage = to_plain(coverage.files)  # type: ignore[attr-defined]
             del item.stash[_COVERAGE]
+        if (allowances := sys.modules.get("pytest_crosswarp.allowances")) and (news := allowances.news(item, report)):
+            report.crosswarp_findings = news  # type: ignore[attr-defined]
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -122,6 +125,8 @@ class Entry:
             self.run().reporter.add(report)
         if files := getattr(report, "crosswarp_coverage", None):
             self.run().reporter.add_coverage(files)
+        if news := getattr(report, "crosswarp_findings", None):
+            self.run().reporter.add_findings(news, report.failed)
         if note := getattr(report, "crosswarp_note", None):
             self.run().reporter.add_note(note)
 

@@ -9,6 +9,7 @@ import pytest
 from crosswarp.engine.coverage import Coverage, CoveredFile
 from crosswarp.errors import Error
 from crosswarp.report import summary
+from crosswarp.report.findings import ShownFinding, joined, joined_uses
 from crosswarp.report.merge import admit
 from crosswarp.report.model import BROKEN, OUTCOMES, DeviceInfo, Report, Result, from_plain, write_whole
 from pytest_crosswarp import expectations, options
@@ -49,6 +50,13 @@ class Reporter:
                 [*self._report.coverage, *from_plain(list[CoveredFile], plain, "coverage")]
             ).files
 
+    def add_findings(self, plain: Any, has_failed: bool) -> None:
+        """A failure that was expected has lost its mark by now."""
+        if not self._is_worker:
+            findings = from_plain(list[ShownFinding], plain["findings"], "findings")
+            self._report.findings += [each for each in findings if each.allowed or has_failed]
+            self._report.allowances = joined_uses(self._report.allowances, plain["allowances"])
+
     def add(self, report: Any) -> None:
         """A test's result is the worst of its set-up, call, subtests and teardown."""
         if self._is_worker:
@@ -87,6 +95,7 @@ class Reporter:
         # Results from xdist's workers bring their devices in any order.
         report.devices.sort(key=lambda device: self._places.get(device.id, len(self._places)))
         report.results = [self._results[key] for key in sorted(self._results.keys() - self._unfinished)]
+        report.findings = joined(report.findings)
         stopped = exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
         report.complete = not (stopped or session.shouldfail or session.shouldstop or self._unfinished)
         if report.complete:
@@ -159,16 +168,16 @@ class Reporter:
         shown = (
             report.results or report.missing or (report.devices and self._named and not self._config.option.collectonly)
         )
-        if self._is_worker or not (shown or report.coverage or report.notes or self._lines):
+        if self._is_worker or not (shown or report.coverage or report.allowances or report.notes or self._lines):
             return
-        from crosswarp.report.terminal import render, render_coverage
+        from crosswarp.report.terminal import render, render_kernel_files
 
         terminalreporter.section("crosswarp")
         if shown:
             writer = self._config.get_terminal_writer()
             terminalreporter.line(render(report, writer.fullwidth, writer.hasmarkup))
-        elif report.coverage:
-            terminalreporter.line(render_coverage(report).strip())
+        elif text := render_kernel_files(report).strip():
+            terminalreporter.line(text)
         for line in self._lines if shown else [*report.notes, *self._lines]:
             terminalreporter.line(line)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import pytest
 
+from crosswarp.engine import allowance_file
 from crosswarp.errors import Error
 from crosswarp.report.model import from_plain, to_plain
 from crosswarp.runtime.cache import Unwritable, directory
-from pytest_crosswarp import expectations, hooks, isolation, options, sharing
+from pytest_crosswarp import allowances, expectations, hooks, isolation, options, sharing
 from pytest_crosswarp.cached import Cache
 from pytest_crosswarp.marks import arguments_of, suits
 from pytest_crosswarp.outcomes import Outcomes
@@ -34,6 +35,8 @@ class Run:
         try:
             if path := options.path(config, "expectations"):
                 self.reporter.expectations = expectations.read(path)
+            if path := allowances.file_of(config):
+                allowance_file.read(path)
         except Error as error:
             self._error = error
 

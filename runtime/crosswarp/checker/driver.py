@@ -12,6 +12,7 @@ from crosswarp.engine import limits
 from crosswarp.engine.errors import LimitExceeded, NotCheckable
 from crosswarp.engine.findings import TRUNCATED
 from crosswarp.engine.launch import WIDTHS, Argument, Launch, Memory, Outcome, Slot, Source, View
+from crosswarp.engine.ledger import Ledger
 from crosswarp.errors import CompileError, Error, KernelFault, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
@@ -76,6 +77,8 @@ class EngineDriver(Driver):
     version = "crosswarp"
     emulated = True
     view_alignment = 1
+    advises = True
+    """Whether a race gets hints, which take some more runs."""
 
     def __init__(
         self,
@@ -92,7 +95,7 @@ class EngineDriver(Driver):
         self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)
         self.widths: WeakKeyDictionary[CompiledKernel, int] = WeakKeyDictionary()
         """Of what it has run. 1 for a shader or an OpenCL kernel that has no use for subgroups."""
-        self.uses_width = False
+        self.uses_width, self.ledger = False, Ledger()
         self.on_launch: Callable[[Dispatch], None] = lambda dispatch: None
         self.on_outcome: Callable[[Dispatch, Outcome], None] = lambda dispatch, outcome: None
 
@@ -187,7 +190,9 @@ class EngineDriver(Driver):
         kernel, program = dispatch.kernel, dispatch.loaded
         grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
         launch = Launch(grid, block, _arguments(dispatch), program.width, self._seed, self._budget, program.variables)
-        outcome = self._run(dispatch, replace(launch, traced=self._traced, is_strict=kernel.lowered is not None))
+        launch = replace(launch, traced=self._traced, is_strict=kernel.lowered is not None, advises=self.advises)
+        outcome = self._run(dispatch, launch)
+        self.ledger.join(outcome.ledger)
         self.widths[kernel] = program.width if outcome.uses_width or program.source.is_ptx else 1
         self.uses_width |= outcome.uses_width
         self.on_outcome(dispatch, outcome)

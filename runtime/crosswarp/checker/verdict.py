@@ -11,9 +11,10 @@ from crosswarp.checker.copies import Arguments
 from crosswarp.checker.driver import SEEDS, EngineDriver, print_output, runs_as_spirv
 from crosswarp.checker.variants import Architectures, plan_at, widths_of
 from crosswarp.checker.width_dependence import Outputs, WidthDependence, float_bits
-from crosswarp.engine import cuda_c
-from crosswarp.engine.findings import TRUNCATED, Finding
+from crosswarp.engine import allowances, cuda_c
+from crosswarp.engine.findings import TRUNCATED, Allowance, Finding
 from crosswarp.engine.launch import WIDTHS
+from crosswarp.engine.ledger import Ledger, entries_in_force, listed_as_unused, tell
 from crosswarp.errors import ArgumentError, KernelFault
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.device import Device
@@ -40,17 +41,23 @@ class CheckResult:
     """Each architecture that was not checked, with the reason."""
     passed_over: tuple[str, ...] = ()
     """The headers that a `.cu` file includes, that are missing, and that its kernel was compiled without."""
+    allowed: tuple[Finding, ...] = ()
+    """The findings that an allowance covers. They are not among `findings`."""
+    unused_allowances: tuple[Allowance, ...] = ()
+    """Those that are about this kernel, and matched nothing."""
 
     def __bool__(self) -> bool:
         return not self.findings
 
     def __str__(self) -> str:
         count = f"{len(self.findings) or 'no'} finding{'s' * (len(self.findings) != 1)}"
+        count += f" and {len(self.allowed)} allowed" * bool(self.allowed)
         widths = f"warp width{'s' * (len(self.warp_sizes) > 1)} {', '.join(map(str, self.warp_sizes))}"
         heading = [f"{count} in `{self.name}` at {widths}" + f"; {TRUNCATED}" * self.truncated]
         heading += [f"not checked for {name}: {_gist(reason)}" for name, reason in self.left_out.items()]
         heading += [f"compiled without the missing {', '.join(self.passed_over)}"] * bool(self.passed_over)
-        return "\n\n".join(["\n".join(heading), *map(str, self.findings)])
+        shown = map(str, (*self.findings, *self.allowed))
+        return "\n\n".join(["\n".join(heading), *shown, *listed_as_unused(self.unused_allowances)])
 
     __repr__ = __str__
 
@@ -88,6 +95,8 @@ def check(module: Module, *args: object, warp_size: int | None = None, alias: bo
         *(module.entry_name, tuple(seen.findings.values()), tuple(sorted(widths)), seen.sources, seen.truncated),
         architectures=tuple(name for each in sorted(architectures.wanted) if (name := f"sm_{each}") not in left_out),
         left_out=left_out,
+        allowed=seen.ledger.allowed,
+        unused_allowances=seen.ledger.unused,
         passed_over=tuple(name for kernel in plan.kernels if is_cuda for name in cuda_c.passed_over(kernel.source)),
     )
 
@@ -107,7 +116,7 @@ class _Check:
         self._plan, self._arguments, self._architectures, self._compares = plan, arguments, architectures, compares
         self.findings: dict[object, Finding] = {}
         self.sources: dict[tuple[str, int], str] = {}
-        self.truncated = False
+        self.truncated, self.ledger = False, Ledger()
         self._dependence: dict[int | None, WidthDependence] = {}
         """By the architecture."""
         self._for_any_width: set[object] = set()
@@ -129,6 +138,8 @@ class _Check:
         new_driver = partial(EngineDriver, width=width, architecture=architecture)
         for seed in SEEDS:
             driver = new_driver(seed=seed)
+            driver.ledger = self.ledger
+            driver.advises &= not self.findings
             if not self._has_run:
                 driver.on_outcome, self._has_run = print_output, True
             try:
@@ -151,9 +162,20 @@ class _Check:
 
     def compare_widths(self) -> None:
         for dependence in () if self.findings else self._dependence.values():
-            self._add(dependence.findings())
-        for each in self.findings.values():
+            self._add(self._standing(list(dependence.findings())))
+        for each in (*self.findings.values(), *self.ledger.allowed):
             self.sources.setdefault((each.kernel, each.warp_size), self._plan.kernels[-1].source)
+
+    def _standing(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Of those that no one launch has, and that the engine has therefore not judged."""
+        kernel = self._plan.kernels[-1]
+        rules = [rule for file, text in kernel.files.items() for rule in allowances.comments_in(file, text)]
+        rules += [rule for rule in entries_in_force() if rule.names_kernel(kernel.name, kernel.files)]
+        (judged, used), news = allowances.judge(rules, [(each, ()) for each in findings]), Ledger()
+        news.add(judged, used=used)
+        self.ledger.join(news)
+        tell(news)
+        return [each for each in judged if not each.allowance]
 
     def _add(self, findings: Iterable[Finding], is_same_code: bool = True) -> None:
         """A fault that shows in several runs is kept for the first. Lines move where the code is lowered again."""
@@ -171,7 +193,9 @@ def run(plan: Plan, arguments: Arguments, driver: EngineDriver, changed: Outputs
 
 
 def _run_again(plan: Plan, arguments: Arguments, new_driver: Callable[[], EngineDriver], changed: Outputs) -> Outputs:
-    return _outputs(run(plan, arguments, new_driver(), changed))
+    driver = new_driver()
+    driver.advises = False
+    return _outputs(run(plan, arguments, driver, changed))
 
 
 def _outputs(args: Sequence[object]) -> Outputs:

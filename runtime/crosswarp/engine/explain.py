@@ -1,13 +1,13 @@
 """Turn the core's faults, which are numbers, into findings with names and lines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from crosswarp.engine.binding import Array
-from crosswarp.engine.findings import Finding, Kind, Position, Step
+from crosswarp.engine.findings import Finding, Kind, Position, Step, key_of
 from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space, Trait
 from crosswarp.engine.launch import GROUPS_SCRATCH, Launch, Source
-from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Who
+from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Request, Who
 from crosswarp.engine.prepared import Prepared
 
 _SCOPES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.IMAGE: "global", Space.PRIVATE: "local"}
@@ -56,16 +56,16 @@ class Scene:
         self._texts: dict[str | None, str] = {**prepared.texts, **source.files, None: source.listing}  # type: ignore[dict-item]
         self._lines: dict[str | None, list[str]] = {}
 
-    def explain(self, faults: Iterable[Fault]) -> tuple[Finding, ...]:
+    def faults(self, done: Request) -> list[Fault]:
         # In NVIDIA's cooperative groups, all lanes of a warp store the same value there.
-        found = (each for each in map(self._finding, faults) if (each.kind, each.buffer) != ("race", GROUPS_SCRATCH))
-        return tuple(without_consequences(fold(found)))
+        found = ((each, self.finding(each)) for each in done.faults[: done.fault_count])
+        return [fault for fault, each in found if (each.kind, each.buffer) != ("race", GROUPS_SCRATCH)]
 
     def cite(self, site: int) -> str:
         place = self._outside_libraries(self._layout.sites[site].place)
-        return ": ".join(filter(None, (self._where(place), self._text(place))))
+        return ": ".join(filter(None, (self._where(place), self.text(place))))
 
-    def _finding(self, fault: Fault) -> Finding:
+    def finding(self, fault: Fault) -> Finding:
         cause = Cause(fault.cause)
         kind, reason = _CAUSES[cause]
         sides = [who for who in (fault.first, fault.second) if who.site != NO_SITE]
@@ -75,7 +75,7 @@ class Scene:
         reason = (
             reason.format(extent=fault.extent, mask=fault.offset % 2**64) or self._layout.sites[fault.first.site].note
         )
-        finding = Finding(kind, self._source.name, width, tuple(map(self._step, sides)), reason, count=fault.count)
+        finding = Finding(kind, self._source.name, width, tuple(map(self.step, sides)), reason, count=fault.count)
         if cause is Cause.UNSET_VALUE:
             if fault.subject in _ORIGINS:
                 kind, reason = _ORIGINS[fault.subject]
@@ -151,14 +151,14 @@ class Scene:
             "`__threadfence()` must come between the first access and the setting of that flag"
         )
 
-    def _step(self, who: Who) -> Step:
+    def step(self, who: Who) -> Step:
         thread, block = _position(who.thread, self._launch.block), _position(who.block, self._launch.grid)
         if who.site == EXITED:
             return Step("exit", thread, block, None, "")
         site = self._layout.sites[who.site]
         place, action = self._outside_libraries(site.place), _action(site)
         unit = "line" if place.file else "instruction"
-        return Step(action, thread, block, place.line, self._text(place), place.file, tuple(self._calls(place)), unit)
+        return Step(action, thread, block, place.line, self.text(place), place.file, tuple(self._calls(place)), unit)
 
     def _calls(self, place: Place) -> Iterator[str]:
         while place.caller:
@@ -176,7 +176,7 @@ class Scene:
         place = self._outside_libraries(place)
         return f"{place.file}:{place.line}" if place.file else f"instruction {place.line}"
 
-    def _text(self, place: Place) -> str:
+    def text(self, place: Place) -> str:
         if place.file not in self._lines:
             self._lines[place.file] = self._texts.get(place.file, "").split("\n")
         lines = self._lines[place.file]
@@ -204,13 +204,17 @@ def _position(flat: int, extents: Sequence[int]) -> Position:
     return flat % x, flat // x % y, flat // (x * y)
 
 
+def causes_of(kinds: Collection[Kind]) -> list[Cause]:
+    """A trap and an unset value can be of several kinds."""
+    several = [Cause.TRAP, Cause.UNSET_VALUE] * bool(kinds)
+    return [cause for cause, (kind, _) in _CAUSES.items() if kind in kinds or cause in several]
+
+
 def fold(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each kind of fault on one buffer at the same lines."""
     folded: dict[object, Finding] = {}
     for finding in findings:
-        places = sorted((step.line or 0, step.file or "", step.action) for step in finding.steps)
-        key = (finding.kind, finding.kernel, finding.buffer, *places)
-        first = folded.get(key)
+        first = folded.get(key := key_of(finding))
         folded[key] = finding if first is None else replace(first, count=first.count + finding.count)
     return list(folded.values())
 

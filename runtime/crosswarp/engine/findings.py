@@ -1,7 +1,7 @@
 """What the checker reports."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 Kind = Literal[
     "race",
@@ -63,6 +63,43 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """A comment in a kernel, or an entry of an allowance file, that lets a finding pass."""
+
+    kind: Kind
+    reason: str
+    file: str
+    """Where it is written."""
+    line: int
+    array: str | None = None
+    is_comment: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: allow {self.kind}{f' on {self.array}' * bool(self.array)}, {self.reason}"
+
+
+@dataclass(frozen=True)
+class Hint:
+    """What may help to settle a finding."""
+
+    kind: Literal["same_value", "compare_and_swap", "barrier", "allowance"]
+    text: str
+    lines: tuple[tuple[str, int], ...] = ()
+    """For `barrier`, each file and line before which one goes."""
+
+
+class Touch(NamedTuple):
+    """An access near a race, at the line of one of its steps."""
+
+    step: int
+    block: Position
+    thread: Position
+    first: int
+    """The first element that it covers."""
+    last: int
+
+
+@dataclass(frozen=True)
 class Finding:
     """One fault of a kernel. Its `str()` shows the threads and their lines."""
 
@@ -81,6 +118,11 @@ class Finding:
     """How often it occurred at these lines, in one launch."""
     architecture: str | None = None
     """The first for which `cw.check` found it, such as `sm_80`, if the kernel's code depends on that."""
+    allowance: Allowance | None = None
+    """What lets it pass."""
+    hints: tuple[Hint, ...] = field(default=(), compare=False)
+    nearby: tuple[Touch, ...] = field(default=(), compare=False, repr=False)
+    """Of a race: what the threads around its two did at its lines, between the same barriers."""
 
     def __str__(self) -> str:
         heading = _HEADINGS.get(self.kind, self.kind.replace("_", " "))
@@ -99,4 +141,13 @@ class Finding:
             lines.append(f"  {step.action:<{width}} by {who}{step._where()}")
             lines += [f"  {'':<{width}}   {call}" for call in step.calls]
         repeats = f" ({self.count} times at {'these lines' if self.steps[1:] else 'this line'})" * (self.count > 1)
-        return "\n".join([*lines, f"  {self.reason}{repeats}"])
+        lines += [f"  {self.reason}{repeats}", *(f"  {hint.text}" for hint in self.hints)]
+        if allowed := self.allowance:
+            lines.append(f"  allowed at {allowed.file}:{allowed.line}: {allowed.reason}")
+        return "\n".join(lines)
+
+
+def key_of(finding: Finding) -> object:
+    """What faults of one kind, on one buffer and at the same lines, have in common."""
+    places = sorted((step.line or 0, step.file or "", step.action) for step in finding.steps)
+    return finding.kind, finding.kernel, finding.buffer, *places

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosswarp.engine.findings import Finding
+from crosswarp.engine.ledger import Ledger
 from crosswarp.kernel.places import ADDRESS_MODES, TextureType
 
 Bytes = NDArray[np.uint8]
@@ -158,11 +159,18 @@ class Launch:
     """Whether its result is needed, so that no limit of steps holds unless the user has set one."""
     traced: int = 0
     """How many of its first accesses to list."""
+    advises: bool = False
+    """Whether a race is worth some more runs, for hints on what to do about it."""
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
 
 
 @dataclass(frozen=True)
 class Outcome:
     findings: tuple[Finding, ...]
+    """Those that no allowance covers."""
     blocks_run: int
     blocks: int
     """Unless all were run, the arrays that the kernel writes hold only a part of its result."""
@@ -174,6 +182,7 @@ class Outcome:
     printed: str = ""
     accesses: tuple["Accesses", ...] = ()
     """Of a launch that is traced."""
+    ledger: Ledger = field(default_factory=Ledger, compare=False)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from crosswarp.engine import added_barriers
 from crosswarp.engine.coverage import collectors
 from crosswarp.engine.ir import Program
 from crosswarp.engine.launch import Source
@@ -17,6 +18,8 @@ from crosswarp.engine.native.lowering import Layout, lower
 from crosswarp.engine.native.request import packed
 from crosswarp.engine.spirv.cooperative import has_matrices
 from crosswarp.runtime.cache import cached_file
+
+Barriers = tuple[added_barriers.Added, ...]
 
 
 @cache
@@ -55,19 +58,28 @@ class Prepared:
     texts: dict[str, str]
     """The files whose text the module holds."""
 
-    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool, counts: bool) -> None:
+    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool, counts: bool, added: Barriers) -> None:
         @_without_collections()
         def produce(path: Path) -> None:
             program, texts = _translate(binary, entry, width, is_ptx)
+            for barrier in added:
+                added_barriers.add(program, barrier)
             text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
         self._key: list[str | bytes] = [_engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
+        self._key += map(ascii, added)
         self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self.is_hot = False
         self.stored: set[int] = set()
         """The storages that a launch has stored to, which spares the next one a false start."""
+
+    @cached_property
+    def lines(self) -> set[tuple[str, int]]:
+        """Those at which it has a site, and the calls that lead there."""
+        places = {each for site in self.layout.sites for each in added_barriers.chain(site.place)}
+        return {(each.file, each.line) for each in places if each.file}
 
     def _load(self, optimizes: bool) -> machine.Loaded:
         def produce(path: Path) -> None:
@@ -91,7 +103,13 @@ class Prepared:
 _recent = lru_cache(64)(Prepared)
 
 
-def prepare(source: Source, width: int) -> Prepared:
+@_without_collections()
+def translated(source: Source, width: int) -> Program:
+    return _translate(source.binary, source.entry, width, source.is_ptx)[0]
+
+
+def prepare(source: Source, width: int, added: Barriers = ()) -> Prepared:
     """In SPIR-V, only cooperative matrices make the code depend on the width."""
     width *= source.is_ptx or has_matrices(source.binary)
-    return _recent(source.binary, source.entry, width, source.is_ptx, bool(collectors) and not source.is_generated)
+    counts = bool(collectors) and not source.is_generated and not added
+    return _recent(source.binary, source.entry, width, source.is_ptx, counts, added)

@@ -3,18 +3,23 @@
 import ctypes
 from concurrent.futures import ThreadPoolExecutor, wait
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crosswarp.engine import coverage, limits, logs
-from crosswarp.engine.binding import Bound
-from crosswarp.engine.errors import Endless, LimitExceeded
-from crosswarp.engine.explain import Scene
+from crosswarp.engine.binding import Array, Bound
+from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
+from crosswarp.engine.explain import Scene, causes_of
+from crosswarp.engine.findings import FAULTS_KEPT, Finding
+from crosswarp.engine.inquiry import Inquiry, rules_for
 from crosswarp.engine.launch import WIDTHS, Launch, Outcome, Source
+from crosswarp.engine.ledger import Ledger, tell
 from crosswarp.engine.native import machine
 from crosswarp.engine.native.request import NO_SITE, Cause, Request, Status
 from crosswarp.engine.prepared import Prepared, prepare
+from crosswarp.engine.study import Study
 from crosswarp.errors import ArgumentError
 
 __all__ = ["prepare", "run"]
@@ -30,34 +35,49 @@ _ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.TRAP
 """The faults that end or hang a launch on a GPU too."""
 
 
+class _Extras(NamedTuple):
+    """What an attempt is given besides its launch."""
+
+    trace: logs.Buffer
+    output: logs.Buffer
+    counts: NDArray[np.uint64]
+    allowed: int
+    study: Study | None = None
+
+
 def run(source: Source, launch: Launch) -> Outcome:
     _check_shape(launch)
     prepared = prepare(source, launch.width)
-    layout, blocks = prepared.layout, prod(launch.grid)
+    layout, blocks = prepared.layout, launch.blocks
     if not blocks:
         return Outcome((), 0, 0, 0, layout.uses_width)
-    bound = Bound(layout, launch, source.is_ptx)
+    rules = rules_for(source, prepared)
+    allowed = sum(1 << cause for cause in causes_of({rule.allowance.kind for rule in rules}))
     trace = logs.Buffer(launch.traced * logs.RECORD.itemsize)
     output = logs.Buffer(logs.PRINTED_BYTES * (source.is_ptx and b"vprintf" in source.binary))
     counts = np.zeros(layout.counters.size, np.uint64)
-    for storage in prepared.stored:
-        bound.allow_stores_through(storage)
-    while (done := _attempt(prepared, bound, launch, trace, output, counts)).status in _ASKS_AGAIN:
-        if done.status == Status.NEEDS_WRITABLE:
-            bound.allow_stores(done.culprit)
-            prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
-        else:
-            prepared.is_hot = True
-    scene = Scene(source, prepared, launch, bound.arrays)
-    findings = scene.explain(done.faults[: done.fault_count])
+
+    def rerun(other: Prepared, again: Launch, study: Study) -> tuple[Request, list[Array]]:
+        spare = _Extras(logs.Buffer(0), logs.Buffer(0), counts.copy(), allowed, study)
+        done, bound = _complete(source, other, again, spare)
+        return done, bound.arrays
+
+    done, bound = _complete(source, prepared, launch, _Extras(trace, output, counts, allowed))
+    findings, ledger = tuple[Finding, ...](), Ledger()
+    ledger.add(met=(rule.allowance for rule in rules if not launch.is_lenient))
+    if done.fault_count:
+        findings = Inquiry(source, prepared, launch, bound.arrays, done, rerun).findings(rules, ledger)
+    tell(ledger)
     if not findings:  # A fault may be the reason that it went past a limit, and is the better answer.
-        _refuse_past_limits(done, source.name, scene)
+        _refuse_past_limits(done, source.name, Scene(source, prepared, launch, bound.arrays))
     bound.keep_results()
     coverage.tell(list(layout.counters.read(counts.tolist(), {**prepared.texts, **source.files})))
     truncated = done.status == Status.TOO_MANY_FAULTS
     printed = logs.printed(output.content(done.printed), done.printed.used > done.printed.size)
     accesses = tuple(logs.accesses(trace.content(done.trace), layout.sites, bound.arrays)) if done.trace.used else ()
-    return Outcome(findings, done.blocks_run, blocks, done.steps, layout.uses_width, truncated, printed, accesses)
+    return Outcome(
+        findings, done.blocks_run, blocks, done.steps, layout.uses_width, truncated, printed, accesses, ledger
+    )
 
 
 def _check_shape(launch: Launch) -> None:
@@ -69,14 +89,21 @@ def _check_shape(launch: Launch) -> None:
         raise ArgumentError(f"no device can launch grid {launch.grid} with block {launch.block}")
 
 
-def _attempt(
-    prepared: Prepared,
-    bound: Bound,
-    launch: Launch,
-    trace: logs.Buffer,
-    output: logs.Buffer,
-    counts: NDArray[np.uint64],
-) -> Request:
+def _complete(source: Source, prepared: Prepared, launch: Launch, extras: _Extras) -> tuple[Request, Bound]:
+    bound = Bound(prepared.layout, launch, source.is_ptx)
+    for storage in prepared.stored:
+        bound.allow_stores_through(storage)
+    while (done := _attempt(prepared, bound, launch, extras)).status in _ASKS_AGAIN:
+        if done.status == Status.NEEDS_WRITABLE:
+            bound.allow_stores(done.culprit)
+            prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
+        else:
+            prepared.is_hot = True
+    return done, bound
+
+
+def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) -> Request:
+    trace, output, counts, allowed, study = extras
     layout = prepared.layout
     sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
     patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
@@ -100,6 +127,8 @@ def _attempt(
         block_limit=_steps(limits.BLOCK_STEPS, launch),
         launch_limit=_steps(limits.LAUNCH_STEPS, launch),
         ignored=sum(1 << cause for cause in Cause if cause not in _ENDING) if launch.is_lenient else 0,
+        allowed=allowed,
+        study=study and study.start(),
         trace=trace.empty_log(),
         printed=output.empty_log(),
     )
@@ -143,3 +172,7 @@ def _refuse_past_limits(done: Request, name: str, scene: Scene) -> None:
         raise LimitExceeded(
             f"kernel `{name}` needs too much memory to be checked; use a smaller launch, or {limits.MEGABYTES.advice}"
         )
+    if done.status == Status.TOO_MANY_FAULTS:
+        raise LimitExceeded(f"kernel `{name}` has allowed faults at over {FAULTS_KEPT} places, which ends its check")
+    if done.is_cut_short:
+        raise NotCheckable(f"kernel `{name}` has an allowed finding after which the checker cannot go on")

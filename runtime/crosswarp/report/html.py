@@ -23,7 +23,7 @@ class _Bar:
 
 def render(report: Report) -> str:
     assets = files(__package__) / "page"
-    script = (assets / "report.js").read_text("utf-8")
+    script = "\n".join((assets / name).read_text("utf-8") for name in ("findings.js", "report.js"))
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"tally": summary.tally, "figure": _figure, "slug": lambda name: name.split()[-1]}
     environment.filters |= {"counts": summary.check_counts, "gaps": summary.check_gaps, "checks": summary.checks}
@@ -31,7 +31,8 @@ def render(report: Report) -> str:
         {**to_plain(result), "status": summary.status(result), "gaps": summary.check_gaps(summary.checks([result]))}
         for result in report.results
     ]
-    data = json.dumps({"devices": {device.id: device.label for device in report.devices}, "results": results})
+    labels = {device.id: device.label for device in report.devices}
+    data = json.dumps({"devices": labels, "results": results, "findings": to_plain(report.findings)})
     capabilities = dict.fromkeys(name for device in report.devices for name in device.capabilities)
     return environment.from_string((assets / "report.html").read_text("utf-8")).render(
         report=report,
@@ -40,6 +41,7 @@ def render(report: Report) -> str:
         warnings=summary.warnings(report),
         weak=summary.weak_passes(report),
         allowed=summary.weak_passes(report, allowed=True),
+        unused=summary.unused_allowances(report),
         broken=sum(result.outcome in BROKEN for result in report.results),
         causes={device: summary.xfail_causes(each) for device, each in summary.by_device(report).items()},
         capabilities={name: [device.capabilities.get(name) for device in report.devices] for name in capabilities},

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from crosswarp.engine.coverage import Coverage
+from crosswarp.report.findings import joined, joined_uses
 from crosswarp.report.model import OUTCOMES, DeviceInfo, Report, Result
 
 
@@ -33,6 +34,8 @@ def merge(reports: Iterable[Report]) -> Report:
         merged.missing += [missing for missing in report.missing if missing not in merged.missing]
         merged.notes += [note for note in report.notes if note not in merged.notes]
         merged.coverage = Coverage([*merged.coverage, *report.coverage]).files
+        merged.findings = joined([*merged.findings, *report.findings])
+        merged.allowances = joined_uses(merged.allowances, report.allowances)
         merged.complete &= report.complete
     merged.results = [results[key] for key in sorted(results)]
     return merged

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from crosswarp.engine.coverage import CoveredFile
 from crosswarp.errors import ArgumentError
+from crosswarp.report.findings import ShownFinding
 
 FORMAT = 1
 """Raised only when a field changes its meaning. Readers pass over fields that they do not know."""
@@ -140,6 +141,10 @@ class Report:
     complete: bool = True
     """False for a run that stopped before its last test."""
     coverage: list[CoveredFile] = field(default_factory=list)
+    findings: list[ShownFinding] = field(default_factory=list)
+    """Those of the tests that failed, and those that were allowed."""
+    allowances: dict[str, bool] = field(default_factory=dict)
+    """For each that the run met, whether it matched a finding."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(Path(path), json.dumps({"format": FORMAT, **to_plain(self)}, indent=1, allow_nan=False) + "\n")

@@ -93,6 +93,20 @@ def weak_passes(report: Report, allowed: bool = False) -> list[str]:
     return [f"{case} on {', '.join(ids)}: {why}" for (case, why), ids in devices.items()]
 
 
+def allowed_findings(report: Report) -> list[str]:
+    """A line for each, with the allowance that covers it."""
+    lines = []
+    for each in filter(lambda each: each.allowed, report.findings):
+        what = f"{each.kind}{f' on `{each.buffer}`' * bool(each.buffer)} in `{each.kernel}`"
+        lines.append(f"{what}, in {len(each.tests)} test{'s' * (len(each.tests) != 1)}, by {each.allowed}")
+    return lines
+
+
+def unused_allowances(report: Report) -> list[str]:
+    """A run that stopped early may not have come to the test that needs one."""
+    return [name for name, is_used in report.allowances.items() if report.complete and not is_used]
+
+
 def unproven(report: Report) -> dict[str, str]:
     """The devices of which the run shows nothing good, each with a sentence that says so."""
     sentences = {}

@@ -1,7 +1,7 @@
 """Reports as text."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import TextWrapper
 
 from rich import box
@@ -14,6 +14,7 @@ from crosswarp.report.model import BROKEN, DeviceInfo, Report, Result
 
 _STYLES = {"passed": "green", **dict.fromkeys(BROKEN, "bold red")}
 _WORDS = {summary.IDLE: "no launch"}
+_ALLOWANCES_LISTED = 30
 _UNLIMITED, _FILES_LISTED = 10_000, 20
 
 
@@ -45,14 +46,24 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
         parts += [Text("\nweak passes", "yellow"), *(Text(f"  {line}") for line in weak)]
     if allowed := sum(bool(result.weak_allowed) for result in report.results):
         parts.append(Text(f"\nweak passes marked allow_weak: {allowed}"))
-    parts += _coverage(report)
+    parts += [*_allowances(report), *_coverage(report)]
     if warnings := summary.warnings(report):
         parts.append(Text("\n" + "\n".join(warnings), "bold yellow"))
     return _printed(parts, color)
 
 
-def render_coverage(report: Report, color: bool = False) -> str:
-    return _printed(_coverage(report), color)
+def render_kernel_files(report: Report, color: bool = False) -> str:
+    """What a run without device tests has to show."""
+    return _printed([*_allowances(report), *_coverage(report)], color)
+
+
+def _allowances(report: Report) -> Iterator[Text]:
+    allowed, unused = summary.allowed_findings(report), summary.unused_allowances(report)
+    for title, lines in ((f"allowed findings: {len(allowed)}", allowed), ("allowances that matched nothing", unused)):
+        if lines:
+            yield from (Text(f"\n{title}", "yellow"), *(Text(f"  {line}") for line in lines[:_ALLOWANCES_LISTED]))
+        if lines[_ALLOWANCES_LISTED:]:
+            yield Text(f"  and {len(lines) - _ALLOWANCES_LISTED} more, which the HTML report has")
 
 
 def _coverage(report: Report) -> list[Text]:

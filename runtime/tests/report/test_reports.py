@@ -4,7 +4,9 @@ import shutil
 import pytest
 
 from crosswarp.cli import main
+from crosswarp.engine.findings import Finding, Hint, Step, Touch
 from crosswarp.report import DeviceInfo, Failure, Measurement, Report, Result, html, terminal
+from crosswarp.report.findings import shown
 from crosswarp.report.merge import merge
 from crosswarp.report.model import Checks, KernelSource, Picture
 
@@ -75,6 +77,12 @@ def test_a_launch_counts_as_checked_only_where_the_report_says_so():
     assert "not checked:" not in terminal.render(whole)
 
 
+def test_an_allowance_is_unused_only_if_no_merged_run_used_it():
+    first, second = report_of({"a": "passed"}), report_of({"b": "passed"})
+    first.allowances, second.allowances = {"here": True, "nowhere": False}, {"here": False, "nowhere": False}
+    assert terminal.render(merge([first, second])).endswith("allowances that matched nothing\n  nowhere")
+
+
 def test_a_narrow_terminal_splits_the_table_and_cuts_nothing():
     text = terminal.render(merge(report_of({"a": "passed"}, f"[red]{i}") for i in range(6)), width=40)
     assert max(map(len, text.splitlines())) <= 40
@@ -91,6 +99,14 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
     failure = Failure(markup, [KernelSource("k", markup)], [markup], Picture([2], [1, 1], [".x"]), markup, None, markup)
     measured = [Measurement(markup, 4, 3, "ULP")]
     report.results.append(Result(markup, markup, "vulkan:0", "failed", markup, measurements=measured, failure=failure))
+    steps = tuple(
+        Step(action, (x, 0, 0), (0, 0, 0), 3 + x, markup, markup) for x, action in enumerate(["write", "read"])
+    )
+    nearby = tuple(Touch(step, (0, 0, 0), (x, 0, 0), x - step, x - step) for step, x in [(0, 0), (0, 1), (1, 1)])
+    race = Finding(
+        "race", markup, 1, steps, markup, "shared", markup, 0, hints=(Hint("barrier", markup),), nearby=nearby
+    )
+    report.findings, report.allowances = [shown(race, "other")], {markup: False}
     (tmp_path / "r.html").write_text(html.render(report), "utf-8")
     with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
         page, troubles, requests = browser.new_page(), [], []
@@ -103,6 +119,11 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
             "[...document.querySelector('canvas').getContext('2d').getImageData(1, 0, 1, 1).data]"
         ) == [224, 48, 62, 255]
         assert page.locator("#measurements .gauge .failed").count() == 1
+        page.click(".finding summary")
+        page.wait_for_selector(".touches")
+        assert page.locator(".step pre, .hint, #unused p").all_inner_texts() == [markup] * 4
+        assert page.locator(".touches td").all_inner_texts() == ["W", "", "R", "W"]
+        assert page.locator(".touches .clash").all_inner_texts() == ["W", "R"]
         page.click(".cell[data-suite=dense]")
         assert page.inner_text("#shown") == "30 of 31 tests"
         page.click("#more")

@@ -81,6 +81,7 @@ static enum Rest run_block(Engine *e) {
         int met = e->has_counts && meet_by_counts(e);
         if (!spins) {
             if (met || meet_in_block(e)) continue;
+            e->request->is_cut_short |= first_alive(e->block->threads, e->block->threads + e->threads) != 0;
             break;
         }
         if (++turns >= TURNS_OF_SPINNING) return TIRED;

@@ -244,11 +244,14 @@ COLD static int refine(Engine *e, Memory *memory, u64 edges) {
     return 1;
 }
 
+static void study(Engine *e, Memory *memory, u64 start, Access *now);
+
 // Gives the first cell that the access covers. `now->offset` is in its allocation, and `start` in the memory.
 static inline u64 *note(Engine *e, Memory *memory, u64 start, Access *now, void (*each)(Engine *, u64 *, Access *)) {
     u64 size = now->site->size;
     if ((!memory->cells || (start | size) & ((1 << memory->shift) - 1)) && !refine(e, memory, start | size)) return 0;
     e->thread->fenced[now->class] = THREAD;
+    if (!likely(!e->request->study)) study(e, memory, start, now);
     u64 *first = memory->cells + (start >> memory->shift);
     for (u64 *cell = first; cell < first + (size >> memory->shift); cell++, now->offset += 1 << memory->shift)
         each(e, cell, now);

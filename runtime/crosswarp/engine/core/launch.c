@@ -7,6 +7,7 @@
 #include "history.h"
 #include "copies.h"
 #include "log.h"
+#include "study.h"
 #include "access.h"
 #include "meeting.h"
 #include "matrices.h"
@@ -86,13 +87,14 @@ static enum Rest give_turn(Engine *e, Block *block) {
     e->special[BLOCK_ID + 1] = block->number / r->grid[0] % r->grid[1];
     e->special[BLOCK_ID + 2] = block->number / r->grid[0] / r->grid[1];
     // A fault may be the very reason that a loop goes on.
-    u64 limit = r->block_limit >> (r->fault_count ? 4 : 0);
+    u64 limit = r->block_limit >> (r->fault_count && !r->allowed ? 4 : 0);
     i64 allowed = limit - MIN(limit, block->steps), fuel = MIN((u64)allowed, r->patience);
     e->fuel = fuel;
     EACH_SHARED(each, r) r->memories[each] = block->memories[each];
     enum Rest rest = run_block(e);
     if (rest == DONE) drop_deferred(e);
     else note_deferred(e);
+    compare_stored(e);
     EACH_SHARED(each, r) block->memories[each] = r->memories[each];
     block->steps += fuel - e->fuel;
     r->steps += fuel - e->fuel;
@@ -141,6 +143,7 @@ static void report_deadlock(Engine *e, Block *block) {
     e->block = block;
     Thread *spinner = block->threads;
     while (spinner->state != SPINNING && spinner + 1 < block->threads + e->threads) spinner++;
+    e->request->is_cut_short = 1;
     report(e, DEADLOCK, waiting(e, spinner), nobody, 0, 0, 0);
 }
 

@@ -233,8 +233,11 @@ static int meet_in_block(Engine *e) {
     Thread *missing = stray(e, &party, waiter);
     if (!missing && waiter->state == AT_BLOCK) {
         for (Thread *t = waiter; t < end && site->action == BARRIER && site->size && !ignores(e, OTHER_TURN); t++)
-            if (t->state != ENDED && offers_of(e, t)[TURN].bits != offers_of(e, waiter)[TURN].bits)
-                return report(e, OTHER_TURN, waiting(e, waiter), waiting(e, t), 0, 0, 0), 0;
+            if (t->state != ENDED && offers_of(e, t)[TURN].bits != offers_of(e, waiter)[TURN].bits) {
+                report(e, OTHER_TURN, waiting(e, waiter), waiting(e, t), 0, 0, 0);
+                if (may_allow(e, OTHER_TURN)) break;
+                return 0;
+            }
         if (site->traits & INDEPENDENT) pass_together(e, &party, site);
         else let_pass(e, &party, site);
         return 1;
@@ -251,6 +254,7 @@ static int meet_in_block(Engine *e) {
     for (Thread *t = waiter; t < end; t++)
         if (t->state == ARRIVED)
             return report(e, TOO_FEW_ARRIVE, waiting(e, t), nobody, 0, barrier_of(e, t)->arrived, barrier_of(e, t)->expected), 0;
-    if (!ignores(e, DIVERGENCE)) return report(e, DIVERGENCE, waiting(e, waiter), waiting(e, missing), 0, 0, 0), 0;
+    report(e, DIVERGENCE, waiting(e, waiter), waiting(e, missing), 0, 0, 0);
+    if (!ignores(e, DIVERGENCE) && !may_allow(e, DIVERGENCE)) return 0;
     return pass_together(e, &party, site), 1;
 }

@@ -34,6 +34,7 @@ typedef struct {
     u32 shift;
     u32 stored, deferred;  // Of shared memory: the latest stamp of a store or atomic, and the era of a deferred read.
     u32 has_copies;        // Whether one in the background may be under way.
+    struct Trail **trails;
 } Memory;
 
 typedef struct {
@@ -67,6 +68,14 @@ typedef struct {
     u64 extent, count;
 } Fault;
 
+// study.py describes it.
+typedef struct {
+    u8 *memories, *stores;
+    Fault *races;
+    u64 race_count;
+    Log nearby;
+} Study;
+
 enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY };
 
 struct Engine;
@@ -78,6 +87,8 @@ typedef struct {
     u64 *counts;        // It adds to these, and assumes that they come second.
     Log trace, printed;
     u64 ignored;  // A bit for each cause that is not reported.
+    u64 allowed;  // A bit for each cause that an allowance may cover, so that the launch must go on after it.
+    Study *study;
     Code code;
     Site *sites;
     u32 *points;  // The site of each.
@@ -89,7 +100,7 @@ typedef struct {
     u64 grid[3], block[3], dimensions, width, seed, is_strict;
     u64 budget, patience, block_limit, launch_limit, memory_limit;
 
-    u64 status, culprit, blocks_run, steps, fault_count;
+    u64 status, is_cut_short, culprit, blocks_run, steps, fault_count;
     Who last;
     Fault faults[FAULTS_KEPT];
 } Request;

@@ -94,6 +94,14 @@ typedef struct {
     u32 site, thread;
 } DeferredRead;
 
+// A store whose value a study has yet to see.
+typedef struct {
+    struct Trail **trails;
+    u8 *data;
+    u64 start;
+    u32 site;
+} Stored;
+
 enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
 
 // ir.Special gives the order.
@@ -128,6 +136,7 @@ typedef struct Engine {
 
     struct Handover *arrivals;  // At the barrier of the grid, in its present phase.
     u64 arrival_count;
+    Stored stored;
 
     void *chunks, *unused;
     u8 *chunk_next, *chunk_end;
@@ -190,6 +199,7 @@ static Who running(Engine *e, u32 site) { return (Who){e->block->number, e->thre
 static const Who nobody = {0, 0, NO_SITE};
 
 static int ignores(Engine *e, enum Cause cause) { return e->request->ignored >> cause & 1; }
+static int may_allow(Engine *e, enum Cause cause) { return e->request->allowed >> cause & 1; }
 
 COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 subject, i64 offset, u64 extent) {
     Request *r = e->request;

@@ -39,6 +39,7 @@ class Memory(Structure):
         *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
         *(("cells", c_void_p), ("shift", c_uint32), ("stored", c_uint32), ("deferred", c_uint32)),
         ("has_copies", c_uint32),
+        ("trails", c_void_p),
     )
 
 
@@ -61,15 +62,20 @@ class Fault(Structure):
     )
 
 
+class Study(Structure):
+    _fields_ = (*((name, c_void_p) for name in ("memories", "stores", "races")), *_words("race_count"), ("nearby", Log))
+
+
 class Request(Structure):
     _fields_ = (
         *(("halt", c_int64), ("counts", c_void_p), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
+        *(("allowed", c_uint64), ("study", c_void_p)),
         *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation)), ("grid_barrier", c_void_p)),
         *_words("site_count point_count memory_count allocation_count"),
         *_words("frame_bytes variable_bytes offers straight_steps"),
         *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed is_strict")),
         *_words("budget patience block_limit launch_limit memory_limit"),
-        *_words("status culprit blocks_run steps fault_count"),
+        *_words("status is_cut_short culprit blocks_run steps fault_count"),
         *(("last", Who), ("faults", Fault * FAULTS_KEPT)),
     )

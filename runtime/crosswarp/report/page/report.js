@@ -1,6 +1,4 @@
-"use strict";
-
-const { devices, results } = JSON.parse(document.getElementById("data").textContent);
+const { devices, results, findings } = JSON.parse(document.getElementById("data").textContent);
 const WORST_FIRST = ["crashed", "timeout", "failed", "xpassed", "xfailed", "skipped", "passed, no launch", "passed"];
 const CELLS = { ".": "#eef2f6", 1: "#d3e9dd", 2: "#a9d8bd", 3: "#7cc39b", 4: "#4aa877", x: "#e0303e", n: "#7b2fbf" };
 const LEGEND = { ".": "exact", 2: "within the bound", x: "wrong", n: "wrong NaN or infinity" };
@@ -71,6 +69,7 @@ function reproduction(failure) {
 
 function body(result) {
   const failure = result.failure;
+  const own = findings.filter((each) => each.tests.includes(result.nodeid));
   const others = results.filter((other) => other.case === result.case && other !== result);
   const elsewhere = others.map((other) =>
     element("p", "", pill(other), ` ${devices[other.device]} `, element("span", "faint", other.reason || errorOf(other))));
@@ -84,7 +83,8 @@ function body(result) {
     element("div", "beside",
       failure?.picture && picture(failure.picture),
       element("div", "", others.length && titled("On the other devices", ...elsewhere), failure && reproduction(failure))),
-    failure?.findings.length && titled("Findings", element("pre", "findings", failure.findings.join("\n\n"))),
+    own.length && titled("Findings", ...own.map((each) => element("div", "", findingTitle("p", each), findingBody(each)))),
+    failure?.findings.length && (own.length ? folded : titled)("Findings as text", element("pre", "findings", failure.findings.join("\n\n"))),
     failure && folded("Traceback", element("pre", "traceback", failure.text)),
     ...(failure?.kernels ?? []).map((kernel) => folded(`Kernel ${kernel.name}`, source(kernel.source))));
 }
@@ -120,6 +120,7 @@ function filter() {
   if (matching[0]?.failure) list.firstChild.open = true;
 }
 
+document.getElementById("finding-list")?.append(...findings.map(findingRow));
 results.sort((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
 filters.addEventListener("input", filter);
 filters.addEventListener("submit", (event) => event.preventDefault());
