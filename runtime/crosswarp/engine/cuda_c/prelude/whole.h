@@ -19,14 +19,7 @@ template <class, int, int> struct texture;
 #include <cstdio>
 #include <cstring>
 
-// NVIDIA's `__dp4a` and `__dp2a` call these, which its own compiler provides.
-#define __CW_DOT(T, name, instruction)                                              \
-    extern "C" __device__ inline T __nv_##name##_impl(T a, T b, T total) {          \
-        asm(instruction " %0, %1, %2, %3;" : "=r"(total) : "r"(a), "r"(b), "r"(total)); \
-        return total;                                                               \
-    }
-#define __CW_DOTS(name, stem) __CW_DOT(int, name##_s_s, stem ".s32.s32") __CW_DOT(unsigned, name##_u_u, stem ".u32.u32")
-__CW_DOTS(idp4a, "dp4a") __CW_DOTS(idp2a_lo, "dp2a.lo") __CW_DOTS(idp2a_hi, "dp2a.hi")
+#include "builtins.h"
 
 // Clang knows this attribute only in HIP. With no host code, it is like any variable of the device.
 #undef __managed__
