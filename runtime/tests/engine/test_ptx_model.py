@@ -315,12 +315,13 @@ COPIES = {
     ),
     "copies that a phase waits for": (
         "race", COPYING, 1, 64,
-        'INIT(64) COPY(t, t) <<|MBARRIER("cp.async.mbarrier.arrive.shared.b64 [%0];")>> ARRIVE PHASE(0) out[t] = s[63 - t];',
+        'INIT(64) COPY(t, t) <<|MBARRIER("cp.async.mbarrier.arrive.shared.b64 [%0];")>> ARRIVE PHASE(0) '
+        "out[t] = s[63 - t];",
     ),
     "a barrier does not stand for the phase": (
         "race", COPYING, 1, 64,
-        'INIT(64) COPY(t, t) MBARRIER("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];") <<|if (t == 5) PHASE(0)>> SYNC '
-        "out[t] = s[63 - t];",
+        'INIT(64) COPY(t, t) MBARRIER("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];") '
+        "<<|if (t == 5) PHASE(0)>> SYNC out[t] = s[63 - t];",
     ),
     "a copy after the arrival": (
         "race", COPYING, 1, 32,

@@ -21,7 +21,7 @@ _GLOBAL = re.compile(GLOBAL)
 _LOCAL = re.compile(LOCAL)
 _INSTRUCTION = re.compile(rf"\s+(?:({LOCAL}) = )?(?:(?:tail|musttail|notail) )?(\w+) ?(.*?)((?:, ![\w.]+ !\d+)*)")
 _PLAIN_USE = re.compile(rf"^\s+(?:{LOCAL} = load|store) (\w+)[^,]*, ptr ({LOCAL}), align", re.MULTILINE)
-_REPLACED_FIELD = re.compile(r"%bf\.clear\d* = and i\d+ (%bf\.load\d*),")
+_REPLACED_FIELD = re.compile(r"%bf\.clear\d* = and i\d+ (%bf\.load\d*),.*\n\s*%bf\.set")
 _BY_VALUE = re.compile(r" byval\((%\"[^\"]*\"|[^()]*)\)")
 _TRANSFER = re.compile(r"void @llvm\.mem(cpy|move|set)[\w.]*\((.*)")
 _ASSEMBLY = re.compile(r'(.*? asm [a-z ]*"[^"]*", ")([^"]*)("\()(.*)')
@@ -111,7 +111,7 @@ class Marker:
         type, pointer, *_ = split(rest)
         if symbol := self._registers.get(pointer[4:]):
             return [self._assembly(f"mov.b{_BITS[_REGISTERS[type]]} $0, {symbol};", result=result, type=type)]
-        if result in self._replaced_fields and type in _REGISTERS and pointer.startswith("ptr %"):
+        if result in self._replaced_fields and type in _REGISTERS and not pointer.startswith("ptr addrspace("):
             return [self._assembly(f"cw.around.b{type[1:]} $0, $1;", pointer, result=result, type=type)]
         return self._with_indices_checked(line, pointer, "")
 
