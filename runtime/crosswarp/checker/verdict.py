@@ -49,13 +49,17 @@ class CheckResult:
     def __bool__(self) -> bool:
         return not self.findings
 
+    @property
+    def _omissions(self) -> list[str]:
+        lines = [f"not checked for {name}: {_gist(reason)}" for name, reason in self.left_out.items()]
+        return lines + [f"compiled without the missing {', '.join(self.passed_over)}"] * bool(self.passed_over)
+
     def __str__(self) -> str:
         count = f"{len(self.findings) or 'no'} finding{'s' * (len(self.findings) != 1)}"
         count += f" and {len(self.allowed)} allowed" * bool(self.allowed)
         widths = f"warp width{'s' * (len(self.warp_sizes) > 1)} {', '.join(map(str, self.warp_sizes))}"
         heading = [f"{count} in `{self.name}` at {widths}" + f"; {TRUNCATED}" * self.truncated]
-        heading += [f"not checked for {name}: {_gist(reason)}" for name, reason in self.left_out.items()]
-        heading += [f"compiled without the missing {', '.join(self.passed_over)}"] * bool(self.passed_over)
+        heading += self._omissions
         shown = map(str, (*self.findings, *self.allowed))
         return "\n\n".join(["\n".join(heading), *shown, *listed_as_unused(self.unused_allowances)])
 
@@ -73,6 +77,13 @@ def check(module: Module, *args: object, warp_size: int | None = None, alias: bo
     A kernel that fixes its width is checked at that alone, unless `warp_size` names another. With `alias`, arrays that
     share memory do so in the check too. CUDA is checked for sm_75, sm_80 and sm_90, unless its target has an `-arch`.
     """
+    return check_on(EngineDriver, module, args, warp_size, alias)
+
+
+def check_on(
+    driver: Callable[..., EngineDriver], module: Module, args: Sequence[object], warp_size: int | None, alias: bool
+) -> CheckResult:
+    """`driver` makes the one for each run."""
     if not isinstance(module, Module):
         raise ArgumentError(f"check takes a module from cw.build or Kernel.bind, not {type(module).__name__}")
     plan, is_cuda = module.plan, module.target.kind.language.name == "cuda"
@@ -86,7 +97,7 @@ def check(module: Module, *args: object, warp_size: int | None = None, alias: bo
         args = tuple(resolved)
     widths = widths_of(plan) if warp_size is None else [int(warp_size)]
     arguments = Arguments(plan.parameters, args, bool(alias), is_cuda and isinstance(plan, SingleLaunch))
-    seen = _Check(plan, arguments, architectures, compares=len(widths) > 1)
+    seen = _Check(plan, arguments, architectures, driver, compares=len(widths) > 1)
     for width in widths:
         seen.at_width(width)
     seen.compare_widths()
@@ -112,7 +123,15 @@ def _architectures(plan: Plan) -> list[int]:
 
 
 class _Check:
-    def __init__(self, plan: Plan, arguments: Arguments, architectures: Architectures, compares: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        arguments: Arguments,
+        architectures: Architectures,
+        driver: Callable[..., EngineDriver],
+        compares: bool,
+    ) -> None:
+        self._driver = driver
         self._plan, self._arguments, self._architectures, self._compares = plan, arguments, architectures, compares
         self.findings: dict[object, Finding] = {}
         self.sources: dict[tuple[str, int], str] = {}
@@ -135,7 +154,7 @@ class _Check:
     def _in_each_order(self, plan: Plan, width: int, architecture: int | None) -> bool:
         """Gives whether the kernels have a use for the width."""
         orders: list[Outputs] = []
-        new_driver = partial(EngineDriver, width=width, architecture=architecture)
+        new_driver = partial(self._driver, width=width, architecture=architecture)
         for seed in SEEDS:
             driver = new_driver(seed=seed)
             driver.ledger = self.ledger

@@ -161,6 +161,8 @@ class Launch:
     """How many of its first accesses to list."""
     advises: bool = False
     """Whether a race is worth some more runs, for hints on what to do about it."""
+    block_steps: int | None = None
+    """A lower limit on the steps of one block than the user's."""
 
     @property
     def blocks(self) -> int:

@@ -23,13 +23,13 @@ Barriers = tuple[added_barriers.Added, ...]
 
 
 @cache
-def _engine_version() -> bytes:
+def engine_version() -> bytes:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """Translating makes millions of objects and frees few, and the collector would walk them all again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -40,7 +40,7 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _translate(binary: bytes, entry: str, width: int, is_ptx: bool) -> tuple[Program, dict[str, str]]:
+def translate_kernel(binary: bytes, entry: str, width: int, is_ptx: bool) -> tuple[Program, dict[str, str]]:
     """A front end is imported only when the cache lacks a kernel of its."""
     if is_ptx:
         from crosswarp.engine.ptx.translate import translate as translate_ptx
@@ -59,15 +59,15 @@ class Prepared:
     """The files whose text the module holds."""
 
     def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool, counts: bool, added: Barriers) -> None:
-        @_without_collections()
+        @without_collections()
         def produce(path: Path) -> None:
-            program, texts = _translate(binary, entry, width, is_ptx)
+            program, texts = translate_kernel(binary, entry, width, is_ptx)
             for barrier in added:
                 added_barriers.add(program, barrier)
             text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
-        self._key: list[str | bytes] = [_engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
+        self._key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
         self._key += map(ascii, added)
         self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
@@ -103,9 +103,9 @@ class Prepared:
 _recent = lru_cache(64)(Prepared)
 
 
-@_without_collections()
+@without_collections()
 def translated(source: Source, width: int) -> Program:
-    return _translate(source.binary, source.entry, width, source.is_ptx)[0]
+    return translate_kernel(source.binary, source.entry, width, source.is_ptx)[0]
 
 
 def prepare(source: Source, width: int, added: Barriers = ()) -> Prepared:

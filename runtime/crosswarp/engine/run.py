@@ -124,7 +124,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
         is_strict=launch.is_strict,
         budget=min(launch.budget or _UNLIMITED, _UNLIMITED),
         patience=_UNLIMITED if prepared.is_hot else patience,
-        block_limit=_steps(limits.BLOCK_STEPS, launch),
+        block_limit=min(_steps(limits.BLOCK_STEPS, launch), launch.block_steps or _UNLIMITED),
         launch_limit=_steps(limits.LAUNCH_STEPS, launch),
         ignored=sum(1 << cause for cause in Cause if cause not in _ENDING) if launch.is_lenient else 0,
         allowed=allowed,

@@ -39,6 +39,16 @@ class Request:
 
 
 @dataclass(frozen=True)
+class OwnBlock:
+    """A block that a kernel's file tells of."""
+
+    size: tuple[int, ...]
+    origin: str
+    is_sure: bool = True
+    """Whether the kernel is known to be launched with it."""
+
+
+@dataclass(frozen=True)
 class Entry:
     """One kernel of a file, before the sizes of its launch are known."""
 
@@ -61,6 +71,10 @@ class Entry:
     """The first values of CUDA's variables, by symbol. That of a `__constant__` one that nothing sets is empty."""
     incomplete: str | None = None
     """Why a plain launch would not be the one that the file's host code makes."""
+    own_block: OwnBlock | None = None
+    """A shader's local size, or the block of a launch in CUDA's host code."""
+    default_constants: tuple[str, ...] = ()
+    """The specialization constants that were not given, other than those of the local size."""
 
 
 @dataclass(frozen=True)

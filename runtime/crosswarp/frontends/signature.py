@@ -13,13 +13,29 @@ _BITS = {"char": 8, "short": 16, "long": 64, "longlong": 64, "int": 32}
 _OTHERS = {"half": "float16", "float": "float32", "double": "float64", "bool": "bool"}
 
 
+class ChoiceNeeded(ArgumentError):
+    """The entry that was asked for may mean any of `choices`. With `are_guessed`, the file makes none of them."""
+
+    def __init__(self, message: str, choices: Sequence[str] = (), are_guessed: bool = False) -> None:
+        super().__init__(message)
+        self.choices, self.are_guessed = choices, are_guessed
+
+
+class NoSuchKernel(ArgumentError):
+    pass
+
+
+class NoKernel(CompileError):
+    pass
+
+
 def choose_name(path: Path, names: Sequence[str], wanted: str | None) -> str:
     if not names:
-        raise CompileError(f"{path} defines no kernel")
+        raise NoKernel(f"{path} defines no kernel")
     if wanted is None and len(names) > 1:
-        raise ArgumentError(f"name one of the kernels of {path}: {', '.join(names)}")
+        raise ChoiceNeeded(f"name one of the kernels of {path}: {', '.join(names)}", names)
     if wanted is not None and wanted not in names:
-        raise ArgumentError(f"{path} has no kernel `{wanted}`; it has {', '.join(names)}")
+        raise NoSuchKernel(f"{path} has no kernel `{wanted}`; it has {', '.join(names)}")
     return wanted or names[0]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.errors import ArgumentError, CompileError
+from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.shader_parameters import number_type
 from crosswarp.runtime.arguments import checked_scalar
 from crosswarp.spirv.constants import SETTABLE, SPEC_CONSTANT, Constants, specialized
@@ -75,6 +76,28 @@ def _bits(shader: Shader, constant: int, what: str, value: Any) -> int:
     return int.from_bytes(number.tobytes(), "little", signed=dtype.kind == "int")
 
 
+def _axes(shader: Shader, function: int) -> Sequence[int]:
+    """The constants that give the local size, if any do. The built-in overrides an execution mode."""
+    for result, size in shader.constants.items():
+        if shader.decorations[result].get(BUILT_IN) == WORKGROUP_SIZE:
+            return size.operands
+    return next((each[2:] for each in shader.all(EXECUTION_MODE_ID) if each[:2] == (function, LOCAL_SIZE_ID)), ())
+
+
+def defaults(shader: Shader, function: int, fixed: Container[int]) -> tuple[OwnBlock, tuple[str, ...]]:
+    """The local size that it has if no launch sets one, and the other constants that nothing has set."""
+    ids = {each: shader.decorations[each].get(SPEC_ID) for each in shader.constants}
+    unset = {each: spec_id for each, spec_id in ids.items() if spec_id is not None and spec_id not in fixed}
+    axes = _axes(shader, function)
+    # glslang gives `local_size_x_id` a constant of its own, whose default is 1.
+    twins = ([each for each in unset if unset[each] == unset.get(axis)] or [axis] for axis in axes)
+    modes = [each[2:] for each in shader.all(EXECUTION_MODE) if each[:2] == (function, LOCAL_SIZE)]
+    size = tuple(max(map(shader.values.number, each)) for each in twins) or (modes[0] if modes else (1, 1, 1))
+    of_axes = {unset[axis] for axis in axes if axis in unset}
+    others = {spec_id: shader.name(each) or str(spec_id) for each, spec_id in unset.items() if spec_id not in of_axes}
+    return OwnBlock(size, "the shader's local size", not of_axes), tuple(others.values())
+
+
 class Specialized:
     """A shader for blocks of one size. An axis that is a specialization constant is set; any other must agree.
 
@@ -85,7 +108,7 @@ class Specialized:
         self, path: Path, shader: Shader, function: int, fixed: Container[int], block: tuple[int, ...]
     ) -> None:
         self._path, self._shader, self._fixed, self._block = path, shader, fixed, block
-        axes = self._axes(function)
+        axes = _axes(shader, function)
         values = self._values(axes)
         instructions = [specialized(each, values) for each in shader.instructions]
         self._constants = Constants(instructions, shader.types)
@@ -109,14 +132,6 @@ class Specialized:
         overlaid = (_EXPLICIT_LAYOUT,) in shader.all(CAPABILITY)
         self.shared_bytes = max(shared, default=0) if overlaid else sum(shared)
         self.binary = rewritten(shader.binary, instructions)
-
-    def _axes(self, function: int) -> Sequence[int]:
-        """The constants that give the local size, if any do. The built-in overrides an execution mode."""
-        shader = self._shader
-        for result, size in shader.constants.items():
-            if shader.decorations[result].get(BUILT_IN) == WORKGROUP_SIZE:
-                return size.operands
-        return next((each[2:] for each in shader.all(EXECUTION_MODE_ID) if each[:2] == (function, LOCAL_SIZE_ID)), ())
 
     def _values(self, axes: Sequence[int]) -> dict[int, int]:
         """By result. Every constant that has the id of an axis gets that axis' extent."""

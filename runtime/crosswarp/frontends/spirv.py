@@ -7,8 +7,8 @@ from crosswarp.errors import CompileError
 from crosswarp.frontends.files import read_bytes
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.shader_parameters import parameters
-from crosswarp.frontends.signature import choose_name
-from crosswarp.frontends.specialization import Specialized, with_constants
+from crosswarp.frontends.signature import NoKernel, choose_name
+from crosswarp.frontends.specialization import Specialized, defaults, with_constants
 from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Signature
 from crosswarp.spirv import validator
@@ -53,6 +53,8 @@ def read_binary(
         return _entry(request, shader, text, files or embedded_files(binary), keeps_unused)
     except (LookupError, RecursionError, TypeError, ValueError, ZeroDivisionError) as error:
         raise CompileError(f"{path} is damaged: {error!r}") from None
+    except NoKernel:
+        raise
     except CompileError as error:
         raise CompileError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 
@@ -64,6 +66,7 @@ def _entry(request: Request, shader: Shader, source: str, files: Mapping[str, st
     placed = parameters(shader, functions[entry], keeps_unused)
     needs = [Need(_NEEDS[each[0]]) for each in shader.all(CAPABILITY) if each[0] in _NEEDS]
     for_block = lru_cache(1)(lambda block: Specialized(request.path, shader, functions[entry], fixed, block))
+    own_block, default_constants = defaults(shader, functions[entry], fixed)
     return Entry(
         "vulkan",
         Signature(entry, entry, tuple(each for each, _ in placed), tuple(place for _, place in placed)),
@@ -71,4 +74,6 @@ def _entry(request: Request, shader: Shader, source: str, files: Mapping[str, st
         tuple(needs),
         files,
         static_shared_bytes=lambda block: for_block(block).shared_bytes,
+        own_block=own_block,
+        default_constants=default_constants,
     )

@@ -80,6 +80,7 @@ def _read(request: Request) -> Entry:
     return replace(
         first,
         code=lambda block: Code(source),
+        own_block=good[0].own_block(),
         files={name: text for each in good for name, text in each.program.expansion.files.items()},
         needs=tuple({need.capability: need for each in entries for need in each.needs}.values()),
         has_dynamic_shared=any(each.has_dynamic_shared for each in entries),

@@ -11,12 +11,13 @@ from functools import cached_property
 from pathlib import Path
 
 from crosswarp.engine.cuda_c import command
-from crosswarp.errors import ArgumentError, CompileError
-from crosswarp.frontends.cuda import headers
+from crosswarp.errors import CompileError
+from crosswarp.frontends.cuda import headers, host_code
 from crosswarp.frontends.cuda.expansion import WORD, Expansion
 from crosswarp.frontends.cuda.outline import Declaration, Outline, mentions
+from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.listing import Origin, with_markers
-from crosswarp.frontends.signature import choose_name
+from crosswarp.frontends.signature import ChoiceNeeded, choose_name
 
 PROBE = "crosswarp_entry"
 """A variable that holds the kernel's address, so that Clang chooses among templates and overloads."""
@@ -40,6 +41,9 @@ class Program:
 
     def origin(self, position: int) -> Origin:
         return self.expansion.origins[self.text.count("\n", 0, position)]
+
+    def uses_of(self, name: str) -> list[host_code.Use]:
+        return host_code.uses_of(name, self.text, self.outline.declarations)
 
     @cached_property
     def by_name(self) -> dict[str, list[Declaration]]:
@@ -131,6 +135,17 @@ class Selection:
         in_symbols = types | mentions(self._spelled)
         return headers.portable(program.expansion.includes, body + self._entry(), self._mentioned - types, in_symbols)
 
+    def own_block(self) -> OwnBlock | None:
+        """That of the host's first launch of it that tells. With overloads, that may be another kernel's."""
+        qualified, bracket, rest = self._spelled.partition("<")
+        name, arguments = qualified.rpartition(":")[2].strip(), "".join((bracket + rest).split())
+        for use in self.program.uses_of(name):
+            if use.block and "".join(use.arguments.split()) in (arguments, ""):
+                origin = "the launch at {}:{}".format(*self.program.origin(use.position))
+                is_alone = sum(each.names[0] == name and "{" in each.code for each in self.program.kernels) == 1
+                return OwnBlock(use.block, origin, is_alone)
+        return None
+
     def _exported(self, each: Declaration) -> Iterator[_Edit]:
         is_variable = each.kind == "variable" and re.search(r"__(constant|device|managed)__", each.head)
         if each.is_kernel or (is_variable and "__shared__" not in each.head):
@@ -179,17 +194,28 @@ def _choose(program: Program, wanted: str | None) -> tuple[str, str, str, list[D
     scopes = list(dict.fromkeys(each.scope for each in defined if each.names[0] == name))
     if not qualifier and () not in scopes:
         if len(scopes) > 1:
-            choices = ", ".join("::".join((*scope, name)) for scope in scopes)
-            raise ArgumentError(f"name one of the kernels of {program.path}: {choices}")
+            choices = ["::".join((*scope, name)) for scope in scopes]
+            raise ChoiceNeeded(f"name one of the kernels of {program.path}: {', '.join(choices)}", choices)
         qualifier = "".join(f"{each}::" for each in scopes[0])
     scope = tuple(WORD.findall(qualifier))
     same = [each for each in program.kernels if each.names[0] == name and (each.scope == scope or scope not in scopes)]
     plain = [each for each in same if each in defined and not each.code.startswith("template")]
     if not arguments and not plain and not parameters:
-        raise ArgumentError(f"kernel `{name}` is a template; give its arguments too, as in `{name}<float, 256>`")
+        raise _choice_of_arguments(program, qualifier, same[0])
     if not arguments and not parameters and len(plain) > 1:
-        choices = " or ".join(f"`{' '.join(each.head[len(each.before_name) :].split())}`" for each in plain)
-        raise ArgumentError(f"kernel `{name}` is overloaded; give its parameters too, as in {choices}")
+        choices = [" ".join(each.head[len(each.before_name) :].split()) for each in plain]
+        message = f"kernel `{name}` is overloaded; give its parameters too, as in `{'` or `'.join(choices)}`"
+        raise ChoiceNeeded(message, [qualifier + each for each in choices])
     expanded = program.expansion.expanded
     arguments = expanded(arguments) if plain or arguments else "<>"
     return wanted or name, f"{qualifier}{name}{arguments}", expanded(parameters), same
+
+
+def _choice_of_arguments(program: Program, qualifier: str, template: Declaration) -> ChoiceNeeded:
+    name = template.names[0]
+    made = list(dict.fromkeys(f"{qualifier}{name}{use.arguments}" for use in program.uses_of(name) if use.arguments))
+    needed = [each for each in host_code.template_parameters(template.head) if "=" not in each and "..." not in each]
+    guesses = ["float" if re.match(r"class|typename", each) else "true" * each.startswith("bool") for each in needed]
+    guessed = [f"{qualifier}{name}<{', '.join(guesses)}>"] * all(guesses)
+    message = f"kernel `{name}` is a template; give its arguments too, as in `{(*made, f'{name}<float, 256>')[0]}`"
+    return ChoiceNeeded(message, made or guessed, are_guessed=not made)

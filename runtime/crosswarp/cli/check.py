@@ -1,0 +1,52 @@
+"""Check the kernels of files and folders for races and other faults, with no GPU.
+
+What is not given is guessed. The status is 0 with no findings, 1 with findings, and 2 where a kernel could not be
+checked. A finding that may come from a guess is shown as possible, and does not set the status.
+"""
+
+import argparse
+from pathlib import Path
+
+from crosswarp.errors import ArgumentError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="FILE", help="a kernel's file, or a folder of them")
+    add("--entry", metavar="NAME", help="one kernel, such as 'reduce<float, 256>' (default: each)")
+    add("--grid", metavar="X[,Y[,Z]]", help="in blocks, such as 4 or 'cdiv(n, 64)'")
+    add("--block", metavar="X[,Y[,Z]]", help="in threads")
+    many = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
+    add("--arg", **many, help="n=50, y=float32[n], x=data.npy or p=null")  # type: ignore[arg-type]
+    add("--constant", **many, help="a specialization constant, or a __constant__ variable")  # type: ignore[arg-type]
+    add("--shared-bytes", metavar="BYTES", help="of dynamic shared memory, or of each __local parameter")
+    add("--warp-size", type=int, metavar="LANES", help="check at this width alone")
+    add("--sweep", metavar="NAME=FIRST..LAST", help="find the smallest size that fails")
+    add("-D", action="append", default=[], dest="defines", metavar="NAME[=VALUE]", help="define a macro")
+    add("-I", action="append", default=[], dest="include_dirs", type=Path, metavar="FOLDER", help="search for headers")
+    add("--compile-commands", type=Path, metavar="PATH", help="take -D and -I from this compile_commands.json")
+    add("--allowances", type=Path, metavar="FILE", help="findings to allow (default: crosswarp-allow.toml)")
+    add("--sarif", type=Path, metavar="PATH", help="write the findings as SARIF")
+    add("--lcov", type=Path, metavar="PATH", help="write which lines and branches were run")
+    add("--allow-empty", action="store_true", help="succeed though the files have no kernel")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from crosswarp.screening.command import Outputs, screen
+    from crosswarp.screening.wanted import Sweep, Wanted, assignments
+
+    wanted = Wanted(
+        *(arguments.entry, arguments.grid, arguments.block, arguments.shared_bytes, arguments.warp_size),
+        sweep=None if arguments.sweep is None else Sweep.parse(arguments.sweep),
+        args=assignments("--arg", arguments.arg),
+        constants=assignments("--constant", arguments.constant),
+        defines=assignments("-D", arguments.defines, "1"),
+        include_dirs=tuple(arguments.include_dirs),
+    )
+    outputs = Outputs(arguments.sarif, arguments.lcov)
+    status = screen(arguments.paths, wanted, arguments.compile_commands, arguments.allowances, outputs)
+    if status is None and not arguments.allow_empty:
+        raise ArgumentError(
+            f"found no kernel{f' `{wanted.entry}`' * bool(wanted.entry)} in {', '.join(map(str, arguments.paths))}"
+        )
+    return status or 0

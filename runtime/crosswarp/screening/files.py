@@ -1,0 +1,163 @@
+"""Go through files and folders, and give a report on each kernel."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from crosswarp.errors import ArgumentError, Error
+from crosswarp.frontends.files import read_text, without_comments
+from crosswarp.frontends.kernel import FRONT_ENDS, Kernel, load_kernel
+from crosswarp.frontends.signature import ChoiceNeeded, NoKernel, NoSuchKernel
+from crosswarp.screening import given
+from crosswarp.screening.examination import Verdict, examine
+from crosswarp.screening.project import Projects
+from crosswarp.screening.setting import Setting
+from crosswarp.screening.sweep import swept
+from crosswarp.screening.wanted import Wanted
+
+_MOST_INSTANCES = 4
+_NOT_SOURCES = ("CMakeCache.txt", "pyvenv.cfg")
+"""A folder with one of these holds what a tool made."""
+_SIGNS_OF_A_KERNEL = {".glsl": r"\blocal_size_[xyz]", ".hlsl": r"(?i)\bnumthreads\b", ".slang": r"(?i)\bnumthreads\b"}
+"""These suffixes are for headers and for other stages too."""
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    name: str
+    """Empty if it is about the whole file."""
+    verdict: Verdict | None = None
+    problem: str = ""
+    """Why it was not checked."""
+    notes: tuple[str, ...] = ()
+
+
+def files_in(paths: Iterable[Path], projects: Projects) -> list[Path]:
+    found: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise ArgumentError(f"there is no file or folder {path}")
+        # A kernel in a header is checked with the file that includes it, which may be needed to compile it.
+        inside = sorted(_walk(path), key=lambda each: (each.suffix == ".cuh", each)) if path.is_dir() else [path]
+        found += (each.absolute() if each.is_symlink() else each.resolve() for each in inside)
+    return [each for each in dict.fromkeys(found) if not projects.around(each.parent).excludes(each)]
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = [
+            each
+            for each in inner
+            if not each.startswith(".") and not any(Path(folder, each, name).exists() for name in _NOT_SOURCES)
+        ]
+        yield from (Path(folder, name) for name in names if Path(name).suffix.lower() in FRONT_ENDS)
+
+
+class Screening:
+    def __init__(self, wanted: Wanted, projects: Projects, has_several: bool = False) -> None:
+        """Of several files, not all need have the entry that is wanted."""
+        self._wanted, self._projects, self._has_several = wanted, projects, has_several
+        self._included: set[str] = set()
+        self._taken: set[str] = set()
+        self.has_loaded = False
+
+    @property
+    def unused_arguments(self) -> list[str]:
+        """Those of the command line that no kernel so far has."""
+        return [name for name in _names_given(self._wanted) if name not in self._taken and self.has_loaded]
+
+    def reports(self, path: Path) -> Iterator[Report]:
+        launches = self._projects.around(path.parent).launches_of(path.resolve())
+        if path.suffix == ".cuh" and str(path) in self._included and not launches:
+            return
+        flags, entry = self._projects.flags(path), self._wanted.entry
+        front_end = FRONT_ENDS.get(path.suffix.lower())
+        if front_end and "defines" not in front_end.takes:
+            flags = replace(flags, defines={})
+        launches = [each for each in launches if not entry or _stem(each.entry or entry) == _stem(entry)]
+        for launch in launches:
+            yield from self._of_entry(path, self._wanted.over(launch).over(flags))
+        if not launches or not (entry or any(each.entry is None for each in launches)):
+            listed = [_stem(each.entry or "") for each in launches]
+            yield from self._of_entry(path, self._wanted.over(flags), listed)
+
+    def _of_entry(
+        self, path: Path, wanted: Wanted, listed: Sequence[str] = (), settings: tuple[str, ...] = ()
+    ) -> Iterator[Report]:
+        """`listed` has the kernels that have launches of their own."""
+        name = wanted.entry or ""
+        try:
+            if name in listed:
+                return
+            kernel = _load(path, wanted)
+            if _stem(name := kernel.name) not in listed:
+                yield Report(path, name, self._verdict(kernel, wanted, settings))
+        except NoKernel:
+            return
+        except ChoiceNeeded as choice:
+            yield from self._of_choices(path, wanted, listed, choice)
+        except Error as error:
+            if isinstance(error, NoSuchKernel) and self._has_several and self._wanted.entry:
+                return
+            hint = "\nIts template's arguments were guessed; give them with --entry" * bool(settings)
+            yield Report(path, name, problem=_for_the_command_line(str(error)) + hint)
+        except Exception as error:  # The other kernels still get their verdicts.
+            yield Report(path, name, problem=f"this is a fault in crosswarp: {error!r}")
+
+    def _of_choices(self, path: Path, wanted: Wanted, listed: Sequence[str], choice: ChoiceNeeded) -> Iterator[Report]:
+        choices = [each for each in choice.choices if _stem(each) not in listed and each != wanted.entry]
+        if not choices and not (choice.choices and listed):
+            yield Report(path, wanted.entry or "", problem=f"{choice}, with --entry")
+        most = _MOST_INSTANCES if choices and choices[0].endswith(">") else len(choices)
+        for number, each in enumerate(choices[:most], 1):
+            left = len(choices) - most if number == most else 0
+            notes = (f"the file makes {left} more of this template, such as `{choices[-1]}`; name one with --entry",)
+            settings = ("the template's arguments",) * choice.are_guessed
+            for report in self._of_entry(path, replace(wanted, entry=each), listed, settings):
+                yield replace(report, notes=report.notes + notes * (left > 0))
+
+    def _verdict(self, kernel: Kernel, wanted: Wanted, settings: tuple[str, ...]) -> Verdict:
+        self._included.update(kernel._entry.files)
+        self.has_loaded, sweep = True, wanted.sweep
+        parameters = kernel._entry.signature.parameters
+        names = [each.name + member for each in parameters for member in [one.name for one in each.members] or [""]]
+        for name in _names_given(wanted):
+            if name in wanted.names_used or any(re.match(rf"{re.escape(name)}($|[.[])", each) for each in names):
+                self._taken.add(name)
+            elif name not in _names_given(self._wanted):
+                raise ArgumentError(f"its launch gives `{name}`, but it has {', '.join(names) or 'no parameter'}")
+        if sweep is None:
+            return examine(Setting(kernel, wanted, settings))
+        return swept(sweep, lambda n: Setting(kernel, Wanted(args={sweep.name: str(n)}).over(wanted), settings))
+
+
+def _names_given(wanted: Wanted) -> list[str]:
+    return [*wanted.args, *([wanted.sweep.name] if wanted.sweep else ())]
+
+
+def _stem(entry: str) -> str:
+    return re.split(r"[<(]", entry)[0].rpartition(":")[2].strip()
+
+
+def _load(path: Path, wanted: Wanted) -> Kernel:
+    if (sign := _SIGNS_OF_A_KERNEL.get(path.suffix.lower())) and not wanted.entry:
+        text = without_comments(read_text(path))
+        if not re.search(sign, text) or not re.search(r"\bmain\s*\(" if path.suffix == ".glsl" else "", text):
+            raise NoKernel
+    constants = {
+        int(name) if name.isdecimal() else name: given.constant(text, wanted) for name, text in wanted.constants.items()
+    }
+    return load_kernel(
+        path, wanted.entry, defines=wanted.defines, include_dirs=wanted.include_dirs, constants=constants
+    )
+
+
+def _for_the_command_line(message: str) -> str:
+    """The front ends name the options of `load_kernel`."""
+    message = message.replace("in include_dirs", "with -I").replace("Give include_dirs", "Give -I")
+    if re.search(r"has -?\d+ elements, and needs at least one|a size in .* divides by zero", message):
+        return f"{message}; give the --block and the --constant NAME=VALUE that size it"
+    return message

@@ -1,0 +1,169 @@
+"""Folders, a project's settings, and what each language's files tell of their launches."""
+
+import codecs
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+FLIP = """\
+// Déjà vu
+#include "size.h"
+kernel void flip(global float* y, int n) {
+    local float tile[SIZE];
+    tile[get_local_id(0)] = 1;
+    if (CAREFUL) barrier(CLK_LOCAL_MEM_FENCE);
+    y[get_local_id(0)] = tile[SIZE - 1 - get_local_id(0)];
+}
+"""
+SETTINGS = """\
+[tool.crosswarp]  # Déjà vu
+exclude = ["vendor"]
+
+[[tool.crosswarp.launch]]
+file = "my kernels/flip é.cl"
+block = 64
+grid = [1, 1]
+args = { n = 64, y = "float32[n]" }
+"""
+COMMANDS = '[{"directory": "..", "file": "my kernels/flip é.cl", "command": "cc -I \'my headers\' -DCAREFUL=0 -c x"}]'
+PROJECT = {
+    "pyproject.toml": SETTINGS,
+    "build/compile_commands.json": COMMANDS,
+    "my kernels/flip é.cl": FLIP,
+    "my headers/size.h": "#define SIZE 64\n",
+    "my kernels/common.glsl": "float twice(float x) { return 2 * x; }\n",
+    "vendor/broken.cl": "kernel void",
+    ".hidden/broken.cl": "kernel void",
+}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        str.encode,
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+    ],
+    ids=["plain", "bom-crlf", "utf-16"],
+)
+def test_a_folder_takes_its_launches_and_flags_from_the_project(check, saved):
+    done = check(".", files={name: saved(text) for name, text in PROJECT.items()})
+    assert done.status == 1
+    assert done.out.startswith("[2/2] my kernels/flip é.cl: flip: 1 finding\n\n")
+    assert sorted(re.findall(r"flip é\.cl:(\d+): ", done.out))[:2] == ["5", "7"]
+    assert done.out.endswith("\n1 finding in 1 kernel\n")
+
+
+def test_the_command_line_overrides_the_project(check):
+    assert check(".", "-DCAREFUL", files=PROJECT).status == 0
+    assert "`y` has 32 elements" in check(".", "-DCAREFUL", "--arg", "n=32").out
+
+
+def test_nvcc_s_file_of_options_is_read(check):
+    entry = {
+        "directory": ".",
+        "file": "flip.cl",
+        "arguments": ["nvcc", "--options-file", "a.rsp", "-UCAREFUL", "-D", "CAREFUL"],
+    }
+    files = {
+        "flip.cl": FLIP,
+        "a b/size.h": "#define SIZE 64\n",
+        "a.rsp": '-isystem="a b" -DCAREFUL=0',
+        "db.json": json.dumps([entry]),
+    }
+    assert check("flip.cl", "--block", "64", "--compile-commands", "db.json", files=files).status == 0
+
+
+def test_one_kernel_that_cannot_be_checked_leaves_the_others_their_verdicts(check):
+    done = check(".", "-DCAREFUL", files={**PROJECT, "a.spv": b"\3\2\x23\7"})
+    assert done.status == 2
+    assert "a.spv: not checked" in done.out
+    assert done.out.endswith("no findings in 1 kernel, 1 not checked\n")
+
+
+def test_no_kernel_is_no_success_unless_that_is_asked_for(check):
+    done = check(".", files={"common.glsl": "const int N = 4;"})
+    assert (done.status, done.err) == (2, "crosswarp: error: found no kernel in .\n")
+    assert check("common.glsl", "--allow-empty").status == 0
+    assert check("missing.cu", "--allow-empty").status == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("pyproject.toml", "[tool.crosswarp", "is not TOML"),
+        ("pyproject.toml", "[tool.crosswarp]\nlaunches = []", "the key `launches`"),
+        ("pyproject.toml", "[tool.crosswarp]\nlaunch = [1]", "launch 1 of [tool.crosswarp]: it must be a table"),
+        ("pyproject.toml", SETTINGS.replace("flip é", "flop"), "there is no file"),
+        ("pyproject.toml", SETTINGS.replace("block = 64", "block = 6.4"), "`block` must be one to three sizes"),
+        ("pyproject.toml", SETTINGS.replace("n = 64", "n = 64, m = 1"), "its launch gives `m`, but it has y, n"),
+        ("build/compile_commands.json", "[{}]", "an entry lacks 'directory'"),
+        ("build/compile_commands.json", "[", "is not a database of compile commands"),
+    ],
+)
+def test_bad_settings_are_named(check, name, text, message):
+    done = check(".", files={**PROJECT, name: text})
+    assert done.status == 2
+    assert message in done.out + done.err
+
+
+SHADER = """\
+#version 450
+layout(local_size_x = 64) in;
+layout(constant_id = 0) const uint REACH = 64;
+layout(binding = 0) buffer Values { float values[]; };
+layout(push_constant) uniform Line { vec2 line; };
+shared float tile[64];
+void main() {
+    tile[gl_LocalInvocationID.x] = line.x;
+    barrier();
+    values[gl_GlobalInvocationID.x] = tile[REACH - gl_LocalInvocationID.x] + line.y;
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("glslangValidator"), reason="needs glslang")
+def test_a_constant_at_its_default_is_a_guess(check):
+    done = check("a.comp", "--arg", "line=2,1.5", files={"a.comp": SHADER})
+    assert done.status == 0
+    assert "block 64, from the shader's local size" in done.out
+    assert "a guess: the constant `REACH`" in done.out
+    assert "line.x" not in done.out.partition("possible out")[0]
+    assert check("a.comp", "--constant", "REACH=64").status == 1
+
+
+PROGRAM = """\
+struct Rows { float* data; int count; };
+template <class T, int N> __global__ void flip(Rows rows) {
+    extern __shared__ float tile[];
+    tile[threadIdx.x] = T(rows.count);
+    if (N > 32) __syncthreads();
+    rows.data[threadIdx.x] = tile[N - 1 - threadIdx.x];
+}
+template <class T> void launch(Rows rows) {
+    const int threads = 2 * 16;
+    dim3 block(threads);
+    flip<T, threads><<<1, block, 128>>>(rows);
+}
+int main() { launch<int>({}); }
+"""
+
+
+def test_a_template_is_checked_as_the_host_launches_it(check):
+    done = check("a.cu", "--arg", "rows.count=3", files={"a.cu": PROGRAM})
+    assert done.status == 1
+    assert done.out.startswith("a.cu: flip<int, 32>: 1 finding\n  block 32, from the launch at a.cu:11\n")
+    assert "no bounds checked: rows.data, tile" in done.out
+
+
+def test_the_readme_opens_with_a_command_and_what_it_prints(check):
+    line, printed = re.search(r"(?s)```console\n\$ (.*?)\n(.*?)```", (ROOT / "README.md").read_text()).groups()
+    program, command, path, *options = shlex.split(line)
+    assert (program, command) == ("crosswarp", "check")
+    done = check(path, *options, files={path: (ROOT / path).read_bytes()})
+    assert (done.status, done.out) == (1, printed)
