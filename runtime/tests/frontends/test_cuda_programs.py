@@ -25,6 +25,7 @@ def assert_nvrtc_has_it(kernel):
 
 PROGRAM = r"""
 #include <cublas_v2.h>
+#include <cuda_gl_interop.h>
 #include <iostream>
 #include <type_traits>
 #include <limits>
@@ -64,7 +65,9 @@ __global__ void broken() { cublasSgemm(); }
 namespace {
 template <int N, class T> static __global__ void größe(int* out, T ñ, int64_t) {
     __shared__ Zeroed é[2], other;
-    é[1].x = 9, other.x = 1;
+    é[1].x = 9;
+#pragma unroll
+    asm("mov.u32 %0, %ntid.x;" : "=r"(other.x));
     int values[] = {
         pick(1.5f), ANSWER, WIDE, Size<short>::value, sizeof(Packed), get_six(), peek(Counter(7)), GREEN,
         é[1].x + other.x, twice(N), std::is_signed<Counter>::value, std::numeric_limits<T>::max(),
@@ -85,7 +88,7 @@ def test_a_whole_program_keeps_its_meaning_without_its_host_code(load, tmp_path)
     kernel = load(PROGRAM, "größe<TURNS + 1, short>")
     assert "(out: int32[], ñ: int16, arg2: int64)" in repr(kernel)
     assert output(kernel, 1, 15, 4, 0) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 6, 1, 32767, 5, 13, 2]
-    assert cuda_c.passed_over(kernel.bind(1, 1).get_source()) == ["cublas_v2.h"]
+    assert "cublas_v2.h" in cuda_c.passed_over(kernel.bind(1, 1).get_source())
     assert_nvrtc_has_it(kernel)
 
 
@@ -97,7 +100,7 @@ def test_an_overload_is_chosen_by_its_parameters(load):
 def test_a_missing_header_is_passed_over_only_if_no_macro_of_its_can_reach_the_kernel(load):
     text = "#include <tuning.h>\n#ifndef TILE\n#define TILE 16\n#endif\n__global__ void k(int* a) { *a = %s; }"
     assert "without the missing tuning.h" in str(cw.check(load(text % 1).bind(1, 1), np.int32([0])))
-    with pytest.raises(cw.CompileError, match="cannot find <tuning.h>.* TILE"):
+    with pytest.raises(cw.CompileError, match="cannot find tuning.h.* TILE"):
         load(text % "TILE")
 
 

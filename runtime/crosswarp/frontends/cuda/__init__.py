@@ -17,7 +17,7 @@ from crosswarp.engine.nvptx import ptx_name
 from crosswarp.engine.ptx.module import Module
 from crosswarp.errors import ArgumentError, CompileError, DeviceError, Error
 from crosswarp.frontends import ptx
-from crosswarp.frontends.cuda import constants, raw_shared
+from crosswarp.frontends.cuda import constants, leniency
 from crosswarp.frontends.cuda.debug_types import DebugTypes
 from crosswarp.frontends.cuda.expansion import expand
 from crosswarp.frontends.cuda.outline import Declaration
@@ -91,12 +91,12 @@ def _read(request: Request) -> Entry:
 
 def _mended(source: str, architecture: int) -> str:
     """So that Clang takes it."""
-    source = raw_shared.as_raw_memory(source, ())
+    source = leniency.mended(source)
     while True:
         try:
             cuda_c.llvm_text(source, command.Build(architecture))
         except CompileError as error:
-            if (mended := raw_shared.as_raw_memory(source, raw_shared.refused_in(str(error)))) == source:
+            if (mended := leniency.mended(source, str(error))) == source:
                 raise
             source = mended
         else:
@@ -140,7 +140,7 @@ def _selections(files: Files, wanted: str | None) -> dict[int, Selection | Error
 def _select(files: Files, wanted: str | None, architecture: int) -> Selection:
     program = Program(files.path, expand(files, architecture), architecture)
     selection = Selection(program, wanted)
-    if (doubtful := program.expansion.doubtful()) and (tested := program.expansion.tested_macros()):
+    if tested := program.expansion.doubtful_macros():
         # A missing header can change code that compiles without it through the macros that the files test.
         guess = "".join(f"#ifndef {name}\n#define {name} {_UNLIKELY}\n#endif\n" for name in tested)
         try:
@@ -149,8 +149,8 @@ def _select(files: Files, wanted: str | None, architecture: int) -> Selection:
             other = None
         if other != selection.source:
             raise CompileError(
-                f"cannot find <{doubtful[0]}>, and the kernel depends on macros that it could define, among "
-                f"{', '.join(tested)}; name its folder in include_dirs"
+                f"cannot find {', '.join(program.expansion.missing)}, and the kernel depends on macros that "
+                f"could be there, among {', '.join(tested)}; name the folder in include_dirs"
             )
     return selection
 
@@ -185,7 +185,7 @@ def _explained(error: CompileError, selection: Selection) -> CompileError:
 
 def _notes(log: str, selection: Selection) -> Iterator[str]:
     program = selection.program
-    for name in dict.fromkeys(re.findall(r"(?:undeclared identifier|no member named) '(\w+)'", log)):
+    for name in dict.fromkeys(re.findall(r"(?:undeclared identifier|no member named|no template named) '(\w+)'", log)):
         named: list[Declaration] = [each for each in program.declarations if name in each.names]
         for each in [each for each in named if each not in selection.kept][:1]:
             what = "a kernel, and load_kernel does not cover launches from a kernel" if each.is_kernel else "host code"

@@ -18,9 +18,11 @@ from crosswarp.frontends.listing import Origin
 WORD = re.compile(r"[^\W\d]\w*")
 _LIBRARY = re.compile(
     r"(cublas|cudnn|cufft|cusparse|cusolver|cudla|cufile|nccl|nvml|nvjpeg|nvrtc|nvJitLink|npp|nvToolsExt|nvsci)\w*\.h"
-    r"|(cuda_profiler_api|mpi|omp|[wW]indows)\.h|(nvtx3|GL|GLES\d|GLUT|GLFW|EGL|X11|vulkan)/.*"
+    r"|(cuda_profiler_api|mpi|omp|[wW]indows)\.h|(nvtx3|GL|GLES\d|GLUT|GLFW|EGL|X11|vdpau|vulkan)/.*"
+    r"|Python\.h|(torch|ATen|c10|pybind11|opencv2|boost|gtest)/.*"
 )
-"""Libraries for the host, whose macros no kernel tests."""
+"""Libraries for the host, whose macros have these prefixes:"""
+_OF_LIBRARIES = re.compile(r"(CUBLAS|CUDNN|CUFFT|CUSPARSE|CUSOLVER|NCCL|MPI|TORCH|AT|C10|PY|CV|BOOST)_")
 _SETTING = re.compile(r"_|NDEBUG$|QUALIFIERS$|(CUB|CCCL|THRUST|LIBCUDACXX|CURAND|CUDA_NO|EIGEN|GLM)_")
 """The macros by which a program configures the system's headers."""
 _MARKER = re.compile(r'\n# (\d+) "((?:[^"\\\n]|\\.)*)"((?: \d)*)\r?(?=\n)')
@@ -57,25 +59,25 @@ class Expansion:
 
         return WORD.sub(meaning, text)
 
-    def doubtful(self) -> list[str]:
-        """The missing headers of which nothing is known."""
-        return [name for name in self.missing if not _LIBRARY.fullmatch(name)]
-
-    def tested_macros(self) -> list[str]:
-        """Those that the files' conditions ask about, but for include guards and the compiler's own."""
+    def doubtful_macros(self) -> list[str]:
+        """Those that the files' conditions ask about, and that a missing header could define."""
+        if not self.missing:
+            return []
         text = "\n".join(self.files.values()).replace("\\\n", "")
         conditions = re.findall(r"^[ \t]*#[ \t]*(?:el)?if(?:n?def)?\b(.*?)(?://.*|/\*.*)?$", text, re.MULTILINE)
         guards = re.findall(
             r"#[ \t]*if\W*(?:ndef|defined)\W+(\w+).*\s+#[ \t]*define[ \t]+\1[ \t]*$", text, re.MULTILINE
         )
         words = {word for word in WORD.findall(" ".join(conditions)) if not word.startswith("_")}
+        if all(map(_LIBRARY.fullmatch, self.missing)):
+            return sorted(filter(_OF_LIBRARIES.match, words))
         return sorted(words - {*guards, "defined", "true", "false", "and", "or", "not", "WIN32", "WIN64"})
 
 
-def expand(files: Files, architecture: int, in_place_of_doubtful: str = "") -> Expansion:
-    """A missing header is taken to be empty, or to hold the given text if nothing is known of it."""
+def expand(files: Files, architecture: int, in_place_of_missing: str = "") -> Expansion:
+    """Each header that is passed over is taken to hold the given text."""
     with tempfile.TemporaryDirectory() as folder:
-        return _Preprocessor(files, command.Build(architecture), Path(folder), in_place_of_doubtful).run()
+        return _Preprocessor(files, command.Build(architecture), Path(folder), in_place_of_missing).run()
 
 
 class _Preprocessor:
@@ -99,7 +101,7 @@ class _Preprocessor:
             self._files.texts |= expansion.files
             if [name for name in (*spellings, *_NOT_UTF8.findall(log)) if self._mend(name)]:
                 continue
-            if (absent := _NOT_FOUND.search(log)) and absent[1] in spellings and self._pass_over(*absent.groups()):
+            if (absent := _NOT_FOUND.search(log)) and self._pass_over(*absent.groups()):
                 continue
             if done.returncode:
                 shown = done.stderr.decode(errors="replace").rstrip()
@@ -148,9 +150,7 @@ class _Preprocessor:
         found = _INCLUDE.match("".join(lines[int(line) - 1 : int(line)]))
         if not found or found[2] != header:
             return False
-        if _LIBRARY.fullmatch(header):
-            instead = ""
-        elif found[1] == "<":
+        if found[1] == "<" or _LIBRARY.fullmatch(header):
             instead = f'#include "{self._guess}"'
         else:
             instead = f'#error cannot find "{header}"; name its folder in include_dirs'

@@ -23,6 +23,7 @@ _SIGNS = {
     "cuda_fp[468].h": r"_fp\d|e8m0|__NV_|_tf32",
     "curand.*": "curand|CURAND|mtgp32|skipahead",
     "mma.h": "nvcuda",
+    r"cuda_\w+_interop.h|cuda(GL|EGL|VDPAU).h": "(?!)",
 }
 """For headers, what a text that uses them must mention."""
 _DECLARES_HALF = re.compile(r"\b(struct|class|using|namespace)\s+half2?\b|\btypedef\b[^;]*\bhalf2?\s*;|\}\s*half2?\s*;")

@@ -1,8 +1,11 @@
-"""Declare as raw memory each shared variable whose type has a constructor, such as a `cuda::barrier`.
+"""Spell for Clang what NVIDIA's compilers let pass. They take the new spelling too, and lines keep their numbers.
 
-NVIDIA's compilers skip that constructor, and Clang refuses the variable:
+- They skip the constructor of a shared variable, such as a `cuda::barrier`. It becomes raw memory:
 
-    __shared__ T a[2];    ->    typedef T a_type; auto& a = *[] { __shared__ bytes of T a[2]; return (T(*)[2])&a; }();
+    __shared__ T a[2];    ->    typedef T a_element; auto& a = *[] { __shared__ Raw a[2]; return (T(*)[2])&a; }();
+
+- In inline PTX, they take `%laneid` for `%%laneid`.
+- They ignore a `#pragma unroll` that has no loop after it, or no constant.
 """
 
 import re
@@ -10,7 +13,13 @@ from collections.abc import Collection
 
 from crosswarp.frontends.listing import Origin
 
-_REFUSED = re.compile(r"^(.*):(\d+):\d+: error: initialization is not supported for __shared__", re.MULTILINE)
+_REFUSED = "initialization is not supported for __shared__"
+_IDLE_PRAGMA = r".*'#pragma unroll|.*\n.*\| *#pragma unroll"
+_PRAGMA = re.compile(r"#pragma unroll.*")
+_FARTHEST = 5
+"""In lines, from a pragma to the statement that it is about."""
+_ASSEMBLY = re.compile(r'\b(?:asm|__asm|__asm__)\b[\w\s]*\((?:\s*(?:"(?:[^"\\\n]|\\.)*"|#line \d+))+')
+_PERCENT = re.compile(r"(#line .*)|%%|%(?=[A-Za-z_])")
 _STATEMENT = re.compile(r"(?<![^;{}\n])([^;{}\n#]*\b__shared__\b[^;={}#]*);")
 _DECLARATOR = re.compile(r"(?<![\w\\])([\w\\]+)\s*((?:\[[^\]]*\]\s*)*)$")
 _ALIGNMENT = re.compile(r"\b(?:alignas|__align__)\s*\((?:[^()]|\([^()]*\))*\)")
@@ -19,13 +28,25 @@ _KNOWN = re.compile(r"\bcuda::(barrier|pipeline_shared_state)\b[^*&]*$")
 _MARKER = re.compile(r'#line (\d+) "(.*)"')
 
 
-def refused_in(log: str) -> set[Origin]:
-    return {(file, int(line)) for file, line in _REFUSED.findall(log)}
+def mended(source: str, log: str = "") -> str:
+    """Most of it is done only at the places of Clang's errors."""
+    source = _ASSEMBLY.sub(lambda found: _PERCENT.sub(lambda each: each[1] or "%%", found[0]), source)
+    for place in _places(_IDLE_PRAGMA, log):
+        before = [each for each in _PRAGMA.finditer(source) if _is_just_before(_origin(source, each.start()), place)]
+        if before:
+            source = source[: before[-1].start()] + source[before[-1].end() :]
+    return _with_raw_memory(source, _places(_REFUSED, log))
 
 
-def as_raw_memory(source: str, places: Collection[Origin]) -> str:
-    """Those at these places, and those of libcu++."""
+def _places(error: str, log: str) -> set[Origin]:
+    return {(file, int(line)) for file, line in re.findall(rf"^(.*):(\d+):\d+: error: (?:{error})", log, re.MULTILINE)}
 
+
+def _is_just_before(pragma: Origin, error: Origin) -> bool:
+    return pragma[0] == error[0] and 0 <= error[1] - pragma[1] <= _FARTHEST
+
+
+def _with_raw_memory(source: str, places: Collection[Origin]) -> str:
     def rewritten(found: re.Match[str]) -> str:
         breaks, (file, line) = found[0].count("\n"), _origin(source, found.start())
         is_refused = _KNOWN.search(found[1]) or any((file, line + each) in places for each in range(breaks + 1))
