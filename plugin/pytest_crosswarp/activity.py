@@ -15,7 +15,6 @@ from pytest_crosswarp.replay import Trace
 
 _KERNELS_KEPT = 8
 _CALLS_ANNOUNCED = 100
-_LONGEST_REASON = 300
 
 Announce = Callable[[int, Checks, list[KernelSource]], None]
 """Takes the launches and checks so far and the kernels now in use, which is all that outlives a crash."""
@@ -58,11 +57,7 @@ class Activity(Observer):
     def checked(self, device: Device, launches: int, extent: Extent, reason: str) -> None:
         if device.id != self._device_id or not launches:
             return
-        if extent == "full":
-            self.checks.full += launches
-        else:
-            reasons, why = self.checks.part if extent == "part" else self.checks.none, _in_brief(reason)
-            reasons[why] = reasons.get(why, 0) + launches
+        self.checks.count(launches, extent, reason)
         # The driver is about to get the call, and may crash of it.
         told = self.checks.full + sum(self.checks.part.values()) + sum(self.checks.none.values())
         if told == self.launches and self._announce and self._calls <= _CALLS_ANNOUNCED:
@@ -82,13 +77,6 @@ class Activity(Observer):
             self.measurements.append(record)
         elif isinstance(record, Comparison):
             self.error_ratio = max(self.error_ratio or 0.0, record.error_ratio)
-
-
-def _in_brief(reason: str) -> str:
-    """A compiler's first error follows a line that ends with a colon."""
-    first, *rest = reason.strip().splitlines() or [""]
-    error = next((line for line in rest if "error" in line), "".join(rest[:1])) if first.endswith(":") else ""
-    return f"{first} {error.strip()}".strip()[:_LONGEST_REASON]
 
 
 def latest_kernels(earlier: list[KernelSource], fresh: list[KernelSource]) -> list[KernelSource]:

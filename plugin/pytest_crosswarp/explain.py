@@ -61,6 +61,10 @@ def picture(comparison: Comparison, most: tuple[int, int] = _PAGE_CELLS) -> Pict
     return Picture(list(ratios.shape), step, ["".join(".1234xn"[each] for each in row if each >= 0) for row in cells])
 
 
+def failure_text(report: pytest.TestReport) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", report.longreprtext)[-_TEXT_LIMIT:]
+
+
 def explain(
     item: pytest.Item,
     report: pytest.TestReport,
@@ -73,7 +77,7 @@ def explain(
     """Also adds a section to the report, for the terminal."""
     comparison, arguments = comparison_in(error), _pytest_arguments(item, device)
     failure = Failure(
-        text=re.sub(r"\x1b\[[\d;]*m", "", report.longreprtext)[-_TEXT_LIMIT:],
+        text=failure_text(report),
         kernels=kernels,
         findings=[str(finding) for finding in error.findings] if isinstance(error, KernelFault) else [],
         command=shlex.join(["pytest", *arguments]),

@@ -12,6 +12,7 @@ from pytest_crosswarp.hooks import Conventions, conventions
 TARGETS_VARIABLE = "CROSSWARP_TARGETS"
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_WORKERS_PER_GPU = 4
+WATCHABLE = ("pyopencl", "triton")
 
 MARKERS = (
     "full: run only under --full",
@@ -39,6 +40,13 @@ def add(parser: pytest.Parser) -> None:
     option("--require-hardware", "count emulated and software devices as missing", action="store_true")
     option("--without-capability", "run as if the devices lacked these", metavar="NAMES", action="append")
     option("--check-kernels", "check each launch before its driver gets it. Default: on", choices=("on", "off"))
+    option(
+        "--watch",
+        f"check the kernels that tests launch through these libraries, separated by commas: {', '.join(WATCHABLE)}",
+        metavar="LIBRARIES",
+        type=_libraries,
+        action="extend",
+    )
     option(
         "--device-timeout",
         f"the limit for one device test, or 0 for none. Default: {DEFAULT_TIMEOUT:g}",
@@ -87,6 +95,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def _libraries(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if unknown := [name for name in names if name not in WATCHABLE]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(WATCHABLE)}")
+    return names
 
 
 def path(config: pytest.Config, name: str) -> Path | None:

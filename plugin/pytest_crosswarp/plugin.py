@@ -29,7 +29,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options.add(parser)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    _watch(early_config, early_config.known_args_namespace.crosswarp_watch)
+
+
+def _watch(config: pytest.Config, libraries: list[str] | None) -> None:
+    """Before a conftest.py can import them, unless it is what loads this plugin."""
+    if libraries and not config.pluginmanager.has_plugin("crosswarp-watched"):
+        from pytest_crosswarp import watched
+
+        watched.start(config, libraries)
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    _watch(config, config.getoption("crosswarp_watch"))
     for line in options.MARKERS:
         config.addinivalue_line("markers", line)
     entries.append(Entry(config))
@@ -121,7 +135,7 @@ class Entry:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, "crosswarp"):
+        if hasattr(report, "crosswarp") or hasattr(report, "crosswarp_watched"):
             self.run().reporter.add(report)
         if files := getattr(report, "crosswarp_coverage", None):
             self.run().reporter.add_coverage(files)

@@ -58,15 +58,22 @@ class Reporter:
             self._report.allowances = joined_uses(self._report.allowances, plain["allowances"])
 
     def add(self, report: Any) -> None:
-        """A test's result is the worst of its set-up, call, subtests and teardown."""
         if self._is_worker:
             return
-        device = from_plain(DeviceInfo, report.crosswarp["device"])
-        latest = from_plain(Result, report.crosswarp["result"])
+        if hasattr(report, "crosswarp"):
+            self._add(report, report.crosswarp, "")
+            self._failures += [report] * report.failed
+        for plain in getattr(report, "crosswarp_watched", ()):
+            self._add(report, plain, str(plain["device"]))
+
+    def _add(self, report: Any, plain: Any, column: str) -> None:
+        """A test's result is the worst of its set-up, call, subtests and teardown."""
+        device = from_plain(DeviceInfo, plain["device"])
+        latest = from_plain(Result, plain["result"])
         latest.device = admit(self._report.devices, device)
-        self._used_expectations.update(report.crosswarp["expected"])
+        self._used_expectations.update(plain["expected"])
         # Under --dist=each, several workers run one test.
-        key = (latest.nodeid, getattr(report, "worker_id", ""))
+        key = (latest.nodeid, getattr(report, "worker_id", "") + column)
         earlier = self._results.get(key) if report.when != "setup" else None
         result = max(earlier or latest, latest, key=lambda each: OUTCOMES.index(each.outcome))
         result.duration = round((earlier.duration if earlier else 0) + report.duration, 6)
@@ -78,8 +85,6 @@ class Reporter:
             result.weak, result.weak_allowed = latest.weak, latest.weak_allowed
         self._results[key] = result
         (self._unfinished.add if report.when == "setup" and report.passed else self._unfinished.discard)(key)
-        if report.failed:
-            self._failures.append(report)
         report.user_properties = [*report.user_properties, *_properties(result, device)]
 
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
@@ -100,6 +105,9 @@ class Reporter:
         report.complete = not (stopped or session.shouldfail or session.shouldstop or self._unfinished)
         if report.complete:
             report.notes += self._idle_expectations()
+        watched = dict.fromkeys(self._config.getoption("crosswarp_watch") or ())
+        unused = [name for name in watched if all(device.id.partition("#")[0] != name for device in report.devices)]
+        report.notes += [f"--watch={name} checked nothing: no test launched a kernel through it." for name in unused]
         self._compare_devices()
         written = [
             self._write("conformance_json", report.save),
@@ -113,6 +121,9 @@ class Reporter:
             elif self._a_named_device_was_skipped():
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
                 self._lines.append("The exit status is 5, since every test of a named target was skipped.")
+            elif watched and len(unused) == len(watched):
+                session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+                self._lines.append("The exit status is 5, since nothing was watched.")
 
     def _a_named_device_was_skipped(self) -> bool:
         skipped = any(summary.tally(each).keys() == {"skipped"} for each in summary.by_device(self._report).values())

@@ -15,7 +15,7 @@ from crosswarp.errors import (
     ScheduleError,
     UnsupportedError,
 )
-from crosswarp.frontends import Kernel, load_kernel
+from crosswarp.frontends import Kernel, load_kernel, load_source
 from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.module import Module, Timing, load_module
 from crosswarp.runtime.texture import Texture
@@ -48,6 +48,7 @@ __all__ = [
     "devices",
     "load_kernel",
     "load_module",
+    "load_source",
     "lower",
     "nd",
     "target",

@@ -35,6 +35,8 @@ class Source:
     """A line for each instruction, which is cited where there is no debug information."""
     is_ptx: bool = False
     """Then `binary` is its text, in UTF-8."""
+    nulls: frozenset[int] = frozenset()
+    """The positions of the pointers of an OpenCL kernel that are null. The code is made for them."""
     is_generated: bool = False
     """Whether nobody wrote its files, so that their coverage is of no interest."""
 
@@ -159,6 +161,12 @@ class Launch:
     """Whether its result is needed, so that no limit of steps holds unless the user has set one."""
     traced: int = 0
     """How many of its first accesses to list."""
+    offset: tuple[int, ...] = ()
+    """OpenCL's global offset, below 2**32."""
+    trusts_shared: bool = False
+    """Whether to pass over races and unwritten reads in shared memory, which a compiler manages and not the author."""
+    is_told: bool = True
+    """Whether the open ledgers hear of its findings. If not, that is left to the caller."""
     advises: bool = False
     """Whether a race is worth some more runs, for hints on what to do about it."""
     block_steps: int | None = None

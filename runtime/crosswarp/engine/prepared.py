@@ -40,7 +40,9 @@ def without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def translate_kernel(binary: bytes, entry: str, width: int, is_ptx: bool) -> tuple[Program, dict[str, str]]:
+def translate_kernel(
+    binary: bytes, entry: str, width: int, is_ptx: bool, nulls: frozenset[int] = frozenset()
+) -> tuple[Program, dict[str, str]]:
     """A front end is imported only when the cache lacks a kernel of its."""
     if is_ptx:
         from crosswarp.engine.ptx.translate import translate as translate_ptx
@@ -48,7 +50,7 @@ def translate_kernel(binary: bytes, entry: str, width: int, is_ptx: bool) -> tup
         return translate_ptx(binary.decode(errors="replace"), entry, width), {}
     from crosswarp.engine.spirv.translate import translate
 
-    return translate(binary, entry, width)
+    return translate(binary, entry, width, nulls)
 
 
 class Prepared:
@@ -58,17 +60,19 @@ class Prepared:
     texts: dict[str, str]
     """The files whose text the module holds."""
 
-    def __init__(self, binary: bytes, entry: str, width: int, is_ptx: bool, counts: bool, added: Barriers) -> None:
+    def __init__(
+        self, binary: bytes, entry: str, width: int, is_ptx: bool, nulls: frozenset[int], counts: bool, added: Barriers
+    ) -> None:
         @without_collections()
         def produce(path: Path) -> None:
-            program, texts = translate_kernel(binary, entry, width, is_ptx)
+            program, texts = translate_kernel(binary, entry, width, is_ptx, nulls)
             for barrier in added:
                 added_barriers.add(program, barrier)
             text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
         self._key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
-        self._key += map(ascii, added)
+        self._key += map(ascii, (*added, *sorted(nulls)))
         self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self.is_hot = False
@@ -105,11 +109,11 @@ _recent = lru_cache(64)(Prepared)
 
 @without_collections()
 def translated(source: Source, width: int) -> Program:
-    return translate_kernel(source.binary, source.entry, width, source.is_ptx)[0]
+    return translate_kernel(source.binary, source.entry, width, source.is_ptx, source.nulls)[0]
 
 
 def prepare(source: Source, width: int, added: Barriers = ()) -> Prepared:
     """In SPIR-V, only cooperative matrices make the code depend on the width."""
     width *= source.is_ptx or has_matrices(source.binary)
     counts = bool(collectors) and not source.is_generated and not added
-    return _recent(source.binary, source.entry, width, source.is_ptx, counts, added)
+    return _recent(source.binary, source.entry, width, source.is_ptx, source.nulls, counts, added)

@@ -67,7 +67,8 @@ def run(source: Source, launch: Launch) -> Outcome:
     ledger.add(met=(rule.allowance for rule in rules if not launch.is_lenient))
     if done.fault_count:
         findings = Inquiry(source, prepared, launch, bound.arrays, done, rerun).findings(rules, ledger)
-    tell(ledger)
+    if launch.is_told:
+        tell(ledger)
     if not findings:  # A fault may be the reason that it went past a limit, and is the better answer.
         _refuse_past_limits(done, source.name, Scene(source, prepared, launch, bound.arrays))
     bound.keep_results()
@@ -118,6 +119,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
         **{name: getattr(layout, name) for name in ("frame_bytes", "variable_bytes", "offers", "straight_steps")},
         grid=(*launch.grid, 1, 1)[:3],
         block=(*launch.block, 1, 1)[:3],
+        offset=(*launch.offset, 0, 0, 0)[:3],
         dimensions=max(len(launch.grid), len(launch.block)),
         width=launch.width,
         seed=launch.seed,
@@ -127,6 +129,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
         block_limit=min(_steps(limits.BLOCK_STEPS, launch), launch.block_steps or _UNLIMITED),
         launch_limit=_steps(limits.LAUNCH_STEPS, launch),
         ignored=sum(1 << cause for cause in Cause if cause not in _ENDING) if launch.is_lenient else 0,
+        ignored_in_shared=(1 << Cause.RACE | 1 << Cause.UNWRITTEN) * launch.trusts_shared,
         allowed=allowed,
         study=study and study.start(),
         trace=trace.empty_log(),

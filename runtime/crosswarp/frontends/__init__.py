@@ -1,5 +1,5 @@
 """Kernels that users have written in CUDA, OpenCL C, GLSL or SPIR-V."""
 
-from crosswarp.frontends.kernel import Kernel, load_kernel
+from crosswarp.frontends.kernel import Kernel, load_kernel, load_source
 
-__all__ = ["Kernel", "load_kernel"]
+__all__ = ["Kernel", "load_kernel", "load_source"]

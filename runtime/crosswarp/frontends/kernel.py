@@ -18,6 +18,7 @@ from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.frontends import cuda, glsl, hlsl, opencl, ptx, slang, spirv, wgsl
 from crosswarp.frontends.interface import Entry, FrontEnd, Request, StrPath
 from crosswarp.frontends.limits import refuse_impossible
+from crosswarp.frontends.strings import as_file
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.signature import Signature
 from crosswarp.runtime.array import NDArray
@@ -83,8 +84,29 @@ def load_kernel(
     return Kernel(file, found)
 
 
+@checked
+def load_source(
+    text: str,
+    language: str,
+    entry: str | None = None,
+    *,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Sequence[StrPath] = (),
+    constants: Mapping[str, ArrayLike] | Mapping[int, ArrayLike] | Mapping[str | int, ArrayLike] | None = None,
+    subgroup_size: int | None = None,
+) -> "Kernel":
+    """As `load_kernel`, for a string. `language` is cuda, ptx, opencl, glsl, hlsl, slang or wgsl.
+
+    Findings cite the lines of the text, in a copy of it in the kernel cache.
+    """
+    path = as_file(text, language)
+    return load_kernel(
+        path, entry, defines=defines, include_dirs=include_dirs, constants=constants, subgroup_size=subgroup_size
+    )
+
+
 class Kernel:
-    """Made by `cw.load_kernel`. Call it as `kernel(grid, block, *args)`, with the grid counted in blocks."""
+    """From `cw.load_kernel` or `cw.load_source`. Call it as `kernel(grid, block, *args)`, with the grid in blocks."""
 
     def __init__(self, path: Path, entry: Entry) -> None:
         self.path, self.name, self.kind = path, entry.signature.name, entry.kind

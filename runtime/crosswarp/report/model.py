@@ -24,6 +24,8 @@ OUTCOMES = ("passed", "skipped", "xfailed", "xpassed", "failed", "timeout", "cra
 """From the best to the worst."""
 BROKEN = ("failed", "timeout", "crashed")
 
+_LONGEST_REASON = 300
+
 T = TypeVar("T")
 
 
@@ -96,6 +98,20 @@ class Checks:
     full: int = 0
     part: dict[str, int] = field(default_factory=dict)
     none: dict[str, int] = field(default_factory=dict)
+
+    def count(self, launches: int, extent: str, reason: str) -> None:
+        if extent == "full":
+            self.full += launches
+        else:
+            reasons, why = self.part if extent == "part" else self.none, _in_brief(reason)
+            reasons[why] = reasons.get(why, 0) + launches
+
+
+def _in_brief(reason: str) -> str:
+    """A compiler's first error follows a line that ends with a colon."""
+    first, *rest = reason.strip().splitlines() or [""]
+    error = next((line for line in rest if "error" in line), "".join(rest[:1])) if first.endswith(":") else ""
+    return f"{first} {error.strip()}".strip()[:_LONGEST_REASON]
 
 
 @dataclass

@@ -278,6 +278,7 @@ class OpenCLDriver(Driver):
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
                 program = self._built(kernel, self._build_options(kernel))
             made = cl.Kernel(program, kernel.symbol)
+            vars(made)["is_crosswarps"] = True  # So that `--watch=pyopencl` passes over it.
         except cl.Error as error:
             log = _with_own_lines(str(error).replace(_REPEATED, ""), kernel.source)
             raise CompileError(f"OpenCL device `{self.name}` refused kernel `{kernel.name}`:\n{log}") from None

@@ -238,6 +238,7 @@ static int set_up(Engine *e, Request *r) {
     if (r->point_count > 1) e->frame_stride = rounded(r->frame_bytes + 2 * r->variable_bytes + r->offers * sizeof(Offer));
     e->block_bytes = lay_out(e, &(Block){0}, 0);
     for (u32 axis = 0; axis < 3; axis++) e->special[BLOCK_SIZE + axis] = r->block[axis], e->special[GRID_SIZE + axis] = r->grid[axis];
+    for (u32 axis = 0; axis < 3; axis++) e->special[GLOBAL_OFFSET + axis] = r->offset[axis];
     e->special[WIDTH] = r->width;
     e->special[DIMENSIONS] = r->dimensions;
     e->deferred = malloc(MOST_DEFERRED * sizeof *e->deferred);

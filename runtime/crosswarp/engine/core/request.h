@@ -87,6 +87,7 @@ typedef struct {
     u64 *counts;        // It adds to these, and assumes that they come second.
     Log trace, printed;
     u64 ignored;  // A bit for each cause that is not reported.
+    u64 ignored_in_shared;  // The same, for causes whose subject is an allocation.
     u64 allowed;  // A bit for each cause that an allowance may cover, so that the launch must go on after it.
     Study *study;
     Code code;
@@ -97,7 +98,7 @@ typedef struct {
     Memory *grid_barrier;
     u64 site_count, point_count, memory_count, allocation_count;
     u64 frame_bytes, variable_bytes, offers, straight_steps;
-    u64 grid[3], block[3], dimensions, width, seed, is_strict;
+    u64 grid[3], block[3], offset[3], dimensions, width, seed, is_strict;
     u64 budget, patience, block_limit, launch_limit, memory_limit;
 
     u64 status, is_cut_short, culprit, blocks_run, steps, fault_count;

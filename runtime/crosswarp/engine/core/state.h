@@ -105,7 +105,7 @@ typedef struct {
 enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
 
 // ir.Special gives the order.
-enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, SPECIALS = 20 };
+enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, GLOBAL_OFFSET = 19, SPECIALS = 22 };
 
 typedef struct Engine {
     // Generated code reads these seven, at the offsets in native/helpers.py.
@@ -204,6 +204,7 @@ static int may_allow(Engine *e, enum Cause cause) { return e->request->allowed >
 COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 subject, i64 offset, u64 extent) {
     Request *r = e->request;
     if (r->status || ignores(e, cause)) return;
+    if (r->ignored_in_shared >> cause & 1 && r->allocations[subject].memory->space == SHARED) return;
     for (Fault *each = r->faults; each < r->faults + r->fault_count; each++)
         if (each->first.site == first.site && each->second.site == second.site && each->cause == cause &&
             each->subject == subject) {

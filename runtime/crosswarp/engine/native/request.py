@@ -69,12 +69,14 @@ class Study(Structure):
 class Request(Structure):
     _fields_ = (
         *(("halt", c_int64), ("counts", c_void_p), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
+        ("ignored_in_shared", c_uint64),
         *(("allowed", c_uint64), ("study", c_void_p)),
         *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p)),
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation)), ("grid_barrier", c_void_p)),
         *_words("site_count point_count memory_count allocation_count"),
         *_words("frame_bytes variable_bytes offers straight_steps"),
-        *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), *_words("dimensions width seed is_strict")),
+        *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), ("offset", c_uint64 * 3)),
+        *_words("dimensions width seed is_strict"),
         *_words("budget patience block_limit launch_limit memory_limit"),
         *_words("status is_cut_short culprit blocks_run steps fault_count"),
         *(("last", Who), ("faults", Fault * FAULTS_KEPT)),

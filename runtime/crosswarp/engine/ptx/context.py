@@ -53,6 +53,8 @@ class Context:
         """Of a warp. Where it is not 32, a mask may have 64 bits."""
         self.architecture = architecture
         """80 for sm_80."""
+        self.short_spaces = {"shared"}
+        """Those whose addresses must fit 32 bits."""
         self.clock = self.builder.variable(Constant(I64, 0))
         self.kept: dict[object, object] = {}
         """For handlers that have something to remember from one instruction to another."""
@@ -156,7 +158,7 @@ class Context:
             raise Mismatch("it needs an address in brackets")
         b, base = self.builder, operand.base
         value = self.symbol(base) if isinstance(base, Symbol) else self.read_whole(base)
-        if space == "shared" or (isinstance(base, Symbol) and getattr(base.target, "space", "") == "shared"):
+        if {space, isinstance(base, Symbol) and getattr(base.target, "space", "")} & self.short_spaces:
             return self.from_window(b.op("add", b.convert(value, I32), operand.offset))
         return b.op("add", b.convert(value, I64), operand.offset)
 

@@ -66,7 +66,7 @@ def _store(c: Context, op: Opcode, address: Address, source: Operand, policy: Op
 
 @instruction("cvta", " ".join([*SPACES, "to param::entry"]))
 def _convert_address(c: Context, op: Opcode, result: Operand, source: Operand) -> None:
-    if op.choose(SPACES, None) != "shared":
+    if op.choose(SPACES, None) not in c.short_spaces:
         address = c.read(source, I64)
     elif op.has("to"):
         address = c.to_window(c.read(source, I64))

@@ -1,5 +1,7 @@
 """Translate one kernel of a module."""
 
+import re
+
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, LimitExceeded, NotCheckable
 from crosswarp.engine.ir import Place, Program
@@ -47,6 +49,8 @@ _REGISTERED = (
     video,
 )
 """Importing them fills the tables of instructions and functions."""
+_SHORT_LOCALS = re.compile(r"\bmov\.[bu]32\s+%SPL\b")
+"""LLVM's stack pointer under `nvptx-short-ptr`, which Triton sets."""
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
@@ -56,6 +60,8 @@ def translate(text: str, entry: str, width: int) -> Program:
     if entry not in kernels:
         raise InvalidModule(f"this PTX has no kernel `{entry}`; it has {', '.join(kernels) or 'none'}")
     c, inliner = Context(width, module.architecture), None
+    if _SHORT_LOCALS.search(text):
+        c.short_spaces.add("local")
     try:
         if specials.RESERVED_SHARED in text:
             specials.reserve_shared(c, is_cleared="atom." in text)

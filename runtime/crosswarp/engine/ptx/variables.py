@@ -57,7 +57,9 @@ class Variables:
             return specials.read(self._c, target)
         variable = self._module.variables[target] if isinstance(target, str) else target
         address = self._c.builder.op("add", self._address(variable, frame)(), symbol.offset)
-        return self._c.to_window(address) if variable.space == "shared" and not symbol.is_generic else address
+        return (
+            self._c.to_window(address) if variable.space in self._c.short_spaces and not symbol.is_generic else address
+        )
 
     def _address(self, variable: Variable, frame: Frame) -> Callable[[], Value]:
         if variable in frame.locals:

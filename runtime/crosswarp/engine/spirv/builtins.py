@@ -40,6 +40,10 @@ def _global_ids(b: Builder, type: ir.Type) -> list[Value]:
     return [b.op("add", b.op("mul", block, size), own) for block, size, own in zip(*parts, strict=True)]
 
 
+def _offset_global_ids(b: Builder, type: ir.Type) -> list[Value]:
+    return list(map(partial(b.op, "add"), _global_ids(b, type), _axes(b, Special.OFFSET, type)))
+
+
 def _global_sizes(b: Builder, type: ir.Type) -> list[Value]:
     return list(map(partial(b.op, "mul"), _axes(b, Special.GRID_SIZE, type), _axes(b, Special.BLOCK_SIZE, type)))
 
@@ -76,6 +80,7 @@ _AXES = {
     26: Special.BLOCK_ID,
     27: Special.LOCAL_ID,
     32: Special.BLOCK_SIZE,
+    33: Special.OFFSET,
 }
 _NUMBERS = {29: Special.FLAT_ID, 30: Special.DIMENSIONS, 36: Special.WIDTH, 37: Special.WIDTH}
 _MAKERS: dict[int, _Maker] = {
@@ -86,18 +91,17 @@ _MAKERS: dict[int, _Maker] = {
     34: _global_flat_id,
     38: _subgroups,
     39: _subgroups,
-    33: lambda b, type: [b.constant(type, 0)] * 3,  # The global offset.
     40: lambda b, type: [_subgroups_in(b, b.special(Special.FLAT_ID))],
     41: lambda b, type: [lane(b)],
     4438: lambda b, type: [b.constant(type, 0)],  # The device's index.
     **{4416 + number: partial(_mask, number) for number in range(5)},  # Equal, not below, above, not above, below.
 }
-_SUBGROUP_SIZE = 36
+_OF_OPENCL: dict[int, _Maker] = {28: _offset_global_ids, 36: _lanes_present}
+"""It has a global offset, and counts only the lanes that a last subgroup has."""
 
 
 def built_in(c: Context, number: int, type: ir.Type) -> list[Value]:
     if number not in _MAKERS:
         raise NotCheckable(f"the checker does not have built-in variable {number} of SPIR-V")
-    # OpenCL counts only the lanes that a last subgroup has.
-    make = _lanes_present if number == _SUBGROUP_SIZE and c.module.is_opencl else _MAKERS[number]
+    make = (_OF_OPENCL if c.module.is_opencl and number in _OF_OPENCL else _MAKERS)[number]
     return [c.builder.convert(each, type) for each in make(c.builder, type)]

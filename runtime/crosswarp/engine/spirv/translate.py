@@ -1,8 +1,10 @@
 """Translate one kernel of a module."""
 
+from collections.abc import Collection
+
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import InvalidModule, NotCheckable
-from crosswarp.engine.ir import Program
+from crosswarp.engine.ir import I64, Constant, Program
 from crosswarp.engine.spirv import arithmetic, calls, cooperative, copies, images, subgroups, sync, tensors
 from crosswarp.engine.spirv.context import Context
 from crosswarp.engine.spirv.flow import inline
@@ -14,7 +16,7 @@ _REGISTERED = (arithmetic, calls, cooperative, images, subgroups, sync, tensors)
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, ZeroDivisionError, RecursionError, StopIteration)
 
 
-def translate(binary: bytes, entry: str, width: int) -> tuple[Program, dict[str, str]]:
+def translate(binary: bytes, entry: str, width: int, nulls: Collection[int] = ()) -> tuple[Program, dict[str, str]]:
     """And the text of the files that the module holds. Only cooperative matrices need the width."""
     module = Module(binary)
     if module.entries.get(entry) not in module.functions:
@@ -24,7 +26,10 @@ def translate(binary: bytes, entry: str, width: int) -> tuple[Program, dict[str,
     try:
         start_variables(c)
         copies.start(c)
-        arguments = [kernel_argument(c, *each) for each in enumerate(function.parameters)]
+        arguments = [
+            (Constant(I64, 0),) if position in nulls else kernel_argument(c, position, parameter)
+            for position, parameter in enumerate(function.parameters)
+        ]
         inline(c, function, arguments, None, None)
     except _SIGNS_OF_DAMAGE as error:
         if module.unknown:
