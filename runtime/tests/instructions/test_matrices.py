@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
-from crosswarp.checker import NotCheckable
+from crosswarp.checker import NotCheckable, checking
 from runtime.tests.instructions.forms import kernel, spellings, width_of
 from runtime.tests.instructions.of_matrices import FLOATS, MMA, WMMA, encoded, fragments
 
@@ -181,6 +181,7 @@ LOAD_C, TILE = "wmma.load.c.sync.aligned.row.m16n16k16.f32", "ldmatrix.sync.alig
 FILL = "st.shared.v4.b32 [row], {1, 2, 3, 4};"
 PRODUCT = f"mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {PAIR}, {{lane, lane}}, {{word}}, {{lane, lane}};"
 PRODUCT += "st.b32 [out], r0;"
+NEXT_ROW = "mov.u64 in, tiles+16; mad.wide.u32 in, lane, 16, in;"
 MISUSES = {
     "a stride of 16 bytes more": (f"{LOAD_A} {EIGHT}, [ins+32], 24;", None),
     "a stride of 8 bytes more": (f"{LOAD_A} {EIGHT}, [ins], 20;", "misaligned"),
@@ -208,6 +209,15 @@ def test_misuse_is_found(cuda, misuse):
     text = kernel(f"{ROWS} .reg .pred p; setp.ne.u32 p, lane, 9; {body}", 80, TILES)
     found = {each.kind for each in cw.check(cuda.load(text).bind(1, 32), np.zeros(256), np.zeros(256)).findings}
     assert kind in found if kind else not found
+
+
+def test_lanes_that_rely_on_meeting_get_a_gpus_result(cuda, emulator):
+    """Each lane reads the next one's row, with no barrier before or after. That is a race, which is let pass here."""
+    body = f"{ROWS} st.shared.v4.b32 [row], {{word, word, word, word}}; {NEXT_ROW} {TILE}.shared.b16 {{r0}}, [in];"
+    body += f"{FILL} mad.wide.u32 out, lane, 4, outs; st.b32 [out], r0;"
+    with checking(False):
+        found = cuda.run(kernel(body, 80, TILES), 1, np.zeros(1), np.zeros(32, "int32"))
+    assert found.tolist() == [lane // 4 + 1 for lane in range(32)]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,9 @@
 A matrix is cut into tiles of 8 lines. In each, lanes 4g to 4g + 3 hold line g, a register each. A line is a row, or
 of the right factor a column. A fragment lists its tiles down the matrix, and then along it. `mma` prescribes this, and
 `wmma`, which leaves it open, has it too.
+
+The lanes meet before and after they reach memory, as they do on a GPU. That orders no access, so a kernel that relies
+on it has a race; but it gets a GPU's result.
 """
 
 import re
@@ -108,6 +111,7 @@ def _load_tiles(c: Context, op: Opcode, result: Operand, address: Operand) -> No
     """The lane that gives a row's address is the one that reads it."""
     b, lane, count = c.builder, lane_of(c, op), _tile_count(op, result)
     type = I16 if op.has("trans") else I32
+    b.exchange([], whole=True)
     if count == 4:
         row = c.load(_row(c, op, address), type, 128 // type.bits)
     else:
@@ -135,6 +139,7 @@ def _store_tiles(c: Context, op: Opcode, address: Operand, source: Operand) -> N
         else:
             values = [from_lane(row * 4 + member, tile, I32) for member in range(4)]
         c.store(_row(c, op, address), values)
+    c.builder.exchange([], whole=True)
 
 
 @instruction("movmatrix", "sync aligned m8n8 trans")
@@ -185,6 +190,7 @@ class _InMemory:
 def _load_matrix(c: Context, op: Opcode, result: Operand, address: Operand, stride: Operand | None = None) -> None:
     parts = _InMemory(c, op, address, stride, Action.READ)
     values = [each for at in parts.addresses for each in c.load(at.value, parts.type, parts.count, parts.site)]
+    c.builder.exchange([], whole=True)
     if (step := parts.fragment.word.bits // parts.type.bits) > 1:
         values = [c.pack(values[at : at + step]) for at in range(0, len(values), step)]
     c.write_all(result, values * (len(items(parts.fragment.fitting(result, repeats=True))) // len(values)))
@@ -198,3 +204,4 @@ def _store_matrix(c: Context, op: Opcode, address: Operand, source: Operand, str
         values = [each for word in values for each in c.unpack(word, parts.type)]
     for position, at in enumerate(parts.addresses):
         c.store(at.value, values[position * parts.count : (position + 1) * parts.count], parts.site)
+    c.builder.exchange([], whole=True)
