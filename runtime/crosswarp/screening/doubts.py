@@ -4,7 +4,7 @@ There are two sources of evidence. The kernel's code tells which guesses can rea
 the finding's lines, and the trials tell whether it stays when the guesses change.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -28,8 +28,6 @@ class Guessed:
     width: bool
     settings: Sequence[str]
     """What was fixed at a guess before the kernel was compiled, such as a specialization constant."""
-    pinned: Collection[Leaf] = ()
-    """Those that had one value in all trials."""
 
 
 @dataclass(frozen=True)
@@ -134,12 +132,17 @@ class _Case:
         # A guess can make two threads choose one element. It does not take away a barrier between two lines.
         if finding.scope != "shared" or is_one_line or not self._shows_wherever_run(finding):
             yield from self._names(placing)
-        yield from self._names(placing & _union(each.mask for each in guessed.pinned))
+        yield from self._names(placing & self._unchanged())
         if is_one_line:  # The data may be meant to let one thread through.
             arrays = (each.mask for each in self._leaves(deciding) if each.use == "array")
             yield from self._names(_union(arrays), with_reals=False)
         if not self._is_confirmed(deciding):
             yield from self._all_that_changes(deciding)
+
+    def _unchanged(self) -> int:
+        """The guesses that had one value wherever it showed, so that its staying says nothing."""
+        numbers = (leaf for leaf in self._trials[0].numbers if len({each.numbers[leaf] for each in self._showing}) == 1)
+        return _union([*(leaf.mask for leaf in numbers), *self._guessed.variables.values()])
 
     def _shows_wherever_run(self, finding: Finding) -> bool:
         lines = [(step.file, step.line) for step in finding.steps]

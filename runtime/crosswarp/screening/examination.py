@@ -49,7 +49,7 @@ def examine(setting: Setting) -> Verdict:
     notes = []
     if trials[0].guess is GUESSES[0] and (pinned := pinned_numbers(setting, block, trials[0])):
         more = _Trials(setting, block, pinned).made
-        judged = joined(judged, judge(more, replace(setting.guessed, pinned=pinned), setting.influence))
+        judged = joined(judged, judge(more, setting.guessed, setting.influence))
         again = ", ".join(f"{leaf.name} = {value}" for leaf, value in pinned.items())
         notes.append(f"guessed again, with {again}")
     judged = _with_hints(setting, block, judged)

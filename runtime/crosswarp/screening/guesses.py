@@ -44,8 +44,8 @@ class Guess:
 
 GUESSES = (
     Guess(1, 1, 1, 0, "rising", 1.0),
-    Guess(16, 4, 2, 1, "shuffled", 0.5),
-    Guess(8, 2, 1, 0, "repeating", 2.0),
+    Guess(16, 2, 2, 1, "shuffled", 0.5),
+    Guess(8, 4, 1, 0, "repeating", 2.0),
     Guess(4, 1, 1, 1, "rising", 0.25),
 )
 
@@ -68,15 +68,16 @@ def number(leaf: Leaf, guess: Guess, sizes: tuple[int, int]) -> object:
     if param.dtype.is_float:
         value: object = guess.real
     else:
-        wanted = guess.flag if leaf.use == "flag" else _amount(leaf.name, size if leaf.use == "amount" else 1)
+        wanted = guess.flag if leaf.use == "flag" else _amount(leaf.name, guess, size if leaf.use == "amount" else 1)
         value = min(wanted, (int(param.dtype.limits[1]) + 1) // 2)
         value = bool(guess.flag) if param.dtype == "bool" else value
     return (value,) * (param.nbytes // param.dtype.nbytes) if param.nbytes else value
 
 
-def _amount(name: str, size: int) -> int:
+def _amount(name: str, guess: Guess, size: int) -> int:
     words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
-    for pattern, value in ((_LOGARITHMS, size.bit_length() - 1), (_STARTS, 0), (_FEW, 2)):
+    start = size // guess.turns * (guess.quotient > 1)
+    for pattern, value in ((_LOGARITHMS, size.bit_length() - 1), (_STARTS, start), (_FEW, 2 + guess.flag)):
         if any(map(pattern.fullmatch, words)):
             return value
     return 16 * size if "pitch" in words else size

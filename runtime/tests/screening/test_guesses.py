@@ -49,6 +49,11 @@ kernel void third_tile(global float* y, int n) {
     int i = get_global_id(0);
     if (i < (n > 70 ? (n + 7) / 8 * 8 : n)) y[i] = 1;
 }
+kernel void two_parts(global float* y, int offset) {
+    local float tile[4096];
+    tile[T] = 1;
+    tile[offset + 63 - T] = 2;
+}
 kernel void waits(global float* y, uint first, uint last) {
     while (first != 2 * last + 1) y[T] += first += 2;
 }
@@ -83,6 +88,7 @@ def test_a_block_that_the_kernel_requires_is_no_guess(of):
         ("scatter", "what `to` holds", "width=0"),
         ("scatter", "`width`", "width=8"),
         ("on_request", "`careful`", "careful=0"),
+        ("two_parts", "`offset`", "offset=0"),
         ("one_block", "`n`", "n=65"),
     ],
 )
