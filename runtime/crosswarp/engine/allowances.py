@@ -117,7 +117,7 @@ def judge(rules: Sequence[Rule], cases: Sequence[tuple[Finding, Sides]]) -> tupl
     for rule in 2 * sorted(rules, key=lambda each: not each.allowance.array):
         allowance = rule.allowance
         chosen = [at for at, case in enumerate(cases) if _is_about(rule, *case)]
-        where = f"the allowance at {allowance.file}:{allowance.line}"
+        where = f"The allowance at {allowance.file}:{allowance.line}"
         if rule.line or rule.text:
             chosen = [at for at in chosen if not _is_taken(findings[at], allowance)]
             own = [at for at in chosen if allowance.kind == "race" and all(map(rule.names_any, cases[at][1]))]

@@ -18,6 +18,8 @@ function findingStep(step, index, spansBlocks) {
 
 // A row for each thread and a column for each element. The two accesses that race are framed.
 function touches({ steps, nearby, buffer, element: at }, spansBlocks) {
+  // A launch that was too large for a second look has only its two accesses.
+  if (!nearby.length) nearby = steps.map(({ block, thread }, step) => ({ step, block, thread, first: at, last: at }));
   const near = (touch) => [...Array(Math.min(touch.last - touch.first + 1, 256)).keys()].map((step) => touch.first + step);
   const columns = [...new Set(nearby.flatMap(near))]
     .sort((a, b) => Math.abs(a - at) - Math.abs(b - at)).slice(0, MOST_COLUMNS).sort((a, b) => a - b);
@@ -43,7 +45,7 @@ function touches({ steps, nearby, buffer, element: at }, spansBlocks) {
 }
 
 function findingTitle(tag, finding) {
-  const mark = finding.allowed ? element("span", "pill xfailed", "allowed") : element("span", "pill failed", finding.kind.replaceAll("_", " "));
+  const mark = finding.allowed ? element("span", "pill xfailed", "allowed") : element("span", "pill failed", "found");
   return element(tag, "", mark, element("span", "name", finding.heading));
 }
 
@@ -55,7 +57,7 @@ function findingBody(finding) {
       element("p", "", finding.reason, finding.count > 1 && ` (${finding.count} times)`),
       ...finding.hints.map((hint) => element("p", "hint", hint)),
       finding.allowed && element("p", "hint", `Allowed by ${finding.allowed}`)),
-    finding.nearby.length && touches(finding, spansBlocks));
+    finding.kind === "race" && finding.element !== null && touches(finding, spansBlocks));
 }
 
 function findingRow(finding) {
