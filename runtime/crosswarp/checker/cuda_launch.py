@@ -94,4 +94,5 @@ def refuse_too_many_threads(dispatch: Dispatch) -> None:
 def without_own_file(finding: Finding) -> Finding:
     """The text that we emit is in no file."""
     steps = tuple(replace(step, file=None) if step.file == OWN_FILE else step for step in finding.steps)
-    return replace(finding, steps=steps)
+    hints = tuple(replace(hint, text=hint.text.replace(f" {OWN_FILE}:", " line ")) for hint in finding.hints)
+    return replace(finding, steps=steps, hints=hints)

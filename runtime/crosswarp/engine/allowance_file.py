@@ -55,7 +55,7 @@ def _rule(entry: dict[str, Any], path: str, line: int) -> Rule:
     for key, value in entry.items():
         if key not in _KEYS:
             raise ArgumentError(f"{where}: an allowance has no key `{key}`; it has {', '.join(_KEYS)}")
-        if type(value) is not _KEYS[key] or not (value > 0 if isinstance(value, int) else value.strip()):
+        if type(value) is not _KEYS[key] or not (value > 0 if isinstance(value, int) else str(value).strip()):
             wanted = "a number from 1" if key == "line" else "text that is not empty"
             raise ArgumentError(f"{where}: `{key}` must be {wanted}, not {value!r}")
     if missing := [key for key in ("kind", "reason") if key not in entry]:

@@ -125,7 +125,7 @@ class Inquiry:
         if self._intent.may_agree_by_chance({self._sites[each].place for each in sites}, racing, across):
             return None
         return Hint(
-            "same_value", f"It looks deliberate: the threads that race all store the same value. {_how(finding)}"
+            "same_value", f"It looks deliberate: the threads that race all store the same value. {self._how(finding)}"
         )
 
     def _swap(self, finding: Finding, fault: Fault) -> Hint | None:
@@ -137,7 +137,7 @@ class Inquiry:
         if not threads[0] & threads[1] or not self._intent.retries_with(read.place, atomic.place):
             return None
         return Hint(
-            "compare_and_swap", f"It looks deliberate: the read starts a compare-and-swap loop. {_how(finding)}"
+            "compare_and_swap", f"It looks deliberate: the read starts a compare-and-swap loop. {self._how(finding)}"
         )
 
     def _barrier(self, finding: Finding, fault: Fault, others: Sequence[Finding]) -> Hint | None:
@@ -170,12 +170,11 @@ class Inquiry:
         where = " and before ".join(f"{file}:{line}" for file, line in lines)
         return Hint("barrier", f"Put {call} before {where}. The checker tried that, and this race was gone", lines)
 
-
-def _how(finding: Finding) -> str:
-    if not any(step.file for step in finding.steps):
-        return f"If it is, allow it in {allowance_file.NAME}"
-    mark = "#" if all((step.file or "").endswith(".py") for step in finding.steps) else "//"
-    return f"If it is, add `{mark} crosswarp: allow race, REASON` to either line"
+    def _how(self, finding: Finding) -> str:
+        if self._source.is_generated or not any(step.file and step.text for step in finding.steps):
+            return f"If it is, allow it in {allowance_file.NAME}"
+        mark = "#" if all((step.file or "").endswith(".py") for step in finding.steps) else "//"
+        return f"If it is, add `{mark} crosswarp: allow race, REASON` to either line"
 
 
 def _racers(fault: Fault) -> list[Who]:
