@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
+from crosswarp.engine import clang
 
 SOURCE = """
 __global__ void k(cudaTextureObject_t t, int how, float x, float y, float z, float4* out) {
@@ -76,6 +77,8 @@ def test_a_texture_of_other_dimensions_is_a_finding(kernel, texture):
 
 
 def test_surfaces_are_read_written_and_watched(path):
+    if clang.release(clang.find_for_cuda()) < 22:
+        pytest.skip("older releases of Clang lack surfaces")
     shift, plane = cw.load_kernel(path, "shift").bind(1, (3, 2)), PLANE.astype("int16")
     for dx, by, kinds in ((0, 1, set()), (2, 1, {"out_of_bounds"}), (0, 0, {"race"})):
         result = cw.check(shift, cw.Texture(plane), cw.Texture(plane * 0), dx, by)

@@ -31,6 +31,8 @@ _LANGUAGE = (
     # NVIDIA's compilers fuse a product and a sum, and take these, which the standard does not.
     *("-ffp-contract=on", "-fsigned-char", "-Wno-c++11-narrowing", "-Wno-register", "-Wno-invalid-constexpr"),
     *("-Wno-missing-template-arg-list-after-template-kw", "-Wno-address-of-temporary", "-Wno-return-type"),
+    # libcu++ declares some, and Clang refuses that before its release 22.
+    *("-Xclang", "-fcuda-allow-variadic-functions"),
     *("-w", "-fno-color-diagnostics", "-ferror-limit=5", "-fdebug-compilation-dir=.", "-fuse-cuid=none"),
 )
 

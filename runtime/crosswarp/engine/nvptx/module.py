@@ -34,6 +34,9 @@ def ptx_name(symbol: str) -> str:
 
 def to_ptx(ir: str, symbol: str, clang: str) -> str:
     """Assumes unoptimized IR with the names of its values. The PTX has instructions that only the engine knows."""
+    # Before its release 20, Clang tells a kernel only in metadata.
+    for kernel in re.findall(rf'!\{{ptr {GLOBAL}, !"kernel", i32 1', ir):
+        ir = re.sub(rf"(?m)^(define [^@\n]*?)(?<!ptx_kernel )(void @{re.escape(kernel)}\()", r"\1ptx_kernel \2", ir)
     module = _Module(ir)
     text = "\n".join(module.marked(symbol))
     found = re.search(r'"target-cpu"="(\w+)"', ir)

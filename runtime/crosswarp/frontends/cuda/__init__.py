@@ -185,6 +185,8 @@ def _explained(error: CompileError, selection: Selection) -> CompileError:
 
 def _notes(log: str, selection: Selection) -> Iterator[str]:
     program = selection.program
+    if "kernel launch from" in log or "reference to __global__ function" in log:
+        yield "load_kernel does not cover launches from a kernel"
     for name in dict.fromkeys(re.findall(r"(?:undeclared identifier|no member named|no template named) '(\w+)'", log)):
         named: list[Declaration] = [each for each in program.declarations if name in each.names]
         for each in [each for each in named if each not in selection.kept][:1]:

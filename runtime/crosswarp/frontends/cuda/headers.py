@@ -14,6 +14,7 @@ _IMPLIED = {
     "cooperative_groups.h": r"\bcooperative_groups\b",
 }
 """Those that may have come with a header that was passed over or left out."""
+_OF_HOSTS = r"(cublas|cudnn|cufft|cusparse|cusolver|nccl|npp|nvrtc|nvml|nvjpeg|nvtx3/).*"
 _THRUST, _CUB = "thrust/.*", "cub/.*"
 _SIGNS = {
     _THRUST: r"\b(thrust|cuda)\b",
@@ -23,6 +24,7 @@ _SIGNS = {
     "cuda_fp[468].h": r"_fp\d|e8m0|__NV_|_tf32",
     "curand.*": "curand|CURAND|mtgp32|skipahead",
     "mma.h": "nvcuda",
+    _OF_HOSTS: "(?i)cublas|cudnn|cufft|cusparse|cusolver|npp",
     r"cuda_\w+_interop.h|cuda(GL|EGL|VDPAU).h": "(?!)",
 }
 """For headers, what a text that uses them must mention."""
@@ -76,7 +78,7 @@ def _for_nvrtc(lines: Sequence[str], mentioned: Collection[str]) -> Iterator[str
 
 
 def _is_for_devices(nvidia: Path, name: str) -> bool:
-    is_for_hosts = re.fullmatch(r"cuda([A-Z]\w*|_runtime\w*|_\w+_interop|_occupancy)?\.h|curand\.h|nvrtc\.h", name)
+    is_for_hosts = re.fullmatch(r"cuda([A-Z]\w*|_runtime\w*|_\w+_interop|_occupancy)?\.h|curand\.h|" + _OF_HOSTS, name)
     return not is_for_hosts and ((nvidia / name).is_file() or (nvidia / "cccl" / name).is_file())
 
 

@@ -202,7 +202,7 @@ def _choose(program: Program, wanted: str | None) -> tuple[str, str, str, list[D
     plain = [each for each in same if each in defined and not each.code.startswith("template")]
     if not arguments and not plain and not parameters:
         raise _choice_of_arguments(program, qualifier, same[0])
-    if not arguments and not parameters and len(plain) > 1:
+    if not arguments and not parameters and sum("{" in each.code for each in plain) > 1:
         choices = [" ".join(each.head[len(each.before_name) :].split()) for each in plain]
         message = f"kernel `{name}` is overloaded; give its parameters too, as in `{'` or `'.join(choices)}`"
         raise ChoiceNeeded(message, [qualifier + each for each in choices])

@@ -5,6 +5,15 @@
 #if __clang_major__ < 22
 #define _NV_RSQRT_SPECIFIER
 template <class, int, int> struct texture;
+// Some also pass these two in the wrong order.
+#define __nvvm_redux_sync_add(...) __nvvm_redux_sync_add(__value, __mask)
+#define __nvvm_redux_sync_min(...) __nvvm_redux_sync_min(__value, __mask)
+#define __nvvm_redux_sync_max(...) __nvvm_redux_sync_max(__value, __mask)
+#define __nvvm_redux_sync_umin(...) __nvvm_redux_sync_umin(__value, __mask)
+#define __nvvm_redux_sync_umax(...) __nvvm_redux_sync_umax(__value, __mask)
+#define __nvvm_redux_sync_and(...) __nvvm_redux_sync_and(__value, __mask)
+#define __nvvm_redux_sync_or(...) __nvvm_redux_sync_or(__value, __mask)
+#define __nvvm_redux_sync_xor(...) __nvvm_redux_sync_xor(__value, __mask)
 #endif
 
 #include <__clang_cuda_runtime_wrapper.h>
