@@ -31,7 +31,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_no_other(wheel):
         for path in package.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }
-    assert {"crosswarp/py.typed", "pytest_crosswarp/py.typed", "crosswarp/checker/engine/engine.cpp"} <= sources
+    assert {"crosswarp/py.typed", "pytest_crosswarp/py.typed", "crosswarp/engine/cuda_c/prelude/small.h"} <= sources
     assert {name for name in wheel if not name.startswith(METADATA)} == sources
 
 

@@ -37,7 +37,7 @@ class Engine(Judge):
         patch.setattr(import_module("crosswarp.runtime.device"), "find_driver", in_its_place)
 
     def launching(self, module: Module, args: Sequence[object], device: Device, launches: int) -> None:
-        self._launches += launches * isinstance(device._driver, EngineDriver)
+        self._launches += launches * (type(device._driver) is EngineDriver)
 
     def verdict(self) -> tuple[int, list[str]]:
         launches, self._launches = self._launches, 0

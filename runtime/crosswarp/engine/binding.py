@@ -133,10 +133,11 @@ class Bound:
     def sole_storage_of(self, number: int) -> set[int]:
         """None if the memory is aliased, since the store may have come through any of its storages."""
         found = {storage for storage, each in enumerate(self.arrays) if each.memory == number}
-        return found if len(found) == 1 and min(found) < self._first_addressed else set()
+        return found if len(found) == 1 else set()
 
     def allow_stores_through(self, storage: int) -> None:
-        if isinstance(self._memories[self.arrays[storage].memory][1], Memory):
+        """The arrays that are given by address can differ between launches. A wrong guess only costs a copy."""
+        if storage < len(self.arrays) and isinstance(self._memories[self.arrays[storage].memory][1], Memory):
             self.allow_stores(self.arrays[storage].memory)
 
     def attach(self, wanted: request.Request) -> None:

@@ -195,7 +195,7 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     if (memory->written && !(now.site->traits & BLIND)) require_written(e, memory->written + start, address, number);
     catch_up(e, memory, 0);
     if (memory->writable && now.site->traits & (STRONG | BACKGROUND)) note_unusual(e, memory, start, &now);
-    else if (memory->writable) note(e, memory, start, &now, note_read);
+    else if (memory->writable && !ignores(e, RACE)) note(e, memory, start, &now, note_read);
     e->origins = e->no_origins;
     if (now.site->traits & COPIES && memory->space == SHARED) {
         e->origins = e->scratch;
@@ -228,8 +228,8 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (!memory->writable) return needs_writable(e, memory);
     if (memory->written) mark_written(memory->written + start, now.site->size);
     catch_up(e, memory, 1);
-    if (likely(!(now.site->traits & (STRONG | BACKGROUND)))) note(e, memory, start, &now, note_write);
-    else note_unusual(e, memory, start, &now);
+    if (!likely(!(now.site->traits & (STRONG | BACKGROUND)))) note_unusual(e, memory, start, &now);
+    else if (!ignores(e, RACE)) note(e, memory, start, &now, note_write);
     e->changes += memory->space != SHARED;
     return memory->data + start;
 }
