@@ -70,7 +70,7 @@ def engine(kind: str = "opencl") -> cw.Device:
 
 
 def launch_seconds(runner: str, style: str, *shape: str) -> float:
-    """Processor time for one launch, after another that leaves compiling out of it. `runner` is `oclgrind` or a kind."""
+    """Processor time for one launch, after another that leaves compiling out of it. It runs Oclgrind or a kind."""
     batch, depth, width = map(int, shape)
     dev = cw.device("opencl") if runner == "oclgrind" else engine(runner)
     if runner == "oclgrind" and "Oclgrind" not in dev.name:

@@ -10,7 +10,9 @@ from crosswarp.engine.run import run
 
 @lru_cache(maxsize=8)
 def _source(body, params, warp_size):
-    headers = "#include <cuda_fp16.h>\n#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;\n"
+    halves = "#include <cuda_fp16.h>" * ("__half" in body)
+    groups = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;" if "cg::" in body else "\n"
+    headers = f"{halves}\n{groups}\n"
     text = f'{headers}extern "C" __global__ void k({params}) {{\n{body}\n}}'
     return cuda_c.source_of(text, "k", width=warp_size, is_own=True)
 

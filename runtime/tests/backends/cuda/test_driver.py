@@ -89,8 +89,8 @@ def cupy(monkeypatch):
             driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda f, threads, shared: 128 // threads),
             texture=SimpleNamespace(
                 ChannelFormatDescriptor=lambda *format: format,
-                ResourceDescriptor=lambda restype, *, arr, chDesc, sizeInBytes: (arr.ctypes.data, chDesc, sizeInBytes),  # noqa: N803
-                TextureDescriptor=lambda readMode: None,  # noqa: N803
+                ResourceDescriptor=lambda restype, *, arr, chDesc, sizeInBytes: (arr.ctypes.data, chDesc, sizeInBytes),
+                TextureDescriptor=lambda readMode: None,
                 TextureObject=lambda resource, description: SimpleNamespace(ptr=hash(resource) % 2**64),
             ),
             runtime=SimpleNamespace(
