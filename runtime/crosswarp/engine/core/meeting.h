@@ -221,7 +221,9 @@ static void report_unmet_mask(Engine *e, Thread *t) {
     Thread *other = awaited_lane(e, t, &party, mask);
     if (other->state == AT_MASK && wait_alike(e, t, other))
         report(e, MASKS_DIFFER, waiting(e, t), waiting(e, other), 0, mask, mask_of(e, other, &party));
-    else report(e, e->request->is_strict && !ignores(e, DIVERGENCE) ? DIVERGENCE : NEVER_MEET, waiting(e, t), waiting(e, other), 0, 0, 0);
+    else if (e->request->is_strict && other->state != AT_BLOCK && !ignores(e, DIVERGENCE))
+        report(e, DIVERGENCE, waiting(e, t), waiting(e, other), 0, 0, 0);
+    else report(e, NEVER_MEET, waiting(e, t), waiting(e, other), 0, 0, 0);
 }
 
 // Lets the block pass its barrier, or reports why it cannot. Gives whether it goes on.
