@@ -5,6 +5,8 @@ checked. A finding that may come from a guess is shown as possible, and does not
 """
 
 import argparse
+import io
+import sys
 from pathlib import Path
 
 from crosswarp.errors import ArgumentError
@@ -35,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     from crosswarp.screening.command import Outputs, screen
     from crosswarp.screening.wanted import Sweep, Wanted, assignments
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A kernel's text may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     wanted = Wanted(
         *(arguments.entry, arguments.grid, arguments.block, arguments.shared_bytes, arguments.warp_size),
         sweep=None if arguments.sweep is None else Sweep.parse(arguments.sweep),

@@ -246,8 +246,8 @@ class _Analysis:
         for address, storage, size, stores in _accessed(each) if each.op != "check_index" else ():
             for memory in self._memories(address, storage):
                 (writes if stores else reads).append(("in", memory))
-                if not stores and (passed := self._targets.passed(memory, address, 0, size)):
-                    reads.append(self._input(passed))
+                if passed := self._targets.passed(memory, address, 0, size):
+                    reads += [self._input(passed)] * (not stores)
         for node in reads:
             self._computes[node] += writes
         self._decides[block] += writes

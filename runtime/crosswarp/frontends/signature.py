@@ -25,6 +25,12 @@ class NoSuchKernel(ArgumentError):
     pass
 
 
+class NoSuchConstant(ArgumentError):
+    def __init__(self, message: str, key: object = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class NoKernel(CompileError):
     pass
 

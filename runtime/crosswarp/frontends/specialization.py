@@ -12,6 +12,7 @@ import numpy as np
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.shader_parameters import number_type
+from crosswarp.frontends.signature import NoSuchConstant
 from crosswarp.runtime.arguments import checked_scalar
 from crosswarp.spirv.constants import SETTABLE, SPEC_CONSTANT, Constants, specialized
 from crosswarp.spirv.instructions import Instruction, rewritten
@@ -54,7 +55,7 @@ def with_constants(path: Path, shader: Shader, given: Mapping[Any, Any]) -> tupl
         if (spec_id := named.get(key, key)) not in ids.values():
             names = {spec_id: f" (`{name}`)" for name, spec_id in named.items()}
             known = ", ".join(f"{each}{names.get(each, '')}" for each in sorted(set(ids.values())))
-            raise ArgumentError(f"{path} has no specialization constant {key!r}; it has {known or 'none'}")
+            raise NoSuchConstant(f"{path} has no specialization constant {key!r}; it has {known or 'none'}", key)
         if spec_id in chosen:
             raise ArgumentError(f"specialization constant {spec_id} of {path} is given twice, once as {key!r}")
         chosen[spec_id] = value

@@ -19,7 +19,7 @@ from crosswarp.frontends import wgpu_naga
 from crosswarp.frontends.files import read_text, without_comments
 from crosswarp.frontends.interface import Entry, Request
 from crosswarp.frontends.shader_compiler import OUTPUT, compiled
-from crosswarp.frontends.signature import choose_name
+from crosswarp.frontends.signature import NoSuchConstant, choose_name
 from crosswarp.frontends.spirv import read_binary
 from crosswarp.runtime.cache import cached_file
 from crosswarp.spirv.debug import without_source
@@ -50,8 +50,10 @@ def read(request: Request) -> Entry:
 
     binary = cached_file([identity(program), source, entry, *overrides], ".spv", produce).read_bytes()
     binary = _with_zeroed_workgroup_memory(binary) if _is_wgpu(program) else binary
+    given, declared = set(map(str, request.constants)), _OVERRIDE.findall(without_comments(source))
     request = replace(request, entry=entry, constants={})
-    return read_binary(request, without_source(binary, {_INPUT: path}), source, {path: source}, keeps_unused=False)
+    made = read_binary(request, without_source(binary, {_INPUT: path}), source, {path: source}, keeps_unused=False)
+    return replace(made, default_constants=tuple(name for number, name in declared if given.isdisjoint((number, name))))
 
 
 def compiler() -> str | None:
@@ -109,7 +111,7 @@ def _overrides(request: Request, source: str) -> Iterator[str]:
     keys = {name: number or name for number, name in _OVERRIDE.findall(without_comments(source))}
     for given, value in request.constants.items():
         if (key := keys.get(given, str(given))) not in keys.values():
-            raise ArgumentError(f"{request.path} has no override {given!r}; it has {', '.join(keys) or 'none'}")
+            raise NoSuchConstant(f"{request.path} has no override {given!r}; it has {', '.join(keys) or 'none'}", given)
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             raise ArgumentError(f"override {given!r} of {request.path} must be a number, not {type(value).__name__}")
         yield f"{key}={float(value)!r}"

@@ -14,7 +14,7 @@ from crosswarp.errors import ArgumentError
 from crosswarp.report import sarif
 from crosswarp.screening.files import Report, Screening, files_in
 from crosswarp.screening.project import Projects
-from crosswarp.screening.text import counted, doubt, shown, text
+from crosswarp.screening.text import counted, doubt, shown, some, text
 from crosswarp.screening.wanted import Wanted
 
 
@@ -29,10 +29,17 @@ def screen(
 ) -> int | None:
     """The status, or None if there was no kernel."""
     projects = Projects(database)
-    files = files_in(paths, projects)
-    screening = Screening(wanted, projects, has_several=len(files) > 1)
+    found = files_in(paths)
+    files = [each for each in found if not projects.around(each.parent).excludes(each)]
+    screening = Screening(wanted, projects, has_several=len(found) > 1)
     with allowing(allowances) as ledger, covering() as coverage:
         reports = list(_printed(screening, files))
+    reported = {each.path for each in reports}
+    empty = [shown(each) for each in files if each not in reported and not screening.is_header_seen(each)]
+    notes = [f"no kernel in {some(empty)}"] * bool(empty and reports and not wanted.entry)
+    notes += [f"{counted(len(found) - len(files), 'file')} excluded by pyproject.toml"] * (len(files) < len(found))
+    if notes:
+        print(*notes, sep="\n", end="\n\n")
     if coverage:
         print("\n  ".join(["lines run:", *str(coverage).split("\n")]), end="\n\n")
     for paragraph in listed_as_unused(ledger.unused):
@@ -41,8 +48,8 @@ def screen(
         sarif.write(outputs.sarif, _results(reports), _problems(reports), ledger.unused)
     if outputs.lcov:
         outputs.lcov.write_text(coverage.lcov(), encoding="utf-8", errors="surrogateescape")
-    if unused := screening.unused_arguments:
-        raise ArgumentError(f"no kernel has the parameter `{unused[0]}`")
+    if unused := screening.unused:
+        raise ArgumentError(f"no kernel has {unused[0]}")
     if not reports:
         return None
     verdicts = [each.verdict for each in reports if each.verdict and not each.verdict.request]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crosswarp.errors import ArgumentError, Error
-from crosswarp.frontends.files import read_text, without_comments
+from crosswarp.frontends.files import Files
 from crosswarp.frontends.kernel import FRONT_ENDS, Kernel, load_kernel
-from crosswarp.frontends.signature import ChoiceNeeded, NoKernel, NoSuchKernel
+from crosswarp.frontends.signature import ChoiceNeeded, NoKernel, NoSuchConstant, NoSuchKernel
 from crosswarp.screening import given
 from crosswarp.screening.examination import Verdict, examine
 from crosswarp.screening.project import Projects
@@ -20,7 +20,12 @@ from crosswarp.screening.wanted import Wanted
 _MOST_INSTANCES = 4
 _NOT_SOURCES = ("CMakeCache.txt", "pyvenv.cfg")
 """A folder with one of these holds what a tool made."""
-_SIGNS_OF_A_KERNEL = {".glsl": r"\blocal_size_[xyz]", ".hlsl": r"(?i)\bnumthreads\b", ".slang": r"(?i)\bnumthreads\b"}
+_GLSL = (r"#\s*version\b", r"\bmain\s*\(")
+_SIGNS_OF_A_KERNEL = {
+    ".comp": _GLSL,
+    ".glsl": (*_GLSL, r"\blocal_size_[xyz]|\bgl_((Global|Local)Invocation|WorkGroup)"),
+    **dict.fromkeys((".hlsl", ".slang"), (r'(?i)\bnumthreads\b|"compute"',)),
+}
 """These suffixes are for headers and for other stages too."""
 
 
@@ -35,7 +40,7 @@ class Report:
     notes: tuple[str, ...] = ()
 
 
-def files_in(paths: Iterable[Path], projects: Projects) -> list[Path]:
+def files_in(paths: Iterable[Path]) -> list[Path]:
     found: list[Path] = []
     for path in paths:
         if not path.exists():
@@ -43,7 +48,7 @@ def files_in(paths: Iterable[Path], projects: Projects) -> list[Path]:
         # A kernel in a header is checked with the file that includes it, which may be needed to compile it.
         inside = sorted(_walk(path), key=lambda each: (each.suffix == ".cuh", each)) if path.is_dir() else [path]
         found += (each.absolute() if each.is_symlink() else each.resolve() for each in inside)
-    return [each for each in dict.fromkeys(found) if not projects.around(each.parent).excludes(each)]
+    return list(dict.fromkeys(found))
 
 
 def _walk(top: Path) -> Iterator[Path]:
@@ -62,27 +67,35 @@ class Screening:
         self._wanted, self._projects, self._has_several = wanted, projects, has_several
         self._included: set[str] = set()
         self._taken: set[str] = set()
-        self.has_loaded = False
+        self._constants_taken: set[str] = set()
+        self._has_loaded = False
 
     @property
-    def unused_arguments(self) -> list[str]:
-        """Those of the command line that no kernel so far has."""
-        return [name for name in _names_given(self._wanted) if name not in self._taken and self.has_loaded]
+    def unused(self) -> list[str]:
+        """What the command line gives, and no kernel so far has."""
+        names = [f"the parameter `{each}`" for each in _names_given(self._wanted) if each not in self._taken]
+        names += [f"the constant `{each}`" for each in self._wanted.constants if each not in self._constants_taken]
+        return names if self._has_loaded else []
+
+    def is_header_seen(self, path: Path) -> bool:
+        return path.suffix == ".cuh" and str(path) in self._included
 
     def reports(self, path: Path) -> Iterator[Report]:
         launches = self._projects.around(path.parent).launches_of(path.resolve())
-        if path.suffix == ".cuh" and str(path) in self._included and not launches:
+        if self.is_header_seen(path) and not launches:
             return
-        flags, entry = self._projects.flags(path), self._wanted.entry
-        front_end = FRONT_ENDS.get(path.suffix.lower())
-        if front_end and "defines" not in front_end.takes:
-            flags = replace(flags, defines={})
+        flags, own, entry = self._projects.flags(path), self._wanted, self._wanted.entry
+        takes = FRONT_ENDS[suffix].takes if (suffix := path.suffix.lower()) in FRONT_ENDS else ()
+        if "defines" not in takes:
+            flags, own = replace(flags, defines={}), replace(own, defines={}) if self._has_several else own
+        if "constants" not in takes and self._has_several:
+            own = replace(own, constants={})
         launches = [each for each in launches if not entry or _stem(each.entry or entry) == _stem(entry)]
         for launch in launches:
-            yield from self._of_entry(path, self._wanted.over(launch).over(flags))
+            yield from self._of_entry(path, own.over(launch).over(flags))
         if not launches or not (entry or any(each.entry is None for each in launches)):
             listed = [_stem(each.entry or "") for each in launches]
-            yield from self._of_entry(path, self._wanted.over(flags), listed)
+            yield from self._of_entry(path, own.over(flags), listed)
 
     def _of_entry(
         self, path: Path, wanted: Wanted, listed: Sequence[str] = (), settings: tuple[str, ...] = ()
@@ -92,7 +105,7 @@ class Screening:
         try:
             if name in listed:
                 return
-            kernel = _load(path, wanted)
+            kernel = self._load(path, wanted)
             if _stem(name := kernel.name) not in listed:
                 yield Report(path, name, self._verdict(kernel, wanted, settings))
         except NoKernel:
@@ -106,6 +119,27 @@ class Screening:
             yield Report(path, name, problem=_for_the_command_line(str(error)) + hint)
         except Exception as error:  # The other kernels still get their verdicts.
             yield Report(path, name, problem=f"this is a fault in crosswarp: {error!r}")
+
+    def _load(self, path: Path, wanted: Wanted) -> Kernel:
+        """A constant of the command line may be another kernel's."""
+        if _has_no_kernel(path, wanted):
+            raise NoKernel
+        constants = {
+            int(name) if name.isdecimal() else name: given.constant(text, wanted)
+            for name, text in wanted.constants.items()
+        }
+        while True:
+            try:
+                kernel = load_kernel(
+                    path, wanted.entry, defines=wanted.defines, include_dirs=wanted.include_dirs, constants=constants
+                )
+            except NoSuchConstant as error:
+                if str(error.key) not in self._wanted.constants:
+                    raise
+                constants = {key: value for key, value in constants.items() if key != error.key}
+            else:
+                self._constants_taken.update(map(str, constants))
+                return kernel
 
     def _of_choices(self, path: Path, wanted: Wanted, listed: Sequence[str], choice: ChoiceNeeded) -> Iterator[Report]:
         choices = [each for each in choice.choices if _stem(each) not in listed and each != wanted.entry]
@@ -121,7 +155,7 @@ class Screening:
 
     def _verdict(self, kernel: Kernel, wanted: Wanted, settings: tuple[str, ...]) -> Verdict:
         self._included.update(kernel._entry.files)
-        self.has_loaded, sweep = True, wanted.sweep
+        self._has_loaded, sweep = True, wanted.sweep
         parameters = kernel._entry.signature.parameters
         names = [each.name + member for each in parameters for member in [one.name for one in each.members] or [""]]
         for name in _names_given(wanted):
@@ -142,17 +176,11 @@ def _stem(entry: str) -> str:
     return re.split(r"[<(]", entry)[0].rpartition(":")[2].strip()
 
 
-def _load(path: Path, wanted: Wanted) -> Kernel:
-    if (sign := _SIGNS_OF_A_KERNEL.get(path.suffix.lower())) and not wanted.entry:
-        text = without_comments(read_text(path))
-        if not re.search(sign, text) or not re.search(r"\bmain\s*\(" if path.suffix == ".glsl" else "", text):
-            raise NoKernel
-    constants = {
-        int(name) if name.isdecimal() else name: given.constant(text, wanted) for name, text in wanted.constants.items()
-    }
-    return load_kernel(
-        path, wanted.entry, defines=wanted.defines, include_dirs=wanted.include_dirs, constants=constants
-    )
+def _has_no_kernel(path: Path, wanted: Wanted) -> bool:
+    if wanted.entry or not (signs := _SIGNS_OF_A_KERNEL.get(path.suffix.lower())):
+        return False
+    text = Files(path, wanted.include_dirs, {}).joined()
+    return "#error cannot find" not in text and not all(re.search(each, text) for each in signs)
 
 
 def _for_the_command_line(message: str) -> str:

@@ -57,7 +57,7 @@ def _value(leaf: Leaf, text: str, wanted: Wanted) -> object:
             raise ArgumentError(f"an array cannot have the shape {shape}")
         refuse_too_large(math.prod(shape) * dtype.nbytes)
         return Shaped(dtype.element, (*shape, *[dtype.lanes] * (dtype.lanes > 1)))
-    if leaf.use == "array":
+    if leaf.use == "array" and not leaf.is_bare:
         raise ArgumentError(f"`{leaf.name}` is an array, so give it as {param.dtype}[50], as a .npy file or as null")
     values = numbers(text, wanted)
     return values[0] if len(values) == 1 and not param.nbytes else tuple(values)

@@ -31,6 +31,8 @@ class Leaf:
     matters: bool
     """Whether it can decide a branch or an address."""
     divides: bool
+    is_bare: bool
+    """Whether it is declared as a number, and only seems to be an address."""
 
     @property
     def is_whole_number(self) -> bool:
@@ -65,15 +67,17 @@ def leaves_of(signature: Signature, is_opencl: bool, has_bare_pointers: bool, in
             if offset is None or (each.start < offset + size and offset < each.stop)
         ]
         followed = sum(bit for bit, is_followed in own if is_followed)
-        is_pointer = has_bare_pointers and param.role == "scalar" and param.dtype.nbytes == ADDRESS_BYTES and followed
-        if is_pointer and param.dtype.is_integer:
+        is_wide = param.role == "scalar" and param.dtype.is_integer and size == ADDRESS_BYTES and not param.nbytes
+        if is_bare := has_bare_pointers and is_wide and followed > 0:
             param = Parameter(param.name, "array", DType("uint32"))
         is_array = param.role == "array" or image is not None
         mask = followed if is_array and offset is not None else sum(bit for bit, _ in own)
         use: Use = (
             "array" if is_array else "amount" if mask & influence.amounts else "flag" if mask & deciding else "data"
         )
-        made.append(Leaf(param, position, image, mask, use, bool(mask & deciding), bool(mask & influence.divisors)))
+        made.append(
+            Leaf(param, position, image, mask, use, bool(mask & deciding), bool(mask & influence.divisors), is_bare)
+        )
     return made
 
 

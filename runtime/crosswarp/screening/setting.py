@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from crosswarp.checker.driver import EngineDriver
+from crosswarp.engine import cuda_c
 from crosswarp.engine.coverage import covering
+from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.findings import Finding
 from crosswarp.engine.influence import Influence, Passed, influence_of
 from crosswarp.engine.launch import ModuleVariable
-from crosswarp.errors import ArgumentError
+from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.kernel import Kernel
 from crosswarp.screening import guesses, trial
@@ -27,6 +29,10 @@ _SHARED_BYTES = 64 << 10
 """What every architecture gives a block."""
 _USUAL_THREADS, _USUAL_WIDTH = 128, 32
 _TELLS_THE_WIDTH = ("subgroup", "warp", "wave", "simd", "lanes")
+
+
+class EmptyGrid(ArgumentError):
+    pass
 
 
 class Setting:
@@ -55,8 +61,14 @@ class Setting:
     def influence(self) -> Influence:
         block = self.own_block.size if self.own_block else (1,)
         module = self._kernel.bind((1,) * len(block), block, shared_bytes=self._shared_bytes(block))
-        program = EngineDriver().load(module.kernels[0])
-        return influence_of(program.source, program.width)
+        errors = []
+        for architecture in (None, *(cuda_c.ARCHITECTURES if self._kernel.kind == "cuda" else ())):
+            try:
+                program = EngineDriver(architecture=architecture).load(module.kernels[0])
+                return influence_of(program.source, program.width)
+            except (CompileError, NotCheckable) as error:
+                errors.append(error)
+        raise errors[0]
 
     @cached_property
     def _leaves(self) -> list[Leaf]:
@@ -97,7 +109,7 @@ class Setting:
         if self._wanted.grid is None:
             return guesses.grid(guess, self.influence, block, self._given)
         if min(grid := self._wanted.numbers(self._wanted.grid), default=0) == 0:
-            raise ArgumentError(f"the grid {self._wanted.grid} is empty, so there is nothing to check")
+            raise EmptyGrid(f"the grid {self._wanted.grid} is empty, so there is nothing to check")
         return grid
 
     def numbers(self, guess: Guess, block: tuple[int, ...], shrink: int = 1) -> dict[Leaf, object]:

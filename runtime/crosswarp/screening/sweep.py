@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from crosswarp.errors import ArgumentError, Error
 from crosswarp.screening.examination import Verdict, examine
-from crosswarp.screening.setting import Setting
+from crosswarp.screening.setting import EmptyGrid, Setting
 from crosswarp.screening.wanted import Sweep
 
 _WARP, _MULTIPLES, _MOST_UNITS = 32, 4, 24
@@ -24,14 +25,21 @@ def sizes(sweep: Sweep, units: Iterable[int]) -> list[int]:
 
 def swept(sweep: Sweep, setting: Callable[[int], Setting]) -> Verdict:
     """That of the smallest size with a fault, or else with a possible finding, or else of the last."""
-    verdicts = {sweep.first: examine(first := setting(sweep.first))}
+    verdicts: dict[int, Verdict] = {}
 
     def fails(size: int) -> bool:
-        if size not in verdicts:
-            verdicts[size] = examine(setting(size))
+        try:
+            verdicts[size] = verdicts.get(size) or examine(setting(size))
+        except EmptyGrid:  # A program would not launch it.
+            if size == sweep.last:
+                raise
+            return False
+        except Error as error:
+            raise ArgumentError(f"with {sweep.name}={size}: {error}") from None
         return bool(verdicts[size].faults)
 
-    block, influence = verdicts[sweep.first].block, first.influence
+    first = next(size for size in sizes(sweep, ()) if fails(size) or size in verdicts)
+    block, influence = verdicts[first].block, setting(first).influence
     threads = math.prod(block)
     tiles = {*influence.shared_lengths.values(), *influence.compared}
     tiles |= {threads * each for each in tiles if each <= _WARP}
@@ -46,7 +54,7 @@ def swept(sweep: Sweep, setting: Callable[[int], Setting]) -> Verdict:
         size = next(filter(fails, range(sweep.first, failing + 1)))
         note = f"swept {whole}: the smallest that fails is {name}={size}"
     else:
-        passing, size = max(each for each in verdicts if each < failing), failing
+        passing, size = max((each for each in verdicts if each < failing), default=sweep.first), failing
         while size - passing > 1:
             middle = (size + passing) // 2
             passing, size = (passing, middle) if fails(middle) else (middle, size)

@@ -22,7 +22,7 @@ def counted(count: int, thing: str) -> str:
     return f"{count or 'no'} {thing}{'s' * (count != 1)}"
 
 
-def _some(names: Sequence[str], last: str = "and") -> str:
+def some(names: Sequence[str], last: str = "and") -> str:
     if len(names) > _MOST_NAMES + 1:
         names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} more"]
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if names[1:] else "".join(names)
@@ -41,7 +41,7 @@ def _in_turn(values: Iterable[object]) -> str:
 
 
 def doubt(judged: Judged) -> str:
-    return f"It may come from a guess: {_some(judged.causes, 'or')}." if judged.causes else ""
+    return f"It may come from a guess: {some(judged.causes, 'or')}." if judged.causes else ""
 
 
 def _launch(verdict: Verdict) -> Iterator[str]:

@@ -56,6 +56,7 @@ def test_a_folder_takes_its_launches_and_flags_from_the_project(check, saved):
     assert done.status == 1
     assert done.out.startswith("[2/2] my kernels/flip é.cl: flip: 1 finding\n\n")
     assert sorted(re.findall(r"flip é\.cl:(\d+): ", done.out))[:2] == ["5", "7"]
+    assert "no kernel in my kernels/common.glsl\n1 file excluded" in done.out
     assert done.out.endswith("\n1 finding in 1 kernel\n")
 
 
@@ -135,6 +136,7 @@ def test_a_constant_at_its_default_is_a_guess(check):
     assert "a guess: the constant `REACH`" in done.out
     assert "line.x" not in done.out.partition("possible out")[0]
     assert check("a.comp", "--constant", "REACH=64").status == 1
+    assert "no kernel has the constant `RAECH`" in check("a.comp", "--constant", "RAECH=64").err
 
 
 PROGRAM = """\
@@ -167,3 +169,24 @@ def test_the_readme_opens_with_a_command_and_what_it_prints(check):
     assert (program, command) == ("crosswarp", "check")
     done = check(path, *options, files={path: (ROOT / path).read_bytes()})
     assert (done.status, done.out) == (1, printed)
+
+
+PTX = """\
+.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry fill(.param .u64 out, .param .u32 count) {
+.reg .b32 %r<3>; .reg .b64 %rd<3>; .reg .pred %p;
+ld.param.u64 %rd1, [out]; ld.param.u32 %r2, [count]; mov.u32 %r1, %tid.x;
+setp.gt.u32 %p, %r1, %r2; @%p ret;
+mul.wide.u32 %rd2, %r1, 4; add.s64 %rd1, %rd1, %rd2;
+st.global.u32 [%rd1], %r1;
+ret; }
+"""
+
+
+def test_a_number_of_ptx_that_is_followed_is_an_array(check):
+    done = check("a.ptx", files={"a.ptx": PTX})
+    assert done.status == 0
+    assert "no bounds checked: out" in done.out
+    assert check("a.ptx", "--block", "64", "--arg", "count=50", "--arg", "out=float32[count]").status == 1

@@ -125,7 +125,7 @@ def test_a_sweep_reports_the_smallest_size_that_fails(of):
     assert done.status == 1
     assert "the smallest that fails is n=71" in done.out
     assert "`y[71]`" in done.out
-    clean = of("third_tile", *options, "n=1..70")
+    clean = of("third_tile", *options, "n=0..70")
     assert clean.status == 0
     assert "sizes fails" in clean.out
 

@@ -24,6 +24,7 @@ from crosswarp.frontends.cuda.outline import Declaration
 from crosswarp.frontends.cuda.selection import PROBE, Program, Selection
 from crosswarp.frontends.files import Files
 from crosswarp.frontends.interface import Entry, Request
+from crosswarp.frontends.signature import NoSuchConstant
 from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.signature import Signature
 
@@ -72,8 +73,9 @@ def _read(request: Request) -> Entry:
     if not built:
         raise failures[0]
     if unused := request.constants.keys() - lacking.keys():
-        raise ArgumentError(
-            f"the kernel uses no `__constant__` or `__device__` variable `{min(map(str, unused))}` that lacks a value"
+        key = min(unused, key=str)
+        raise NoSuchConstant(
+            f"the kernel uses no `__constant__` or `__device__` variable `{key}` that lacks a value", key
         )
     first, *_ = entries = list(built.values())
     bounds = [each.max_threads for each in entries]
