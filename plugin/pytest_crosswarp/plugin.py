@@ -13,9 +13,10 @@ from pytest_crosswarp.active import entries
 
 if TYPE_CHECKING:
     from crosswarp import Device
+    from crosswarp.checker import Coverage
     from pytest_crosswarp.run import Run
 
-_COVERAGE = pytest.StashKey["Coverage"]()
+_COVERAGE: pytest.StashKey[Coverage] = pytest.StashKey()
 
 # So that `-p pytest_crosswarp.plugin` gives every option, even where pytest loads no plugin by itself.
 pytest_plugins = hooks.companions()

@@ -52,6 +52,8 @@ def candidates(a: Place, b: Place, space: Space, texts: Mapping[str, str]) -> It
         # The outermost place within a loop is the likeliest to be reached by all threads.
         in_loop = [min(line for line in around_early if line > loop) for loop in loops]
         ways: list[Sequence[int]] = [[line] for line in between[:1] + in_loop[:1]]
+        # Some threads may return on the way to the later line.
+        ways += [[first] for line in between[:1] if (first := shape.first_beside(line, early)) != line]
         ways += [*product(in_loop[:1], between[:1]), *([line] for line in between[1:] + in_loop[1:])]
         for lines in ways:
             yield tuple(Added(x.file, line, space, shape.is_loop(line)) for line in lines)

@@ -31,12 +31,22 @@ Rerun = Callable[[Prepared, Launch, Study], tuple[Request, Sequence[Array]]]
 def rules_for(source: Source, prepared: Prepared) -> list[Rule]:
     """The allowances that are about this kernel."""
     texts = {**prepared.texts, **source.files}
+    if own := _ptx_file(source):
+        texts[own] = source.listing
     comments = [rule for file, text in texts.items() for rule in allowances.comments_in(file, text)]
     if not (entries := entries_in_force()) and not comments:
         return []
-    files = {*texts, *(file for file, _ in prepared.lines)}
+    lines = {(name, line) for file, line in prepared.lines if (name := file or own)}
+    files = {*texts, *(file for file, _ in lines)}
     named = (rule for rule in entries if rule.names_kernel(source.name, files))
-    return [*allowances.in_functions(comments, texts, prepared.lines), *named]
+    return [*allowances.in_functions(comments, texts, lines), *named]
+
+
+def _ptx_file(source: Source) -> str | None:
+    """Where PTX names no source, a place is one of its own lines."""
+    if not source.is_ptx or not source.listing:
+        return None
+    return next((file for file, text in source.files.items() if text == source.listing), f"{source.name}.ptx")
 
 
 class Inquiry:
@@ -86,9 +96,10 @@ class Inquiry:
         return allowances.judge(rules, [(self._scene.finding(each), list(self._sides(each))) for each in faults])
 
     def _sides(self, fault: Fault) -> Iterator[list[Line]]:
+        own = _ptx_file(self._source)
         for who in (each for each in (fault.first, fault.second) if each.site < EXITED):
             places = chain(self._sites[who.site].place)
-            yield [Line(each.file, each.line, self._scene.text(each)) for each in places if each.file]
+            yield [Line(file, at.line, self._scene.text(at)) for at in places if (file := at.file or own)]
 
     def _look_closer(self, races: Sequence[Fault], drawn: Sequence[Fault]) -> None:
         self._races = races
@@ -171,7 +182,9 @@ class Inquiry:
         return Hint("barrier", f"Put {call} before {where}. The checker tried that, and this race was gone", lines)
 
     def _how(self, finding: Finding) -> str:
-        if self._source.is_generated or not any(step.file and step.text for step in finding.steps):
+        if self._source.is_generated or not any(
+            step.text and (step.file or self._source.is_ptx) for step in finding.steps
+        ):
             return f"If it is, allow it in {allowance_file.NAME}"
         mark = "#" if all((step.file or "").endswith(".py") for step in finding.steps) else "//"
         return f"If it is, add `{mark} crosswarp: allow race, REASON` to either line"

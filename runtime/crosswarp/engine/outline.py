@@ -52,6 +52,13 @@ class Outline:
     def is_loop(self, line: int) -> bool:
         return bool(_LOOP.match(self._lines[line - 1].code))
 
+    def first_beside(self, statement: int, after: int) -> int:
+        """The first statement past a line that is as deep as this later one."""
+        lines = enumerate(self._lines[after:statement], after + 1)
+        return next(
+            at for at, each in lines if each.starts_statement and each.depth == self._lines[statement - 1].depth
+        )
+
     def statements_around(self, line: int) -> Iterator[int]:
         """The first line of the statement that holds this line, and of each loop or branch around that, outwards."""
         shallowest, is_first = len(self._lines), True

@@ -80,10 +80,10 @@ class Prepared:
         """The storages that a launch has stored to, which spares the next one a false start."""
 
     @cached_property
-    def lines(self) -> set[tuple[str, int]]:
+    def lines(self) -> set[tuple[str | None, int]]:
         """Those at which it has a site, and the calls that lead there."""
         places = {each for site in self.layout.sites for each in added_barriers.chain(site.place)}
-        return {(each.file, each.line) for each in places if each.file}
+        return {(each.file, each.line) for each in places}
 
     def _load(self, optimizes: bool) -> machine.Loaded:
         def produce(path: Path) -> None:

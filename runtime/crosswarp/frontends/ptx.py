@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crosswarp.engine import cuda_c
 from crosswarp.engine.ptx.module import Module
@@ -29,7 +30,8 @@ def read(request: Request) -> Entry:
     names = [name if names.count(name) == 1 else symbol for name, symbol in zip(names, symbols, strict=True)]
     name = request.entry if request.entry in symbols else choose_name(request.path, names, request.entry)
     symbol = name if name in symbols else symbols[names.index(name)]
-    return entry_of(module, symbol, Signature(name, symbol, tuple(_parameters(module.functions[symbol]))), text)
+    entry = entry_of(module, symbol, Signature(name, symbol, tuple(_parameters(module.functions[symbol]))), text)
+    return replace(entry, files={str(request.path): text})
 
 
 def entry_of(module: Module, entry: str, signature: Signature, source: str) -> Entry:

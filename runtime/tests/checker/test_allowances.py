@@ -55,6 +55,9 @@ def lines(findings):
 LANGUAGES = {
     "k.cl": "kernel void k(global int *flag) {\n\n\nflag[0] = 1; %s\n}",
     "k.cu": "__global__ void k(int *flag) {\n\n\nflag[0] = 1; %s\n}",
+    "k.ptx": ".version 7.0\n.target sm_70 .address_size 64\n"
+    ".visible .entry k(.param .u64 p) { .reg .u64 a; ld.param.u64 a, [p];\n"
+    "st.global.u32 [a], 1; %s\nret; }",
     "k.comp": "#version 450\nlayout(local_size_x = 8) in; layout(binding = 0) buffer B { int flag[]; };\n"
     "void main() {\nflag[0] = 1; %s\n}",
     "k.slang": 'RWStructuredBuffer<int> flag;\n[shader("compute")] [numthreads(8, 1, 1)]\nvoid main() {\n'

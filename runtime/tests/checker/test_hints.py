@@ -92,6 +92,7 @@ void main() { int t = int(gl_LocalInvocationID.x);\n%s}"""
 KERNELS = {
     "tiles.cl": (OPENCL % TILES, [3, 4]),
     "halving.cl": (OPENCL % HALVING, [4]),
+    "returning.cl": (OPENCL % "  s[t] = t;\n  if (t > 5) return;\n  sum = s[7 - t];\n", [3]),
     "tiles.cu": (CUDA % TILES, [3, 4]),
     "halving.comp": (GLSL % HALVING.replace("CLK_LOCAL_MEM_FENCE", ""), [6]),
 }
