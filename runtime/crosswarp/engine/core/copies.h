@@ -80,9 +80,9 @@ static void await_copies(Engine *e, Site *site) {
 static void gather_copies(Engine *e, Handover **list, Site *site) {
     Extras *extras = extras_of(e, e->thread);
     Accesses agent = agent_of(e, e->thread, 0, AGENT + ++extras->batch);
-    u32 event = add_event(e, (Event){agent.block, agent.mask, agent.group, agent.stamp});
-    Handover *gathered = find_handover(e, list, GATHERING, 1);
-    if (gathered) EACH_CLASS(class, site->releases) gathered->events[class] = join(e, gathered->events[class], event);
+    Event done = {agent.block, agent.mask, agent.group, agent.stamp};
+    EACH_CLASS(class, site->releases) gather(e, list, class, done);
+    u32 event = add_event(e, done);
     for (Copy **link = &extras->copies, *each; (each = *link) && !each->event;)
         if (each->next && each->next->commit == each->commit && !each->next->event) *link = each->next, give_record(e, each);
         else each->event = event, link = &each->next;

@@ -7,7 +7,8 @@ typedef struct Accesses {
     struct Accesses *next;
     u64 block, mask;
     u32 group, stamp, site;
-    u32 follows_fence;  // Of a volatile write.
+    u8 follows_fence;  // Of a volatile write.
+    u8 is_poll;        // One of the reads that end their list, and that can race only with plain writes.
 } Accesses;
 
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
 
 static History *history_in(u64 cell) { return cell & (ONE_READ | ONE_WRITE) ? 0 : (History *)cell; }
 static int is_atomic(Site *site) { return site->action >= ATOMIC_READ; }
+static int is_narrow(Site *site, u32 class) { return site->scope < (class == SHARED ? BLOCK : DEVICE); }
 static int only_reads(Site *site) { return site->action == READ || site->action == ATOMIC_READ; }
 
 static Accesses unpack(Engine *e, u64 cell) {
@@ -100,7 +102,8 @@ static inline int races(Engine *e, Accesses *earlier, Access *now) {
     if (only_reads(before) && only_reads(site)) return 0;
     if (before->traits & ASYNCHRONOUS && earlier->block == e->block->number && earlier->stamp < e->block->copied) return 0;
     enum Cause cause = is_atomic(before) && is_atomic(site) ? RACE_OF_SCOPES : RACE;
-    u64 mask = cause == RACE ? earlier->mask : beyond(e, earlier, MIN(before->scope, site->scope));
+    u64 mask = cause == RACE && !(e->has_strong && are_flag(e, earlier, site))
+                   ? earlier->mask : beyond(e, earlier, MIN(before->scope, site->scope));
     if (mask) mask = unordered(e, now->class, earlier->block, earlier->group, mask, earlier->stamp);
     if (mask && e->has_strong) mask = unexcused(e, earlier, now, mask, &cause);
     if (!mask && cause == RACE && !only_reads(before)) {
@@ -116,6 +119,11 @@ static inline int races(Engine *e, Accesses *earlier, Access *now) {
 
 static inline void compare(Engine *e, Accesses *list, Access *now) {
     for (; list && !races(e, list, now); list = list->next) e->fuel -= 4;
+}
+
+static void compare_with_reads(Engine *e, Accesses *list, Access *now) {
+    int skips_polls = now->site->traits & STRONG && !is_narrow(now->site, now->class);
+    for (; list && !(list->is_poll && skips_polls) && !races(e, list, now); list = list->next) e->fuel -= 4;
 }
 
 static int is_alike(Engine *e, Accesses *earlier, Access *now) {
@@ -183,9 +191,9 @@ static inline void note_write(Engine *e, u64 *cell, Access *now) {
 static void note_atomic(Engine *e, u64 *cell, Access *now) {
     History *history = now->history = widen(e, cell);
     if (!history) return;
-    history->has_narrow_atomic |= now->site->scope < (now->class == SHARED ? BLOCK : DEVICE);
+    history->has_narrow_atomic |= is_narrow(now->site, now->class);
     compare(e, history->write, now);
-    if (!only_reads(now->site)) compare(e, history->reads, now);
+    if (!only_reads(now->site)) compare_with_reads(e, history->reads, now);
     if (history->has_narrow_atomic) compare(e, history->atomics, now);
     remember(e, &history->atomics, now);
 }
@@ -194,19 +202,25 @@ static void note_atomic(Engine *e, u64 *cell, Access *now) {
 static void note_volatile_write(Engine *e, u64 *cell, Access *now) {
     History *history = now->history = widen(e, cell);
     if (!history) return;
-    compare(e, history->write, now), compare(e, history->reads, now), compare(e, history->atomics, now);
-    Accesses *lists[] = {history->write, history->atomics, history->reads}, **end = &history->reads, *last = 0;
+    // One that opens a lock is not released by it, so the search for that would go through the whole past in vain.
+    if (history->write && !(e->sites[history->write->site].traits & VOLATILE && was_observed(e, history->write, now)))
+        races(e, history->write, now);
+    compare_with_reads(e, history->reads, now), compare(e, history->atomics, now);
+    Accesses *lists[] = {history->write, history->atomics, history->reads}, *polls = history->reads;
+    while (polls && !polls->is_poll) polls = polls->next;
+    Accesses **end = &history->reads;
     for (u32 list = 0; list < 3; list++)
-        for (Accesses *each = lists[list], *next; each; each = next) {
+        for (Accesses *each = lists[list], *next; each && !each->is_poll; each = next) {
+            Site *site = &e->sites[each->site];
             next = each->next;
-            int is_repeat = last && last->block == each->block && last->group == each->group && last->site == each->site &&
-                            !(each->mask & ~last->mask);
-            if (e->sites[each->site].traits & TESTED && !is_repeat &&
-                unordered(e, now->class, each->block, each->group, each->mask, each->stamp))
-                *end = last = each, end = &each->next;
+            if (!(site->traits & TESTED) || !above_floors(e, now->class, each->block, each->group, each->mask, each->stamp))
+                give_record(e, each);
+            else if (site->traits & AWAITED && !is_narrow(site, now->class)) each->is_poll = 1, each->next = polls, polls = each;
+            else if (unordered(e, now->class, each->block, each->group, each->mask, each->stamp)) *end = each, end = &each->next;
             else give_record(e, each);
         }
-    *end = history->write = history->atomics = 0;
+    *end = polls;
+    history->write = history->atomics = 0;
     Accesses own = mine(e, now);
     own.follows_fence = extras_of(e, e->thread)->follows_fence;
     push(e, &history->write, own);

@@ -23,7 +23,11 @@ static u32 join(Engine *e, u32 a, u32 b) {
     if (!a || !b || a == b) return a | b;
     u32 *parents = e->events[MAX(a, b)].parents;
     if (parents[0] == MIN(a, b) || parents[1] == MIN(a, b)) return MAX(a, b);
-    return add_event(e, (Event){.parents = {a, b}});
+    // Threads that know the same should have one root, since a search can then go on from the last.
+    u32 *recent = &e->joins[(a * 31 + b) % JOINS];
+    Event *same = &e->events[*recent < e->event_count ? *recent : 0];
+    if (!same->mask && same->parents[0] == a && same->parents[1] == b) return *recent;
+    return *recent = add_event(e, (Event){.parents = {a, b}});
 }
 
 static u64 left_open_by(Engine *e, Event *event, u64 block, u32 group, u64 mask, u32 stamp) {
@@ -92,10 +96,12 @@ static Snapshot snapshot(Engine *e, Thread *t, u32 class) {
     return (Snapshot){t->known[class], t->stamp, e->block->floor[class], t->subgroup_floor[class]};
 }
 
+static Event as_event(Engine *e, Thread *t, Snapshot *s) {
+    return (Event){e->block->number, bit_of(t->number), t->number / GROUP, s->stamp, s->floor, s->subgroup_floor, {s->known}};
+}
+
 static u32 event_of(Engine *e, Thread *t, Snapshot *s) {
-    if (!s->event)
-        s->event = add_event(e, (Event){e->block->number, bit_of(t->number), t->number / GROUP, s->stamp, s->floor,
-                                        s->subgroup_floor, {s->known}});
+    if (!s->event) s->event = add_event(e, as_event(e, t, s));
     return s->event;
 }
 
@@ -164,6 +170,25 @@ static void observe(Engine *e, Handover **list, Site *site) {
     }
 }
 
+// No thread knows of these events yet, so a like one can still take in another thread.
+static void gather(Engine *e, Handover **list, u32 class, Event event) {
+    Handover *gathered = find_handover(e, list, GATHERING, 1), *told = find_handover(e, list, BLOCK, 1);
+    if (!gathered || !told) return;
+    if (event.subgroup_floor <= event.floor) event.subgroup_floor = 0;
+    u32 number = gathered->events[class];
+    for (u32 tries = 4; event.mask && tries-- && number > told->events[class]; number = e->events[number].parents[1]) {
+        Event *like = &e->events[number];
+        if (like->mask && like->group == event.group && like->stamp == event.stamp && like->floor == event.floor &&
+            like->parents[0] == event.parents[0] && like->subgroup_floor == event.subgroup_floor &&
+            (!event.subgroup_floor || like->mask & subgroup_mask(e, e->thread->number, event.group))) {
+            like->mask |= event.mask;
+            return;
+        }
+    }
+    event.parents[1] = gathered->events[class];
+    gathered->events[class] = add_event(e, event);
+}
+
 static void publish(Engine *e, Handover **list, Site *site) {
     Thread *t = e->thread;
     if (site->releases) t->stamp++, retag(e);
@@ -172,7 +197,12 @@ static void publish(Engine *e, Handover **list, Site *site) {
         for (u32 level = narrowest(e); level <= site->scope; level++) {
             Snapshot *s = site->releases >> class & 1 ? &now : &e->block->fences[t->number].released[class][level];
             int is_news = level == DEVICE || s->stamp > e->block->floor[class];
-            Handover *handover = s->stamp && is_news ? find_handover(e, list, site->traits & GATHERS ? GATHERING : level, 1) : 0;
+            if (!s->stamp || !is_news) continue;
+            if (site->traits & GATHERS) {
+                gather(e, list, class, s->event ? (Event){.parents = {s->event}} : as_event(e, t, s));
+                continue;
+            }
+            Handover *handover = find_handover(e, list, level, 1);
             if (handover) handover->events[class] = join(e, handover->events[class], event_of(e, t, s));
         }
     }

@@ -11,7 +11,7 @@ void free(void *);
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 // Threads are named by a group of 64 and a mask, whatever the width of a subgroup.
-enum { GROUP = 64, WIDEST = 128, LARGEST_ACCESS = 256, BUCKETS = 1024 };
+enum { GROUP = 64, WIDEST = 128, LARGEST_ACCESS = 256, BUCKETS = 1024, JOINS = 64 };
 // In a group, it names the agents that copy for those threads in the background. Their stamps start from it.
 #define AGENT (1u << 31)
 
@@ -141,7 +141,7 @@ typedef struct Engine {
     void *chunks, *unused;
     u8 *chunk_next, *chunk_end;
     Event *events;
-    u32 event_count, event_room;
+    u32 event_count, event_room, joins[JOINS];
     struct {
         u32 root, mark, head, tail, heads[BUCKETS], marks[BUCKETS];
     } search;

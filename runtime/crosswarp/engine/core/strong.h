@@ -1,9 +1,11 @@
 // Why two accesses that happens-before leaves unordered may still not race, where one of them is volatile or atomic
 // and has the trait STRONG. docs/memory-model.md gives the rules.
 
-// Whether a volatile write sets a flag for this atomic or volatile read.
-static int is_flag_for(Site *reader, int follows_fence) {
-    return reader->traits & AWAITED || (reader->traits & TESTED && follows_fence);
+// Whether one is a volatile write that sets a flag, and the other an atomic or volatile read of it.
+static int are_flag(Engine *e, Accesses *earlier, Site *site) {
+    Site *before = &e->sites[earlier->site], *reader = site->action == WRITE ? before : site;
+    if (!(before->traits & site->traits & STRONG) || !(reader->traits & TESTED)) return 0;
+    return reader->traits & AWAITED || (reader == site ? earlier->follows_fence : extras_of(e, e->thread)->follows_fence);
 }
 
 // Those of the threads that have released their access to the running one, but which it has not acquired.
@@ -34,10 +36,6 @@ static int was_observed(Engine *e, Accesses *earlier, Access *now) {
 __attribute__((noinline)) static u64 unexcused(Engine *e, Accesses *earlier, Access *now, u64 mask, enum Cause *cause) {
     Site *before = &e->sites[earlier->site], *site = now->site;
     int is_strong = site->traits & STRONG, was_strong = before->traits & STRONG;
-    if (is_strong && was_strong && *cause == RACE &&
-        (site->action == WRITE ? is_flag_for(before, extras_of(e, e->thread)->follows_fence)
-                               : is_flag_for(site, earlier->follows_fence)))
-        return mask & beyond(e, earlier, MIN(before->scope, site->scope));
     int needs_no_fence = is_strong && (site->action != WRITE || before->action != WRITE);
     if (needs_no_fence && !(mask = not_even_pending(e, now->class, earlier, mask))) return 0;
     if (*cause == RACE && (is_strong || was_strong) && !only_reads(before) && was_observed(e, earlier, now)) return 0;
