@@ -189,6 +189,8 @@ class Storage(NamedTuple):
     slot: Slot | None = None
     is_extent: bool = False
     """Whether it holds the sizes and the format of the image in that slot, as six numbers of 32 bits."""
+    is_constant: bool = False
+    """Whether a store to it is undefined."""
 
 
 class Instruction:

@@ -31,6 +31,7 @@ struct Fields { unsigned low : 3, high : 9; bool flag : 1; };
 struct Base { __device__ virtual int value() { return 1; } };
 struct Derived : Base { int own = 9; __device__ int value() override { return own; } };
 __device__ int table[4] = {5, 6};
+__constant__ int fixed[2] = {1, 2};
 __device__ int* second = &table[1];
 __device__ int twice(int x) { return 2 * x; }
 __device__ int negated(int x) { return -x; }
@@ -78,6 +79,7 @@ WRONG = {
     "past a local through a pointer": ("int a[2] = {}, b[2] = {}; *y = at(a, 2) + b[0];", "out_of_bounds", "`a[2]`"),
     "past a module's variable": ("*y = at(table, 4);", "out_of_bounds", "`table[4]`"),
     "into the next row": ("__shared__ int t[4][4]; t[0][y[5]] = 1;", "out_of_bounds", "4 elements along this axis"),
+    "a write to constant memory": ("fixed[zero] = fixed[1];", "undefined", "`fixed`, which is in constant memory"),
     "a division by zero": ("*y = 7 / zero;", "undefined", "division by zero"),
     "a signed product": ("*y = (zero + 50000) * 60000;", "undefined", "multiplication does not fit 32"),
     "a signed difference": ("*y = (-0x7fffffffffffffffLL + zero - 2) >> 40;", "undefined", "does not fit 64"),

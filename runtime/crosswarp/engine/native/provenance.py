@@ -4,7 +4,21 @@ It matters most for a thread's own variables. An access that is known to reach o
 known to reach none.
 """
 
-from crosswarp.engine.ir import I64, STORAGE_SHIFT, Access, Constant, Instruction, Program, Space, Trait, Value
+from collections.abc import Iterator
+
+from crosswarp.engine.ir import (
+    I64,
+    STORAGE_SHIFT,
+    Access,
+    Action,
+    Constant,
+    Instruction,
+    Program,
+    Site,
+    Space,
+    Trait,
+    Value,
+)
 
 _ELSEWHERE, _ANYWHERE = 0, -1
 """In place of a storage: not in a thread's variables, or perhaps in any."""
@@ -24,6 +38,17 @@ def trace_addresses(program: Program) -> None:
             each.detail = tuple(map(tracer.placed, each.detail, each.operands))
         elif each.op == "peek" and tracer.may_be_private(tracer.source(each.operands[0])):
             each.detail = each.detail._replace(traits=each.detail.traits | Trait.ANY_SPACE.value)
+    if any(each.is_constant for each in program.storages):
+        for block in program.blocks:
+            block.instructions = [part for each in block.instructions for part in _guarded(program, tracer, each)]
+
+
+def _guarded(program: Program, tracer: "_Tracer", each: Instruction) -> Iterator[Instruction]:
+    is_write = each.op in ("store", "move") or (each.op == "commit" and each.detail.action is not Action.ATOMIC_READ)
+    if is_write and (storage := program.storages[max(0, tracer.source(each.operands[0]))]).is_constant:
+        note = f"it writes to `{storage.name}`, which is in constant memory"
+        yield Instruction("trap", (), (), Site(Action.USE, each.place, note=note, is_undefined=True), each.place)
+    yield each
 
 
 class _Tracer:

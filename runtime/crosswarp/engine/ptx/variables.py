@@ -76,7 +76,7 @@ class Variables:
                 raise LimitExceeded(f"`{variable.name}` has {variable.size >> 20:,} MB; {limits.MEGABYTES.advice}")
             data = b"".join(self._first_value(variable, each, frame) for each in variable.initial)
             storages = self._c.builder.program.storages
-            storages[storage] = storages[storage]._replace(data=data)
+            storages[storage] = storages[storage]._replace(data=data, is_constant=variable.space == "const")
         else:
             raise NotCheckable(
                 f"the kernel uses `{self._module.source_name(variable.name)}`, which its file does not define"
