@@ -97,7 +97,7 @@ class Outcomes:
         result.measurements, result.checks = activity.measurements, activity.checks
         if (result.outcome == "passed" or isinstance(error, WeakPass)) and (reasons := weaknesses_of(item)):
             result.weak, result.weak_allowed = reasons, allowance_of(item)
-        matched = self._expect(report, result, column, message)
+        matched = self.expect(report, result, column, message)
         if result.outcome in BROKEN:
             trace = None if self.device_died else activity.trace
             result.failure = explain(item, report, column, activity.kernels, error, trace, activity.device)
@@ -112,13 +112,13 @@ class Outcomes:
         if column is not None:
             result = _blank(item, column, loss.outcome)
             result.launches, result.checks = loss.launches, loss.checks
-            matched = self._expect(report, result, column, f"{loss.outcome}: {loss.reason}")
+            matched = self.expect(report, result, column, f"{loss.outcome}: {loss.reason}")
             if result.outcome in BROKEN:
                 result.failure = explain(item, report, column, loss.kernels)
             _attach(report, result, column, matched)
         return report
 
-    def _expect(self, report: pytest.TestReport, result: Result, column: DeviceInfo, message: str) -> list[int]:
+    def expect(self, report: pytest.TestReport, result: Result, column: DeviceInfo, message: str) -> list[int]:
         """Applies the known failures, and returns the lines of those that are about this test."""
         entries = [
             entry

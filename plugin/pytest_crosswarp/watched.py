@@ -9,6 +9,7 @@ import pytest
 from crosswarp.errors import Error, KernelFault
 from crosswarp.report.model import BROKEN, Failure, Result, to_plain
 from crosswarp.watching import Tally, Watch
+from pytest_crosswarp.active import entries
 from pytest_crosswarp.explain import failure_text
 
 
@@ -66,10 +67,10 @@ def _plain(item: pytest.Item, report: pytest.TestReport, error: BaseException | 
         result.outcome, result.reason = "xfailed" if report.skipped else "xpassed", report.wasxfail
     elif report.skipped and isinstance(report.longrepr, tuple):
         result.reason = report.longrepr[2].removeprefix("Skipped: ")
+    cause = tally.faults[0] if tally.faults else error
+    message = f"{type(cause).__name__}: {cause}" if cause else report.longreprtext
+    matched = entries[-1].run().outcomes.expect(report, result, tally.device, message)
     if result.outcome in BROKEN:
-        cause = tally.faults[0] if tally.faults else error
-        message = f"{type(cause).__name__}: {cause}" if cause else report.longreprtext
-        result.reason = message.strip().partition("\n")[0][:500]
         findings = [finding for each in tally.faults if isinstance(each, KernelFault) for finding in each.findings]
         result.failure = Failure(failure_text(report), tally.kernels, list(dict.fromkeys(map(str, findings))))
-    return {"device": to_plain(tally.device), "result": to_plain(result), "expected": []}
+    return {"device": to_plain(tally.device), "result": to_plain(result), "expected": matched}

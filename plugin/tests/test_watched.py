@@ -52,6 +52,9 @@ def test_skips():
 def test_expected():
     fill(5)
 
+def test_known():
+    fill(6)
+
 def test_wrong():
     fill(4)
     assert False
@@ -64,15 +67,18 @@ def test_launches_nothing():
 def test_each_test_gets_its_launches_and_findings(project):
     project.write(TESTS)
     (project.path / "conftest.py").write_text(CONFTEST)
-    run = project.run("--watch=pyopencl", "--junitxml=junit.xml", "--conformance-html=page.html", targets=None)
+    (project.path / "known.toml").write_text('[[expect]]\ntest = "test_known"\nmessage = "bounds"\nreason = "old"')
+    reports = "--junitxml=junit.xml", "--conformance-html=page.html"
+    run = project.run("--watch=pyopencl", "--expectations=known.toml", *reports, targets=None)
     failed = ["test_past", "test_swallows", "test_swallows_in_a_fixture", "test_skips", "test_wrong"]
-    assert run.outcomes == {"test_right": "passed", "test_expected": "xfailed", **dict.fromkeys(failed, "failed")}
-    run.assert_outcomes(passed=2, xfailed=1, failed=5)
+    xfailed = dict.fromkeys(["test_expected", "test_known"], "xfailed")
+    assert run.outcomes == {"test_right": "passed", **xfailed, **dict.fromkeys(failed, "failed")}
+    run.assert_outcomes(passed=2, xfailed=2, failed=5)
     assert run.results["test_right"]["checks"] == {"full": 3, "part": {}, "none": {}}
     for name in failed[:-1]:
         [finding] = run.results[name]["failure"]["findings"]
         assert finding.startswith("out-of-bounds access on global `x[4]`")
-    run.stdout.fnmatch_lines(["*the test caught it*", "suite*| pyopencl", "checked in full | 9"])
+    run.stdout.fnmatch_lines(["*the test caught it*", "suite*| pyopencl", "checked in full | 10"])
     assert "x[get_global_id(0)]" in (project.path / "page.html").read_text()
     assert '"checked_in_full" value="3"' in (project.path / "junit.xml").read_text()
 

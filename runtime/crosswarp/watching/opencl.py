@@ -42,7 +42,8 @@ def installed(watch: Watch) -> Iterator[None]:
     watcher = _Watcher(watch)
     with ExitStack() as stack:
         for name, pairs in _SETTERS.items():
-            stack.enter_context(replaced(cl.Kernel, name, _noting(getattr(cl.Kernel, name), pairs)))
+            if hasattr(cl.Kernel, name):
+                stack.enter_context(replaced(cl.Kernel, name, _noting(getattr(cl.Kernel, name), pairs)))
         user_event = watcher.noting_user_events()
         for module in (cl, cl._cl):
             stack.enter_context(replaced(module, "UserEvent", user_event))

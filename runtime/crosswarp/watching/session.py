@@ -8,13 +8,16 @@ from functools import partial
 from importlib import import_module
 from typing import Self
 
-from crosswarp.errors import Error
+from crosswarp.errors import DeviceError, Error
 from crosswarp.report.model import Checks, DeviceInfo, KernelSource
 from crosswarp.runtime.observe import Extent
 from crosswarp.watching.patches import once_imported
 
-LIBRARIES = {"pyopencl": "crosswarp.watching.opencl", "triton": "crosswarp.watching.triton_driver"}
-"""Each module has a context manager `installed(watch)`."""
+LIBRARIES = {
+    "pyopencl": {"pyopencl": "opencl"},
+    "triton": {"triton.knobs": "triton_knobs", "triton": "triton_driver"},
+}
+"""For each of a library's modules, ours that changes it. That has a context manager `installed(watch)`."""
 
 
 @dataclass
@@ -40,15 +43,19 @@ class Watch:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        for name in self.libraries:
-            self._stack.enter_context(once_imported(name, partial(self._install, name)))
+        for library in self.libraries:
+            for theirs, ours in LIBRARIES[library].items():
+                self._stack.enter_context(once_imported(theirs, partial(self._install, library, ours)))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _install(self, name: str) -> None:
-        self._stack.enter_context(import_module(LIBRARIES[name]).installed(self))
+    def _install(self, library: str, module: str) -> None:
+        try:
+            self._stack.enter_context(import_module(f"{__package__}.{module}").installed(self))
+        except (AttributeError, ImportError) as error:
+            raise DeviceError(f"crosswarp cannot watch this release of {library}: {error}") from error
 
     def tallies(self) -> list[Tally]:
         with self._lock:

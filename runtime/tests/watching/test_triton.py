@@ -1,6 +1,8 @@
 """`tox -e triton` runs these. No other environment has Triton or PyTorch."""
 
 import inspect
+import subprocess
+import sys
 
 import pytest
 
@@ -254,3 +256,31 @@ def test_autograd_sees_no_write_and_a_benchmark_runs():
     assert triton.testing.do_bench(lambda: scaled(x, y), warmup=1, rep=1) > 0
     assert y._version == 0
     assert torch.equal(y, 2 * x)
+
+
+USERS_TEST = """\
+import os
+os.environ["TRITON_INTERPRET"] = "1"
+import torch, triton, triton.language as tl
+
+@triton.jit
+def total(x, out):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 8)), 0))
+
+def test_total():
+    total[(1,)](torch.ones(8), out := torch.zeros(1))
+    assert out.item() == 8
+    total[(1,)](torch.ones(7), out)
+
+if __name__ == "__main__":
+    test_total()
+"""
+
+
+@pytest.mark.parametrize("command", [["pytest", "--watch=triton"], ["crosswarp.cli", "run"]])
+def test_a_program_that_asks_for_the_interpreter_is_watched_too(tmp_path, command):
+    (tmp_path / "test_it.py").write_text(USERS_TEST)
+    done = subprocess.run([sys.executable, "-m", *command, "test_it.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    for told in ("out-of-bounds access on global `x[7]`", "test_it.py:7: tl.store(", "triton (emulated)"):
+        assert told in done.stdout + done.stderr
