@@ -2,6 +2,7 @@
 
 import linecache
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +25,8 @@ from crosswarp.watching.triton_arguments import NULL, Tensors, leaves
 
 WIDTH = 32
 _LIBRARY = Path(triton.__file__).parent
+_INLINE_ASM, _LOCATION = re.compile(r"(?s)// begin inline asm.*?// end inline asm"), re.compile(r"\.loc\s.*")
+"""LLVM takes each line of inline assembly for a further line of the source, which in Triton's it is not."""
 _MOST_PROGRAMS = (2**31 - 1, 65535, 65535)
 
 
@@ -36,10 +39,11 @@ class Loaded:
     @lru_cache(256)
     def of(name: str, ptx: bytes) -> "Loaded":
         """A line of Triton's own library, such as `tl.sum`'s, is cited at its caller."""
-        module = Module(ptx.decode())
+        text = _INLINE_ASM.sub(lambda found: _LOCATION.sub("", found[0]), ptx.decode())
+        module = Module(text)
         own = (path for path in module.files.values() if not Path(path).is_relative_to(_LIBRARY))
         files = {path: "".join(linecache.getlines(path)) for path in own}
-        return Loaded(Source(ptx, name, name, files, is_ptx=True), len(module.functions[name].parameters))
+        return Loaded(Source(text.encode(), name, name, files, is_ptx=True), len(module.functions[name].parameters))
 
 
 class Launcher:
