@@ -47,7 +47,7 @@ def examine(setting: Setting) -> Verdict:
     first = _Trials(setting, block, {})
     trials, judged = first.made, judge(first.made, setting.guessed, setting.influence)
     notes = []
-    if trials[0].guess is GUESSES[0] and (pinned := pinned_numbers(setting, block, trials[0])):
+    if trials[0].guess is GUESSES[0] and (pinned := pinned_numbers(setting, block, trials)):
         more = _Trials(setting, block, pinned).made
         judged = joined(judged, judge(more, setting.guessed, setting.influence))
         again = ", ".join(f"{leaf.name} = {value}" for leaf, value in pinned.items())

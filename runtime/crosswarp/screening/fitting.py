@@ -3,7 +3,7 @@
 A race between two lines never counts against a guess, or the search would hide what we are looking for.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from crosswarp.engine.coverage import covering
@@ -17,7 +17,7 @@ from crosswarp.screening.setting import Setting
 from crosswarp.screening.trial import Effort, Trial
 
 _MOST_THREADS, _MOST_PROBES = 1024, 24
-_SMALL = (2, 1)
+_SMALL = (1, 2)
 
 
 def _probe(setting: Setting, block: tuple[int, ...], pinned: Mapping[Leaf, int]) -> Trial | None:
@@ -50,26 +50,29 @@ def fitting_block(setting: Setting) -> tuple[int, ...]:
     return min(misfits, key=misfits.__getitem__, default=candidates[0])
 
 
-def pinned_numbers(setting: Setting, block: tuple[int, ...], first: Trial) -> dict[Leaf, int]:
+def pinned_numbers(setting: Setting, block: tuple[int, ...], trials: Sequence[Trial]) -> dict[Leaf, int]:
     """Small values for the amounts that are no sizes, such as a stride in a tile or the number of an axis.
 
-    Each must remove faults and lose no line, or else reach more of a kernel that hardly ran.
+    Each must remove faults and lose no line, or else reach lines that are worth it: those that use shared memory, or
+    any of a kernel that hardly ran.
     """
-    lines = [(step.file, step.line) for each in _misfits(first) for step in each.steps]
-    mask, is_idle = 0, 2 * sum(first.lines.values()) < len(first.lines)
-    for line in lines:
-        mask |= setting.influence.lines.get(line, 0)
-    for line in (line for line, has_run in first.lines.items() if is_idle and not has_run):
-        mask |= setting.influence.reaching.get(line, 0)
-    suspects = [each for each in first.numbers if each.mask & mask and each.is_whole_number]
+    best, influence = trials[0], setting.influence
+    unrun = {line for line in best.lines if not any(each.lines.get(line) for each in trials)}
+    sought = {line for line in unrun if 2 * len(unrun) > len(best.lines) or (line, "shared") in influence.accesses}
+    mask = 0
+    for each in _misfits(best):
+        for step in each.steps:
+            mask |= influence.lines.get((step.file, step.line), 0)
+    for line in sought:
+        mask |= influence.reaching.get(line, 0)
+    suspects = [each for each in best.numbers if each.mask & mask and each.is_whole_number]
     pinned: dict[Leaf, int] = {}
-    best = first
     for value, leaf in islice(((value, each) for value in _SMALL for each in suspects), _MOST_PROBES):
-        if not is_idle and not _misfits(best):
+        if not sought and not _misfits(best):
             break
         if leaf not in pinned and (trial := _probe(setting, block, {**pinned, leaf: value})):
-            gained = sum(trial.lines.values()) - sum(best.lines.values())
-            removed = sum(each.count for each in _misfits(best)) - sum(each.count for each in _misfits(trial))
-            if (gained >= 0 and removed > 0 and len(_misfits(trial)) < len(_misfits(best))) or (is_idle and gained > 0):
-                pinned[leaf], best = value, trial
+            reached = {line for line in sought if trial.lines.get(line)}
+            loses_none = sum(trial.lines.values()) >= sum(best.lines.values())
+            if reached or (loses_none and len(_misfits(trial)) < len(_misfits(best))):
+                pinned[leaf], best, sought = value, trial, sought - reached
     return pinned

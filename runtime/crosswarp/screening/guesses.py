@@ -32,7 +32,7 @@ _LOGARITHMS = re.compile(r"log\w*|lg|shift|bits")
 @dataclass(frozen=True)
 class Guess:
     turns: int
-    """How many times the threads of a block a size is. A missing barrier at the end of a loop needs a second turn."""
+    """How many times the threads of a block a size is. Loops need a second turn, and unrolled ones a remainder."""
     quotient: int
     """How many times smaller a size is that the kernel divides by."""
     blocks: int
@@ -45,8 +45,8 @@ class Guess:
 GUESSES = (
     Guess(1, 1, 1, 0, "rising", 1.0),
     Guess(16, 2, 2, 1, "shuffled", 0.5),
-    Guess(8, 4, 1, 0, "repeating", 2.0),
-    Guess(4, 1, 1, 1, "rising", 0.25),
+    Guess(7, 7, 1, 0, "repeating", 2.0),
+    Guess(6, 1, 1, 1, "rising", 0.25),
 )
 
 

@@ -54,6 +54,13 @@ kernel void two_parts(global float* y, int offset) {
     tile[T] = 1;
     tile[offset + 63 - T] = 2;
 }
+kernel void fast_path(global float* y, int k) {
+    local float tile[64];
+    if (k < 2) {
+        tile[T] = 1;
+        y[T] = tile[63 - T];
+    }
+}
 kernel void waits(global float* y, uint first, uint last) {
     while (first != 2 * last + 1) y[T] += first += 2;
 }
@@ -74,6 +81,12 @@ def test_a_race_sets_the_status_only_once_the_block_is_known(of, entry, lines):
     assert "\nrace on shared `tile" in given.out
     assert all(f" k.cl:{line}: " in given.out for line in lines)
     assert "no size given, so no bounds checked: x, y" in given.out
+
+
+def test_shared_memory_that_no_guess_reaches_is_sought(of):
+    done = of("fast_path", "--block", "64")
+    assert done.status == 1
+    assert "guessed again, with k = 1" in done.out
 
 
 def test_a_block_that_the_kernel_requires_is_no_guess(of):
