@@ -54,7 +54,10 @@ class Intent:
         given: list[_Node] = []
         assignments = Counter[_Node]()
         for each in self._all:
-            targets: list[_Node] = [*each.results, *(target for _, target in self._flows(each) if isinstance(target, int))]
+            targets: list[_Node] = [
+                *each.results,
+                *(target for _, target in self._flows(each) if isinstance(target, int)),
+            ]
             assignments.update(targets if each.op != "unset" else ())
             if each.op == "special" and each.detail in own_numbers:
                 own += targets
