@@ -56,7 +56,8 @@ def test_each_line_counts_the_threads_that_ran_it(path):
 
 def test_what_was_not_tried_is_named_until_another_run_tries_it(path):
     few, many = covered(path, 5), covered(path, 200)
-    assert f"never run {NEGATION}-" in str(few) and str(few).endswith(f"a branch not taken at {RARE}")
+    assert f"never run {NEGATION}-" in str(few)
+    assert str(few).endswith(f"a branch not taken at {RARE}")
     assert f"never run {RETURN}; a branch not taken at {GUARD}, {RARE}" in str(many)
     assert str(few + many).endswith("6 of 6 branches")
 

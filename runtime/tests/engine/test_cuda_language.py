@@ -47,9 +47,15 @@ __device__ __noinline__ int at(const int* p, int i) { return p[i]; }
 __device__ int shifted(int x, int n) { asm("shl.b32 %0, %0, %1;" : "+r"(x) : "n"(n)); return x; }
 """
 RIGHT = {
-    "recursion": ("y[0] = fibonacci(10 + zero); y[1] = is_even(7); y[2] = is_even(8); sum_up(4, y + 3);", [55, 0, 1, 10]),
+    "recursion": (
+        "y[0] = fibonacci(10 + zero); y[1] = is_even(7); y[2] = is_even(8); sum_up(4, y + 3);",
+        [55, 0, 1, 10],
+    ),
     "pointers to functions": ("int (*f[2])(int) = {twice, negated}; y[0] = f[zero](3); y[1] = f[y[1]](3);", [6, -3]),
-    "virtual functions": ("Base a; Derived b; Base* p[2] = {&a, &b}; y[0] = p[0]->value(); y[1] = p[1]->value();", [1, 9]),
+    "virtual functions": (
+        "Base a; Derived b; Base* p[2] = {&a, &b}; y[0] = p[0]->value(); y[1] = p[1]->value();",
+        [1, 9],
+    ),
     "a structure by value, half unset": ("Padded p; p.n = 4; y[0] = doubled(p).n; y[1] = p.n;", [8, 4]),
     "a lambda's references": ("int a = 1; auto f = [&](int n) { a += n; }; f(2); f(3); y[0] = a;", [6]),
     "an address as a first value": ("y[0] = *second; y[1] = table[3];", [6, 0]),
@@ -58,18 +64,28 @@ RIGHT = {
     "a word written in halves": ("int w; ((short*)&w)[0] = 1; ((short*)&w)[1] = 2; y[0] = w;", [0x20001]),
     "a vector with unset lanes": ("int4 v; v.y = 7; int4 w = v; y[0] = w.y;", [7]),
     "a pointer past a row": ("int a[2][2] = {{1, 2}, {3, 4}}; int* end = &a[0][2 + zero]; y[0] = end[-1];", [2]),
-    "overlapping bytes": ("__builtin_memmove(y + 1, y, 12 + zero); __builtin_memset(y, 1, 2 + zero);", [257, 0, 1, 2, 4]),
+    "overlapping bytes": (
+        "__builtin_memmove(y + 1, y, 12 + zero); __builtin_memset(y, 1, 2 + zero);",
+        [257, 0, 1, 2, 4],
+    ),
     "unsigned overflow": ("y[0] = (0xffffffffu + zero) * 3 + 5;", [2]),
     "a jump into a loop": ("int n = 0; if (!zero) goto in; do { n += 10; in: n++; } while (n < 20); y[0] = n;", [23]),
-    "a switch": ("for (int i = 0; i < 6; i++) switch (i) { case 0: y[i] = 9; break; case 1: case 2: y[i] = 8; "
-                 "case 3: y[i]++; break; case 5: y[i] = 0; }", [9, 9, 9, 4, 4, 0]),
+    "a switch": (
+        "for (int i = 0; i < 6; i++) switch (i) { case 0: y[i] = 9; break; case 1: case 2: y[i] = 8; "
+        "case 3: y[i]++; break; case 5: y[i] = 0; }",
+        [9, 9, 9, 4, 4, 0],
+    ),
     "an immediate that inlining gives": ("y[0] = shifted(3, 4);", [48]),
     "a delay": ("long long start = clock64(); while (clock64() - start < 100000) {} y[0] = 1;", [1]),
-}  # fmt: skip
+}
 WRONG = {
     "a dropped read": ("int v = y[8];", "out_of_bounds", "global `y[8]`"),
     "a half-aligned vector": ("*(int4*)(y + 4) = *(const int4*)(y + 2);", "misaligned", "multiple of 16"),
-    "a sum that is never set": ("int sum; for (int j = 0; j < 4; j++) sum += y[j]; *y = sum;", "uninitialized", "`sum`"),
+    "a sum that is never set": (
+        "int sum; for (int j = 0; j < 4; j++) sum += y[j]; *y = sum;",
+        "uninitialized",
+        "`sum`",
+    ),
     "set on one path": ("int é; if (zero) é = 1; *y = é;", "uninitialized", "`é`"),
     "an element that is never set": ("int a[4]; a[0] = 1; *y = a[y[2]];", "uninitialized", "`a`"),
     "a member that is never set": ("Padded p; p.c = 1; *y = doubled(p).n;", "uninitialized", "`p`"),
@@ -89,9 +105,12 @@ WRONG = {
     "a broken promise": ("if (!zero) __builtin_unreachable();", "undefined", "no thread comes here"),
     "endless recursion": ("*y = endless(1);", "trap", "nested more than"),
     "a failed assertion": ("assert(zero);", "trap", "assert(zero)"),
-    "a forged address": ("int a[2] = {}; *y = at(a, zero); for (long n = 1; n < 400; n++) at((int*)(n << 48 | 1L << 47), 9);",
-                         "out_of_bounds", "elements"),
-}  # fmt: skip
+    "a forged address": (
+        "int a[2] = {}; *y = at(a, zero); for (long n = 1; n < 400; n++) at((int*)(n << 48 | 1L << 47), 9);",
+        "out_of_bounds",
+        "elements",
+    ),
+}
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,8 @@ def result(kernel):
 
 
 def test_scopes_hide_names_and_labels(load):
-    count = "{ .reg .b32 t; mov.b32 t, 0; again: add.s32 t, t, 1; add.s32 %r1, %r1, t; setp.lt.s32 p, t, N; @p bra again; }"
+    count = "{ .reg .b32 t; mov.b32 t, 0; again: add.s32 t, t, 1; add.s32 %r1, %r1, t; "
+    count += "setp.lt.s32 p, t, N; @p bra again; }"
     body = f"mov.b32 %r1, 0; {count.replace('N', '3')} /* ; */ {count.replace('N', '4')} st.global.b32 [y], %r1; // ;"
     assert result(load(body))[0] == 6 + 10
 
@@ -45,7 +46,8 @@ def test_a_function_with_registers_for_parameters_and_several_returns(load):
 
 def test_a_shared_address_fits_32_bits_and_keeps_its_bounds(load):
     shared = ".shared .align 4 .b32 a[2], b[2];"
-    body = "mov.u32 %r1, a; st.shared.b32 [b], 1; st.shared.b32 [%r1+OFFSET], 7; ld.shared.b32 %r2, [a+4]; st.b32 [y], %r2;"
+    body = "mov.u32 %r1, a; st.shared.b32 [b], 1; st.shared.b32 [%r1+OFFSET], 7; "
+    body += "ld.shared.b32 %r2, [a+4]; st.b32 [y], %r2;"
     assert result(load(body.replace("OFFSET", "4"), shared))[0] == 7
     findings = cw.check(load(body.replace("OFFSET", "8"), shared).bind(1, 1), np.zeros(16, "uint8")).findings
     assert (findings[0].kind, findings[0].buffer, findings[0].element) == ("out_of_bounds", "a", 2)
