@@ -9,7 +9,7 @@ from crosswarp.engine.errors import NotCheckable
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.frontends import opencl_image_uses, opencl_outline
 from crosswarp.frontends.interface import Entry, Request
-from crosswarp.frontends.signature import choose_name, parameter
+from crosswarp.frontends.signature import NoKernel, choose_name, parameter
 from crosswarp.kernel.compiled import Code
 from crosswarp.kernel.opencl_images import CHANNEL_TYPES, VIEWS
 from crosswarp.kernel.places import ImageType
@@ -21,6 +21,7 @@ _Metadata = Mapping[str, list[str]]
 """What Clang says of one kernel. Most keys have an item for each parameter."""
 
 _SPACES = {"1": "__global", "2": "__constant", "3": "__local"}
+_MARKER = re.compile(r"^#line .*", re.MULTILINE)
 _NUMBER = re.compile("u?(char|short|int|long)|half|float|double")
 
 
@@ -35,7 +36,9 @@ def read(request: Request) -> Entry:
         try:
             return opencl_outline.read(files, source, request.entry)
         except (CompileError, DeviceError) as error:
-            raise type(error)(f"{error}\n{refusal}") from None
+            # A kernel that is misspelled is not to be taken for none.
+            kind = CompileError if isinstance(error, NoKernel) and "kernel" in _MARKER.sub("", source) else type(error)
+            raise kind(f"{error}\n{refusal}") from None
     entry = choose_name(files.path, list(kernels), request.entry)
     parameters = tuple(_parameters(entry, kernels[entry], source, ["cl_khr_fp16"] * bool(without_half)))
     required = tuple(map(int, kernels[entry].get("reqd_work_group_size", ()))) or None

@@ -91,6 +91,7 @@ def test_no_kernel_is_no_success_unless_that_is_asked_for(check):
     done = check(".", files={"common.glsl": "const int N = 4;"})
     assert (done.status, done.err) == (2, "crosswarp: error: found no kernel in .\n")
     assert check("common.glsl", "--allow-empty").status == 0
+    assert check("cut.cl", "--allow-empty", files={"cut.cl": "kernel void"}).status == 2
     assert check("missing.cu", "--allow-empty").status == 2
 
 
