@@ -4,6 +4,7 @@ Host code is never compiled, so this reads its text. It follows constants, and t
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -59,7 +60,13 @@ def _items(code: str, start: int, closing: str) -> tuple[list[str], int]:
 
 class _Host:
     def __init__(self, code: str, declarations: Sequence[Declaration]) -> None:
-        self._code, self._declarations = code, declarations
+        self._code, self._declarations = code, sorted(declarations, key=lambda each: each.start)
+        self._starts = [each.start for each in self._declarations]
+        self._known: dict[tuple[Declaration | None, int], list[Mapping[str, str | None]]] = {}
+
+    def _around(self, position: int) -> Declaration | None:
+        before = bisect_right(self._starts, position)
+        return self._declarations[before - 1] if before and position < self._declarations[before - 1].stop else None
 
     def uses(self, name: str) -> Iterator[Use]:
         for position, end, arguments, scope in self._mentions(name, _DEEPEST):
@@ -70,11 +77,13 @@ class _Host:
 
     def _mentions(self, name: str, depth: int) -> Iterator[tuple[int, int, list[str], "_Scope"]]:
         for found in re.finditer(rf"\b{re.escape(name)}\b(\s*<(?!<))?", self._code):
-            around = next((each for each in self._declarations if each.start <= found.start() < each.stop), None)
+            around = self._around(found.start())
             arguments, end = _items(self._code, found.end(), ">") if found[1] else ([], found.end())
             if around and around.at == found.start() and template_parameters(around.head):
                 continue
-            for bound in self._bindings(around, depth):
+            if (around, depth) not in self._known:
+                self._known[around, depth] = list(islice(self._bindings(around, depth), _MOST_USES))
+            for bound in self._known[around, depth]:
                 scope = _Scope(around, found.start(), bound, self._declarations)
                 spelled = [scope.spelled(each) for each in arguments]
                 if None not in spelled:
