@@ -1,18 +1,20 @@
 """Turn the core's faults, which are numbers, into findings with names and lines."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from crosswarp.engine.binding import Array
 from crosswarp.engine.findings import Finding, Kind, Position, Step, key_of
 from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space, Trait
-from crosswarp.engine.launch import GROUPS_SCRATCH, Launch, Source
+from crosswarp.engine.launch import Launch, Source
 from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Request, Who
 from crosswarp.engine.prepared import Prepared
 
 _SCOPES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.IMAGE: "global", Space.PRIVATE: "local"}
 _ACTIONS = {Action.EXCHANGE: "subgroup operation", Action.POLL: "read"}
 _ACTIONS |= dict.fromkeys((Action.ATOMIC_READ, Action.ATOMIC_WRITE, Action.ATOMIC_UPDATE), "atomic")
+_GROUP_HEADERS = re.compile(r"\bcooperative_groups(\Wdetails\W(reduce|scan))?\.h$")
 _CAUSES: dict[Cause, tuple[Kind, str]] = {
     Cause.RACE: ("race", "no barrier orders them"),
     Cause.RACE_OF_SCOPES: ("race", "the scope of one atomic leaves out the other thread"),
@@ -57,9 +59,15 @@ class Scene:
         self._lines: dict[str | None, list[str]] = {}
 
     def faults(self, done: Request) -> list[Fault]:
-        # In NVIDIA's cooperative groups, all lanes of a warp store the same value there.
         found = ((each, self.finding(each)) for each in done.faults[: done.fault_count])
-        return [fault for fault, each in found if (each.kind, each.buffer) != ("race", GROUPS_SCRATCH)]
+        return [fault for fault, each in found if not (each.scope == "shared" and self._is_within_groups(fault))]
+
+    def _is_within_groups(self, fault: Fault) -> bool:
+        """NVIDIA's tiles of several warps race on their own scratch, in ways that its GPUs forgive."""
+        if fault.cause not in (Cause.RACE, Cause.NOT_ACQUIRED):
+            return False
+        files = (self._layout.sites[who.site].place.file or "" for who in (fault.first, fault.second))
+        return all(file not in self._texts and _GROUP_HEADERS.search(file) for file in files)
 
     def cite(self, site: int) -> str:
         place = self._outside_libraries(self._layout.sites[site].place)

@@ -91,3 +91,19 @@ def test_a_wait_of_a_library_orders_memory(kernel, name):
     with pytest.raises(cw.KernelFault) as fault:
         call(1)
     assert "race" in {finding.kind for finding in fault.value.findings}
+
+
+def test_the_barrier_that_a_header_builds_for_sm_75_orders_memory(tmp_path):
+    (path := tmp_path / "k.cu").write_text("""#include <cuda_awbarrier_primitives.h>
+    __global__ void k(int* a, int waits) {
+        __shared__ __mbarrier_t barrier;
+        if (threadIdx.x == 0) __mbarrier_init(&barrier, 2);
+        __syncthreads();
+        a[threadIdx.x] = 1;
+        auto token = __mbarrier_arrive(&barrier);
+        while (waits && !__mbarrier_test_wait(&barrier, token)) {}
+        a[threadIdx.x + 2] = a[1 - threadIdx.x];
+    }""")
+    module = cw.load_kernel(path).bind(1, 2)
+    assert cw.check(module, np.zeros(4, "int32"), 1)
+    assert not cw.check(module, np.zeros(4, "int32"), 0)

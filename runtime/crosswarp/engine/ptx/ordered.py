@@ -21,6 +21,8 @@ ORDERS = {
 ORDERED = frozenset({"volatile", "relaxed", "acquire", "release", "mmio"})
 MODIFIERS = " ".join([*ORDERED, *SCOPES])
 _PROXIES = "alias async global shared::cta shared::cluster"
+_UNFENCED_BARRIER = "cuda_awbarrier_helpers.h"
+"""Before sm_80, this header of NVIDIA's waits for its barrier with a volatile read and no fence."""
 
 
 def ordered_site(c: Context, op: Opcode, action: Action, size: int, traits: int = 0) -> Site:
@@ -34,7 +36,10 @@ def ordered_site(c: Context, op: Opcode, action: Action, size: int, traits: int 
 
 
 def ordered_load(c: Context, op: Opcode, address: Value, type: ir.Type, count: int) -> Sequence[Value]:
-    return c.load(address, type, count, ordered_site(c, op, Action.ATOMIC_READ, type.size * count))
+    site = ordered_site(c, op, Action.ATOMIC_READ, type.size * count)
+    if (site.place.file or "").endswith(_UNFENCED_BARRIER):
+        site = site._replace(acquires=ALL_MEMORY, scope=Scope.BLOCK)
+    return c.load(address, type, count, site)
 
 
 def ordered_store(c: Context, op: Opcode, address: Value, values: Sequence[Value]) -> None:
