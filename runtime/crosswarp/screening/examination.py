@@ -47,14 +47,18 @@ def examine(setting: Setting) -> Verdict:
     first = _Trials(setting, block, {})
     trials, judged = first.made, judge(first.made, setting.guessed, setting.influence)
     notes = []
+    run = {line for each in trials for line, has_run in each.lines.items() if has_run}
     if trials[0].guess is GUESSES[0] and (pinned := pinned_numbers(setting, block, trials)):
         more = _Trials(setting, block, pinned).made
         judged = joined(judged, judge(more, setting.guessed, setting.influence))
+        run |= {line for each in more for line, has_run in each.lines.items() if has_run}
         again = ", ".join(f"{leaf.name} = {value}" for leaf, value in pinned.items())
         notes.append(f"guessed again, with {again}")
     judged = _with_hints(setting, block, judged)
     notes += [f"{first.lost} of the guesses took too long, and were left out"] * (first.lost > 0)
     notes += ["checked at warp width 32 alone, since a constant names the width"] * setting.is_told_width
+    if 2 * len(run) < (lines := len(trials[0].lines)):
+        notes.append(f"only {len(run)} of its {lines} lines were run, so give the arguments that lead to the others")
     made = Verdict(block, origin, setting.guessed, setting.unsized, trials, judged, notes)
     null = next((each for each in judged if each.is_steady and each.finding.reason == "the pointer is null"), None)
     if null and not made.faults:

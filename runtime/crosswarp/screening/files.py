@@ -158,12 +158,14 @@ class Screening:
         self._has_loaded, sweep = True, wanted.sweep
         parameters = kernel._entry.signature.parameters
         names = [each.name + member for each in parameters for member in [one.name for one in each.members] or [""]]
+        taken: set[str] = set()
         for name in _names_given(wanted):
             if name in wanted.names_used or any(re.match(rf"{re.escape(name)}($|[.[])", each) for each in names):
-                self._taken.add(name)
+                taken.add(name)
             elif name not in _names_given(self._wanted):
                 raise ArgumentError(f"its launch gives `{name}`, but it has {', '.join(names) or 'no parameter'}")
-        if sweep is None:
+        self._taken |= taken
+        if sweep is None or sweep.name not in taken:
             return examine(Setting(kernel, wanted, settings))
         return swept(sweep, lambda n: Setting(kernel, Wanted(args={sweep.name: str(n)}).over(wanted), settings))
 

@@ -12,7 +12,7 @@ from crosswarp.engine import cuda_c
 from crosswarp.engine.coverage import covering
 from crosswarp.engine.errors import NotCheckable
 from crosswarp.engine.findings import Finding
-from crosswarp.engine.influence import Influence, Passed, influence_of
+from crosswarp.engine.influence import Influence, Line, Passed, influence_of
 from crosswarp.engine.launch import ModuleVariable
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.interface import OwnBlock
@@ -137,7 +137,9 @@ class Setting:
             result = trial.run(module, values, width, left_open, effort)
         if self._learns_axes(result.findings):
             return self.trial(guess, block, numbers, effort)
-        lines = {(each.path, line): count > 0 for each in coverage.files for line, count in each.lines.items()}
+        lines: dict[Line, bool] = {
+            (each.path, line): count > 0 for each in coverage.files for line, count in each.lines.items()
+        }
         return Trial(guess, grid, numbers, effort, result, lines)
 
     def _learns_axes(self, findings: Iterable[Finding]) -> bool:

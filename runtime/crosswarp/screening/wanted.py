@@ -43,6 +43,8 @@ class Wanted:
     def over(self, other: "Wanted") -> "Wanted":
         """With what only `other` says."""
         made = {each.name: getattr(other, each.name) for each in fields(self) if getattr(self, each.name) is None}
+        if self.sweep is None and other.sweep and other.sweep.name in self.args:
+            made["sweep"] = None
         for name in ("args", "constants", "defines"):
             made[name] = {**getattr(other, name), **getattr(self, name)}
         return replace(self, **made, include_dirs=tuple(dict.fromkeys((*self.include_dirs, *other.include_dirs))))

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from crosswarp.frontends.kernel import FRONT_ENDS
+
 ROOT = Path(__file__).parents[3]
 FLIP = """\
 // Déjà vu
@@ -164,6 +166,14 @@ def test_a_template_is_checked_as_the_host_launches_it(check):
     assert "no bounds checked: rows.data, tile" in done.out
 
 
+def test_a_texture_is_guessed_but_a_pointer_in_an_array_is_asked_for(check):
+    text = "__global__ void k(cudaTextureObject_t t, float** rows) { rows[0][0] = tex2D<float>(t, 1, 2); }"
+    done = check("a.cu", files={"a.cu": text})
+    assert done.status == 2
+    assert re.search("a pointer that no guess can supply, from .*what `rows` holds", done.out)
+    assert "cw.Texture" not in done.out
+
+
 def test_the_readme_opens_with_a_command_and_what_it_prints(check):
     line, printed = re.search(r"(?s)```console\n\$ (.*?)\n(.*?)```", (ROOT / "README.md").read_text()).groups()
     program, command, path, *options = shlex.split(line)
@@ -191,3 +201,10 @@ def test_a_number_of_ptx_that_is_followed_is_an_array(check):
     assert done.status == 0
     assert "no bounds checked: out" in done.out
     assert check("a.ptx", "--block", "64", "--arg", "count=50", "--arg", "out=float32[count]").status == 1
+
+
+def test_the_hook_of_pre_commit_takes_every_kind_of_file_and_passes_a_header(check):
+    hook = dict(re.findall(r"(\w+): (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text()))
+    assert all(re.search(hook["files"], f"a{suffix}") for suffix in FRONT_ENDS)
+    assert not re.search(hook["files"], "a.cpp")
+    assert check(*hook["entry"].split()[2:], "a.glsl", files={"a.glsl": "const int N = 4;"}).status == 0

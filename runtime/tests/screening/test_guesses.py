@@ -154,6 +154,7 @@ def test_lcov_has_the_lines_that_the_given_arguments_leave_out(of, tmp_path):
     done = of("next_turn", "--block", "64", "--grid", "1", "--arg", "n=0", "--lcov", "lcov.info")
     assert done.status == 0
     assert "never run 11-" in done.out
+    assert "lines were run, so give the arguments" in done.out
     assert "DA:11,0\n" in (tmp_path / "lcov.info").read_text()
 
 
