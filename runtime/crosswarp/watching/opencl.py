@@ -55,7 +55,7 @@ def _packed(code: bytes, value: Any) -> bytes:
     if code in b"fd":
         return opencl_arguments.float_bytes(value, code.decode())
     size = struct.calcsize(code)
-    return (int(value) % 256**size).to_bytes(size, "little")
+    return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _is_own(kernel: cl.Kernel) -> bool:
@@ -81,9 +81,10 @@ def _column(device: cl.Device) -> DeviceInfo:
 
 class _Watcher:
     def __init__(self, watch: Watch) -> None:
-        self._watch, self._enqueue = watch, cl.enqueue_nd_range_kernel
+        self._watch = watch
+        self._enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
         self._lock = threading.Lock()
-        self._user_events: list[cl.Event] = []
+        self._user_events: list[Any] = []
 
     def noting_user_events(self) -> type:
         events = self._user_events
@@ -128,7 +129,12 @@ class _Watcher:
         return event
 
     def _check(
-        self, queue: cl.CommandQueue, kernel: cl.Kernel, sizes: Sequence[Any], in_blocks: bool, wait_for: list[cl.Event]
+        self,
+        queue: cl.CommandQueue,
+        kernel: cl.Kernel,
+        sizes: tuple[Any, Any, Any],
+        in_blocks: bool,
+        wait_for: list[cl.Event],
     ) -> tuple[Extent, str] | None:
         """None for a launch of no threads."""
         from crosswarp.engine.run import prepare, run

@@ -70,8 +70,9 @@ def _places(queue: cl.CommandQueue, buffers: Mapping[int, cl.Buffer]) -> dict[in
     """A buffer and its sub-buffers lie in one memory."""
     families: dict[int, dict[int, int]] = defaultdict(dict)
     for position, buffer in buffers.items():
-        whole = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) or buffer
-        families[whole.int_ptr][position] = buffer.get_info(cl.mem_info.OFFSET)
+        facts: Any = buffer.get_info
+        whole = facts(cl.mem_info.ASSOCIATED_MEMOBJECT) or buffer
+        families[whole.int_ptr][position] = facts(cl.mem_info.OFFSET)
     places, total = {}, 0
     for offsets in families.values():
         start, end = min(offsets.values()), max(at + buffers[position].size for position, at in offsets.items())

@@ -27,7 +27,7 @@ def text_of(kernel: cl.Kernel) -> str:
     text: Any = ""
     # pyopencl raises TypeError where there is no text.
     with suppress(AttributeError, TypeError):
-        text = kernel._source
+        text = kernel._source  # type: ignore[attr-defined]
     with suppress(TypeError, UnicodeError):
         text = text or kernel.program.get_info(cl.program_info.SOURCE)
     return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
@@ -48,7 +48,7 @@ def source_of(kernel: cl.Kernel, device: cl.Device) -> Source:
 def _compiled(kernel: cl.Kernel, device: cl.Device) -> Source:
     if not (text := text_of(kernel)).strip():
         raise NotCheckable("its program has no source: it was linked, or made from a binary or from SPIR-V")
-    options = list(_options(kernel.program.get_build_info(device, cl.program_build_info.OPTIONS)))
+    options = list(_options(str(kernel.program.get_build_info(device, cl.program_build_info.OPTIONS))))
     folders = [Path(each[2:]) for each in options if each.startswith("-I")]
     files = Files(as_file(text, "opencl"), [*folders, Path.cwd()], {})
     flags = [each for each in options if each.startswith(("-D", "-U")) or each in _MEANINGFUL]

@@ -118,4 +118,4 @@ def _number(type: str, value: Any) -> bytes:
     if type[0] not in "iu" or not type[1:].isdecimal():
         raise NotCheckable(f"the checker cannot pass an argument of Triton's type {type}")
     size = max(int(type[1:]) // 8, 1)
-    return (int(value) % 256**size).to_bytes(size, "little")
+    return (int(value) % (1 << 8 * size)).to_bytes(size, "little")

@@ -2,7 +2,7 @@ import pytest
 
 from crosswarp.cli import main
 
-SCRIPT = '''\
+SCRIPT = """\
 import sys
 import numpy as np
 import pyopencl as cl
@@ -19,7 +19,7 @@ except Exception:
         raise
 print(__name__, "ended")
 sys.exit(3 if "fail" in sys.argv else None)
-'''
+"""
 SOURCE = "__kernel void fill(__global int* x) { x[get_global_id(0)] = 7; }"
 
 
