@@ -101,3 +101,13 @@ def test_damage_gives_a_verdict_or_an_error(tmp_path, is_full):
             str(verdict(tmp_path / "k.ptx", mutant(seed)))
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken", "message"),
+    [(".param .u64 inputs", ".reg .u64 inputs", "cannot be a register"), ("word, 8, ins", "word, 1if, ins", "`1if`")],
+)
+@pytest.mark.filterwarnings("error")
+def test_what_fuzzing_has_found(tmp_path, sound, broken, message):
+    with pytest.raises(cw.CompileError, match=message):
+        verdict(tmp_path / "k.ptx", forms.kernel("", 80).replace(sound, broken))
