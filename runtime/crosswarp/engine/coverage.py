@@ -112,7 +112,7 @@ collectors: list[Coverage] = []
 
 @contextmanager
 def covering(enabled: bool = True) -> Iterator[Coverage]:
-    """Gathers what the checker runs, of kernels that were loaded from files. If not `enabled`, nothing inside counts."""
+    """Gathers what the checker runs of kernels from files. If not `enabled`, nothing inside counts."""
     before, coverage = collectors[:], Coverage()
     collectors[:] = [*before, coverage] if enabled else []
     try:

@@ -80,7 +80,7 @@ class Trait(IntFlag):
     ANY_SPACE = 4
     """The address may be in one of the thread's own variables."""
     OVERWRITES = 8
-    """An atomic whose old value may be unwritten, or a read with padding, of which only the first byte must not be."""
+    """An atomic whose old value may be unwritten, or a read with padding, of which all but the first byte may."""
     COPIES = 16
     """It moves an aggregate, parts of which may be unset."""
     PREEMPTS = 32
