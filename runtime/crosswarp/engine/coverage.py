@@ -33,8 +33,8 @@ class CoveredFile:
     @property
     def ways(self) -> list[tuple[int, int, int, int]]:
         """The line, the branch, the way and its count."""
-        places = ((*map(int, key.split(".")), counts) for key, counts in self.branches.items())
-        return sorted((line, branch, *way) for line, branch, counts in places for way in enumerate(counts))
+        places = ((key.split("."), counts) for key, counts in self.branches.items())
+        return sorted((int(line), int(branch), *way) for (line, branch), counts in places for way in enumerate(counts))
 
     @property
     def one_sided(self) -> list[int]:

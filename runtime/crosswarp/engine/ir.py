@@ -114,7 +114,7 @@ class Trait(IntFlag):
 
 
 class Special(IntEnum):
-    """The 32-bit numbers that a thread can ask for. The first four and `OFFSET` have three axes, `ACTIVE` four words."""
+    """The 32-bit numbers that a thread can ask for. The first four and `OFFSET` have three axes; `ACTIVE` has four."""
 
     LOCAL_ID, BLOCK_ID, BLOCK_SIZE, GRID_SIZE, FLAT_ID, WIDTH, DIMENSIONS, ACTIVE = 0, 3, 6, 9, 12, 13, 14, 15
     OFFSET = 19

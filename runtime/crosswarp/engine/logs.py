@@ -68,7 +68,7 @@ class _Reader(BytesIO):
         return word
 
     def spell(self, found: re.Match[bytes]) -> bytes:
-        text, letter = re.sub(rb"\*", lambda _: b"%d" % struct.unpack("<i4x", self._word()), found[1]), found[2]
+        text, letter = re.sub(rb"\*", lambda _: b"%d" % struct.unpack("<i4x", self._word())[0], found[1]), found[2]
         if letter not in b"cdiouxXaAeEfFgGps":
             return b"%" if letter == b"%" else found[0]
         word = self._word()

@@ -70,7 +70,7 @@ def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:
 
 def checked_scalar(what: str, dtype: DType, arg: Any) -> np.generic:
     if isinstance(arg, np.generic) and arg.dtype.name in STORAGE_NAMES:
-        arg = float(arg)  # type: ignore[arg-type]
+        arg = float(arg)
     if not isinstance(arg, int | np.integer | np.bool_) and not (
         dtype.is_float and isinstance(arg, float | np.floating)
     ):

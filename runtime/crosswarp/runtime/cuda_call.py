@@ -108,7 +108,8 @@ def _from_record(
             f"{what} has {nbytes} bytes, but this NumPy record has {record.nbytes}; make its dtype with align=True"
         )
     by_offset = {each.offset: each for each in members}
-    data, given = bytearray(nbytes), []
+    data = bytearray(nbytes)
+    given: list[tuple[Parameter, object]] = []
     for offset, field in _fields(record, 0):
         member, kind = by_offset.get(offset), field.dtype.kind
         if kind == "O":

@@ -114,13 +114,13 @@ class _Uses:
     def _share_edges(self, moves: list[tuple[tuple[int, int], tuple[int, int], int]]) -> None:
         """The two sides of a move must be cut alike."""
         leaving = defaultdict(list)
-        for (storage, start), other, size in moves:
-            leaving[storage].append((start, *other, size))
+        for (storage, start), there, size in moves:
+            leaving[storage].append((start, *there, size))
         pending = list(leaving)
         while pending:
             storage = pending.pop()
-            for start, other, there, size in leaving[storage]:
-                edges = {edge - start + there for edge in self._edges[storage] if start < edge < start + size}
+            for start, other, offset, size in leaving[storage]:
+                edges = {edge - start + offset for edge in self._edges[storage] if start < edge < start + size}
                 if not edges <= self._edges[other]:
                     self._edges[other] |= edges
                     pending.append(other)

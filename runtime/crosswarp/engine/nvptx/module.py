@@ -73,7 +73,7 @@ class _Module:
         self._nodes = dict(_NODE.findall(self._metadata))
         self._parts: dict[str, re.Match[str]] = {}
         self._always: list[str] = []
-        named = {}
+        named: dict[str, str] = {}
         for found in _PART.finditer(code):
             if found["type"] or found["other"]:
                 self._always.append(found[0])

@@ -158,7 +158,8 @@ class Context:
             raise Mismatch("it needs an address in brackets")
         b, base = self.builder, operand.base
         value = self.symbol(base) if isinstance(base, Symbol) else self.read_whole(base)
-        if {space, isinstance(base, Symbol) and getattr(base.target, "space", "")} & self.short_spaces:
+        named = base.target if isinstance(base, Symbol) else None
+        if (named.space if isinstance(named, Variable) else space) in self.short_spaces:
             return self.from_window(b.op("add", b.convert(value, I32), operand.offset))
         return b.op("add", b.convert(value, I64), operand.offset)
 

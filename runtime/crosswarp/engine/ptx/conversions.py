@@ -83,7 +83,8 @@ def _to_float(c: Context, op: Opcode, d: Operand, a: Operand, b: Operand | None 
 def _to_tf32(c: Context, op: Opcode, d: Operand, a: Operand) -> None:
     x = finished(op, _finite(op, read(c, a, F32), F32))
     bits, half = x.as_type(I32), 1 << _TF32_DROPS - 1
-    bias = {"rna": half, "rn": bits.field(_TF32_DROPS, 1) + (half - 1), "rz": 0}[mode(op, "rna rn rz")]
+    biases = {"rna": bits.like(half), "rn": bits.field(_TF32_DROPS, 1) + (half - 1), "rz": bits.like(0)}
+    bias = biases[mode(op, "rna rn rz")]
     c.write(d, (x.is_nan.choose(canonical_nan(x).as_type(I32), bits + bias) & -1 << _TF32_DROPS).value)
 
 

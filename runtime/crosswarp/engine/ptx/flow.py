@@ -215,8 +215,8 @@ class Inliner:
         """A node that only one other jumps to continues that one's block. One that none jumps to is left out."""
         b, frame = self._b, self.frame
         blocks: dict[Node, Block] = {} if graph.is_reducible else {node: Block() for node in graph.nodes[1:]}
-        order, open_to = [*graph.nodes, graph.exit], graph.nodes[0]
-        for node in order:
+        open_to: Node | None = graph.nodes[0]
+        for node in (*graph.nodes, graph.exit):
             if open_to is not None and (open_to is not node or node.starts_loop or node in blocks):
                 if open_to is not node and node not in blocks and node is not graph.exit:
                     continue

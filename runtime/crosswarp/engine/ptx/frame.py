@@ -5,7 +5,6 @@ from collections.abc import Callable
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder, Mismatch
 from crosswarp.engine.ir import I8, INTEGERS, Place, Value
-from crosswarp.engine.ptx.context import items
 from crosswarp.engine.ptx.graph import Graph
 from crosswarp.engine.ptx.syntax import Function, Register, Variable
 
@@ -40,11 +39,8 @@ class Frame:
         """Each gives an address."""
         self._b = b
         self._changing: set[Value] = caller._changing if caller else set()
-        for store in graph.joined_results:
-            ((result, *_), start, _), values = store.operands  # type: ignore[misc]
-            type = INTEGERS[store.opcode.type.bits]
-            for offset in range(start, start + type.size * len(items(values)), type.size):  # type: ignore[arg-type]
-                self.parameters.setdefault(result, {}).setdefault(offset, self.new_variable(type))
+        for result, offset, type in graph.joined_results:
+            self.parameters.setdefault(result, {}).setdefault(offset, self.new_variable(type))
 
     def new_variable(self, type: ir.Type) -> ir.Register:
         self._changing.add(variable := ir.Register(type))

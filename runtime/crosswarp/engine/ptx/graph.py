@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from crosswarp.engine import ir
 from crosswarp.engine.ptx.context import items
-from crosswarp.engine.ptx.syntax import Address, Body, Function, Operand, Register, Statement, Symbol, leaves
+from crosswarp.engine.ptx.syntax import Address, Body, Function, Operand, Register, Statement, Symbol, Variable, leaves
 from crosswarp.engine.ptx.tables import handler_of
 
 JUMPS = frozenset({"bra", "brx", "ret", "exit", "trap"})
@@ -56,10 +57,11 @@ class Graph:
         """The registers that may be read before they are assigned."""
         self.variables = {register for register, count in assignments.items() if count > 1}.union(self.unset)
         """Any other register is only a name for one value."""
-        stores = [(node, each) for node in self.nodes for each in node.statements if _stores_result(function, each)]
-        is_once = not is_recursive and all([node] == self.exit.sources and not each.guard for node, each in stores)
-        self.joined_results = [] if is_once else [each for _, each in stores]
-        """The stores to its results, unless they all come just before its only `ret`, where a constant can stay one."""
+        statements = ((node, each) for node in self.nodes for each in node.statements)
+        stores = [(node, each, part) for node, each in statements for part in _results_stored(function, each)]
+        is_once = not is_recursive and all([node] == self.exit.sources and not each.guard for node, each, _ in stores)
+        self.joined_results = [] if is_once else [part for _, _, part in stores]
+        """The parts of its results, unless all are stored just before its only `ret`, where a constant can stay one."""
 
     def _find_live(self) -> Counter[Register]:
         assignments: Counter[Register] = Counter()
@@ -81,9 +83,11 @@ class Graph:
         return assignments
 
 
-def _stores_result(function: Function, statement: Statement) -> bool:
-    first = statement.operands[0] if statement.opcode.name == "st" and statement.operands else None
-    return isinstance(first, Address) and isinstance(first.base, Symbol) and first.base.target in function.results
+def _results_stored(function: Function, statement: Statement) -> Iterator[tuple[Variable, int, ir.Type]]:
+    match statement.opcode.name, statement.operands:
+        case "st", (Address(Symbol(Variable() as result), start), values) if result in function.results:
+            type = ir.INTEGERS[statement.opcode.type.bits]
+            yield from ((result, start + lane * type.size, type) for lane in range(len(items(values))))
 
 
 def _nodes(body: Body) -> list[Node]:

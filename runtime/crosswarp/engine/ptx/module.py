@@ -128,7 +128,8 @@ class Module:
     def reached(self, entry: str) -> Reach:
         """What a kernel can reach, with the kernel first."""
         found: list[Function | Variable] = [self.functions[entry]]
-        seen, addressed = set(found), {}
+        seen = set(found)
+        addressed: dict[Function, None] = {}
         for user in found:
             uses: list[tuple[tuple[Operand, ...], bool]]
             if isinstance(user, Variable):

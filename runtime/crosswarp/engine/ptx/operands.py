@@ -80,7 +80,7 @@ class Scope:
             bits, count = self._ranges[parts[1]]
             if int(parts[2]) < count:
                 return self.names.setdefault(name, Register(name, bits))
-        return self.parent and self.parent.find(name)
+        return self.parent.find(name) if self.parent else None
 
     def label(self, name: str) -> str:
         """Its name in the whole function."""
