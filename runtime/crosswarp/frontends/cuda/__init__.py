@@ -187,6 +187,8 @@ def _explained(error: CompileError, selection: Selection) -> CompileError:
 
 def _notes(log: str, selection: Selection) -> Iterator[str]:
     program = selection.program
+    if "the entry:" in log and "overloaded function" in log:
+        yield f"`{selection.name}` fits no one kernel: look at its template's arguments, or add its parameters"
     if "kernel launch from" in log or "reference to __global__ function" in log:
         yield "load_kernel does not cover launches from a kernel"
     for name in dict.fromkeys(re.findall(r"(?:undeclared identifier|no member named|no template named) '(\w+)'", log)):
