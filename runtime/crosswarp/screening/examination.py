@@ -115,5 +115,5 @@ class _Trials:
             return replace(self._run(GUESSES[0], _SHRINK, STEPS * _PATIENCE), is_alone=True)
         except LimitExceeded as error:
             names = ", ".join(f"`{each.name}`" for each in self._open)
-            cause = f" ({error})" if "memory" in str(error) else ""
+            cause = f" ({error})" if "too much memory" in str(error) else ""
             raise ArgumentError(f"it does not end with guessed values{cause}; give {names} with --arg") from None

@@ -65,7 +65,11 @@ class _Driver(EngineDriver):
         outcome = super()._run(dispatch, replace(launch, block_steps=self._steps))
         findings = tuple(each for each in outcome.findings if not self._is_excused(each))
         if not findings and (outcome.truncated or outcome.blocks_run < outcome.blocks):
-            raise LimitExceeded(f"kernel `{dispatch.kernel.name}` did not come to its end")
+            names = ", ".join(sorted({f"`{each.buffer}`" for each in outcome.findings if each.buffer}))
+            raise LimitExceeded(
+                f"it did not come to its end with the memory that stands in for {names or 'its images'}; "
+                "give that with --arg, --shared-bytes or --constant"
+            )
         return replace(outcome, findings=findings, printed="")
 
 

@@ -150,6 +150,13 @@ def test_a_kernel_that_no_guess_ends_asks_for_its_arguments(of, monkeypatch):
     assert "give `last` with --arg" in done.out
 
 
+def test_a_launch_that_is_cut_short_outside_an_unsized_array_is_not_passed(check):
+    stores = "".join(f"y[-{i}] = 1;\n" for i in range(1, 300))
+    done = check("far.cl", files={"far.cl": f"kernel void far(global float* y) {{ {stores} }}"})
+    assert done.status == 2
+    assert "the memory that stands in for `y`" in done.out
+
+
 def test_lcov_has_the_lines_that_the_given_arguments_leave_out(of, tmp_path):
     done = of("next_turn", "--block", "64", "--grid", "1", "--arg", "n=0", "--lcov", "lcov.info")
     assert done.status == 0
