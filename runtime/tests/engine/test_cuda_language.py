@@ -28,6 +28,7 @@ class Cases:
 DECLARATIONS = """
 struct Padded { char c; int n; };
 struct Fields { unsigned low : 3, high : 9; bool flag : 1; };
+struct Cell { int n; __device__ void operator=(int value) { n = value; } };
 struct Base { __device__ virtual int value() { return 1; } };
 struct Derived : Base { int own = 9; __device__ int value() override { return own; } };
 __device__ int table[4] = {5, 6};
@@ -64,6 +65,11 @@ RIGHT = {
     "a word written in halves": ("int w; ((short*)&w)[0] = 1; ((short*)&w)[1] = 2; y[0] = w;", [0x20001]),
     "a vector with unset lanes": ("int4 v; v.y = 7; int4 w = v; y[0] = w.y;", [7]),
     "a pointer past a row": ("int a[2][2] = {{1, 2}, {3, 4}}; int* end = &a[0][2 + zero]; y[0] = end[-1];", [2]),
+    "constant subscripts": (
+        "__shared__ Cell t[2][2]; t[1][1] = 3; atomicAdd(&t[1][y[1]].n, 2); y[0] = at(&t[1][2].n, -1);",
+        [5],
+    ),
+    "a string that looks like IR": ('const char* s = "} comdat @table"; y[0] = s[2 + zero];', [ord("c")]),
     "overlapping bytes": (
         "__builtin_memmove(y + 1, y, 12 + zero); __builtin_memset(y, 1, 2 + zero);",
         [257, 0, 1, 2, 4],
@@ -95,6 +101,11 @@ WRONG = {
     "past a local through a pointer": ("int a[2] = {}, b[2] = {}; *y = at(a, 2) + b[0];", "out_of_bounds", "`a[2]`"),
     "past a module's variable": ("*y = at(table, 4);", "out_of_bounds", "`table[4]`"),
     "into the next row": ("__shared__ int t[4][4]; t[0][y[5]] = 1;", "out_of_bounds", "4 elements along this axis"),
+    "a constant past its row": ("__shared__ int t[4][4]; t[1][4] = 1;", "out_of_bounds", "along this axis"),
+    "an atomic past its row": ("__shared__ int t[4][4]; atomicAdd(&t[0][y[4]], 1);", "out_of_bounds", "this axis"),
+    "a method past its row": ("__shared__ Cell t[4][4]; t[0][y[4]] = 1;", "out_of_bounds", "along this axis"),
+    "a read that is masked away": ("*y = y[8] & 0;", "out_of_bounds", "global `y[8]`"),
+    "a word of which one byte is used": ("*y = *(int*)((char*)y + 1) & 255;", "misaligned", "multiple of 4"),
     "a write to constant memory": ("fixed[zero] = fixed[1];", "undefined", "`fixed`, which is in constant memory"),
     "a division by zero": ("*y = 7 / zero;", "undefined", "division by zero"),
     "a signed product": ("*y = (zero + 50000) * 60000;", "undefined", "multiplication does not fit 32"),

@@ -6,6 +6,7 @@ It is all said in inline PTX, which the back end passes on unread. ptx/marks.py 
 - Any other variable gets a `.local` of its own, in place of a part of the function's frame.
 - Signed arithmetic, a subscript, a copy of a structure and a missing `return` become `cw.` instructions.
 - So does the read with which an assignment to a bit-field starts, since that is no use of what it reads.
+- An integer that is read goes through a `mov`, or the back end would read only the bytes that are used.
 """
 
 import re
@@ -25,8 +26,12 @@ _REPLACED_FIELD = re.compile(r"%bf\.clear\d* = and i\d+ (%bf\.load\d*),.*\n\s*%b
 _BY_VALUE = re.compile(r" byval\((%\"[^\"]*\"|[^()]*)\)")
 _TRANSFER = re.compile(r"void @llvm\.mem(cpy|move|set)[\w.]*\((.*)")
 _ASSEMBLY = re.compile(r'(.*? asm [a-z ]*"[^"]*", ")([^"]*)("\()(.*)')
+_CALL = re.compile(rf"(.*?{GLOBAL}\()(.*)")
+_ATOMIC = re.compile(r"_ZL?\d+atomic[A-Z]")
+_ASSIGNMENT = re.compile(r"_ZN.*aSE")
 _ATTRIBUTES = re.compile(r"(?:(?:align \d+|noundef|nonnull|dereferenceable\(\d+\)|signext|zeroext) )*")
 _REGISTERS = {"i8": "h", "i16": "h", "i32": "r", "i64": "l", "ptr": "l", "float": "f", "double": "d"}
+_INTEGERS = ("i8", "i16", "i32", "i64")
 _BITS = {"h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
 _SHORTEST_FIXED = 2
 """An array that ends a structure and is shorter may go on past it."""
@@ -113,7 +118,11 @@ class Marker:
             return [self._assembly(f"mov.b{_BITS[_REGISTERS[type]]} $0, {symbol};", result=result, type=type)]
         if result in self._replaced_fields and type in _REGISTERS and not pointer.startswith("ptr addrspace("):
             return [self._assembly(f"cw.around.b{type[1:]} $0, $1;", pointer, result=result, type=type)]
-        return self._with_indices_checked(line, pointer, "")
+        if type not in _INTEGERS:
+            return self._with_indices_checked(line, pointer, "")
+        line = line.replace(result, whole := next(self._fresh), 1)
+        move = self._assembly(f"mov.b{_BITS[_REGISTERS[type]]} $0, $1;", f"{type} {whole}", result=result, type=type)
+        return [*(self._with_indices_checked(line, pointer, "") or [line]), move]
 
     def _store(self, result: None, rest: str, line: str) -> list[str]:
         value, pointer, *_ = split(rest)
@@ -125,7 +134,7 @@ class Marker:
 
     def _getelementptr(self, result: str, rest: str, line: str) -> None:
         type, base, *steps = split(re.sub(r"^(?:(?:inbounds|nuw|nusw) )*", "", rest))
-        checks = list(self._indices.get(base[4:], ())) if steps[0].endswith(" 0") and steps[1:] else []
+        checks = list(self._subscripts(base[4:])) if steps[0].endswith(" 0") and steps[1:] else []
         # The first subscript of a variable needs no check of its own.
         symbol = _GLOBAL.search(base) if "getelementptr" not in base else None
         is_whole_variable = type == (self._globals.get(symbol[0]) if symbol else self._locals.get(base[4:]))
@@ -141,10 +150,16 @@ class Marker:
             is_whole_variable = False
         self._pointees[result], self._indices[result] = type, checks
 
+    def _subscripts(self, pointer: str) -> list[tuple[str, int]]:
+        """Constant ones of a module's variable stand in the operand itself."""
+        if pointer.startswith("getelementptr") and pointer not in self._indices:
+            self._getelementptr(pointer, pointer.partition("(")[2], "")
+        return self._indices.get(pointer, [])
+
     def _checked(self, pointer: str, suffix: str) -> tuple[str, list[str]]:
         """A pointer may stand past the end of a row. It is an access through it that is wrong."""
         lines = []
-        for index, extent in self._indices.get(pointer, ()):
+        for index, extent in self._subscripts(pointer):
             text, given, pointer = f"cw.index{suffix} $0, $1, $2, {extent};", pointer, next(self._fresh)
             lines.append(self._assembly(text, f"ptr {given}", index, result=pointer, type="ptr"))
         return pointer, lines
@@ -187,7 +202,21 @@ class Marker:
             return [self._assembly("cw.unreachable.return;")]
         if assembly := _ASSEMBLY.match(line):
             return [_with_late_constants(assembly)]
-        return [_BY_VALUE.sub("", line)]
+        return self._with_references_checked(_BY_VALUE.sub("", line))
+
+    def _with_references_checked(self, line: str) -> list[str]:
+        """To pass an element by reference, to call its method or to give it to an atomic is to access it."""
+        if not (call := _CALL.match(line)):
+            return [line]
+        lines, rest = [], call[3]
+        for position, argument in enumerate(split(rest)):
+            is_atomic = not position and _ATOMIC.match(call[2])
+            if argument.startswith("ptr ") and (is_atomic or " dereferenceable(" in argument):
+                is_written = is_atomic or (not position and _ASSIGNMENT.match(call[2]))
+                checked, checks = self._checked(_bare(argument), ".write" if is_written else "")
+                if checks:
+                    lines, rest = [*lines, *checks], re.sub(rf"{re.escape(argument)}(?=[,)])", f"ptr {checked}", rest)
+        return [*lines, call[1] + rest]
 
     def _ends_without_value(self, position: int) -> bool:
         return (

@@ -22,7 +22,7 @@ _DECLARED = re.compile(
     re.MULTILINE,
 )
 _VARIABLE_TYPE = re.compile(r" (?:global|constant) (.*)")
-_COMDAT = re.compile(r',? comdat(?:\(\$(?:"[^"]*"|[^)]*)\))?(?=[ ,]|$)')
+_COMDAT = re.compile(r'("[^"]*")|,? comdat(?:\(\$(?:"[^"]*"|[^)]*)\))?(?=[ ,]|$)')
 _LIBRARY_FILE = "__clang_cuda_"
 _SECONDS = 300
 
@@ -123,7 +123,7 @@ class _Module:
         yield from self._always
         while pending:
             part = self._parts[symbol := pending.pop()]
-            text = "\n".join(self._function(marker, part)) if part["header"] else _COMDAT.sub("", part[0])
+            text = "\n".join(self._function(marker, part)) if part["header"] else _COMDAT.sub(r"\1", part[0])
             self._note_name(symbol, part)
             yield _MENTION.sub(mention, text)
         # Only lines are wanted of the debug information, and the rest would name symbols that are gone.
@@ -135,7 +135,8 @@ class _Module:
     def _function(self, marker: Marker, part: re.Match[str]) -> Iterator[str]:
         declared = _DECLARED.findall(part["body"] + "\n")
         names = {value: name for value, node in declared if (name := self._field(node, "name"))}
-        return marker.mark(_COMDAT.sub("", part["header"]), _DECLARED.sub("", part["body"] + "\n").rstrip("\n"), names)
+        header = _COMDAT.sub(r"\1", part["header"])
+        return marker.mark(header, _DECLARED.sub("", part["body"] + "\n").rstrip("\n"), names)
 
     def _note_name(self, symbol: str, part: re.Match[str]) -> None:
         element = self._types.layout(self._types.element(self._globals.get(f"@{part[4]}", "i8"))).size
