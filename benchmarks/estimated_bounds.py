@@ -131,8 +131,7 @@ def table(found: Sequence[Outcome]) -> str:
             lines.append(
                 f"| {title} | {dtype} | {n.total()} | {n['fail']} | {n['weak'] + n['refused']} | {n['pass']} |"
             )
-    worst = max((each for each in found if each.way in RIGHT), key=lambda each: each.error_ratio)
-    return "\n".join([*lines, "", f"The right kernel that comes nearest to its bound: {worst}"])
+    return "\n".join(lines)
 
 
 def main() -> None:
