@@ -145,7 +145,7 @@ def test_a_null_pointer_and_an_allowed_race(queue, move):
 def test_arguments_that_were_set_earlier_one_by_one_or_by_their_types(queue, program):
     kernel, source, target = cl.Kernel(program, "move"), counting(queue), counting(queue)
     kernel.set_scalar_arg_dtypes([None, None, None, MOVE, np.int32, np.float32])
-    kernel.set_args(source, target, cl.LocalMemory(64), by := np.zeros((), MOVE), 0, 2)
+    kernel(queue, (64,), (16,), source, target, cl.LocalMemory(64), by := np.zeros((), MOVE), 0, 2)
     by["shift"] = 1  # Too late to count.
     cl.enqueue_nd_range_kernel(queue, kernel, (64,), (16,))
     assert read(queue, target) == [3 * i + 2 for i in range(64)]
