@@ -41,7 +41,10 @@ def test_a_block_is_known_only_if_it_is_constant(body, block):
 def test_arguments_are_followed_through_the_host_s_templates():
     found = uses(
         ("k", "template <class T, int N> __global__ void k(T* x) {}"),
-        ("inner", "template <typename U, int M> void inner() { using V = Pair<U, U>; k<V, M><<<1, M>>>(x); }"),
+        (
+            "inner",
+            "template <typename U, int M> void inner() { using P = Pair<U, U>; typedef\n P V; k<V, M><<<1, M>>>(x); }",
+        ),
         ("outer", "template <class T> void outer() { inner<T, 32>(); inner<T, 64>(); }"),
         ("unused", "template <class T> void unused() { k<T, 1><<<1, 1>>>(x); }"),
         ("main", "int main() { outer<unsigned int>(); }"),

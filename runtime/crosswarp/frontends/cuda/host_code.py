@@ -117,14 +117,14 @@ class _Scope:
         """A template's argument, in words that mean the same outside the function."""
         parts = []
         for part in re.split(r"(\b[^\W\d]\w*)", argument):
-            alias = re.search(rf"\btypedef ([^;]+)\b{part}\s*;|\busing\s+{part}\s*=([^;]+);", self._before) if (
+            alias = re.search(rf"\btypedef\s([^;]+)\b{part}\s*;|\busing\s+{part}\s*=([^;]+);", self._before) if (
                 part.isidentifier() and depth
             ) else None  # fmt: skip
             meaning: str | None = part
             if part in self._bound:
                 meaning = self._bound[part]
             elif alias:
-                meaning = self.spelled((alias[1] or alias[2]).strip(), depth - 1)
+                meaning = self.spelled(" ".join((alias[1] or alias[2]).split()), depth - 1)
             elif part.isidentifier() and self._initializer(part, self._before):
                 meaning = str(sizes[0]) if (sizes := self.sizes(part)) else None
             if meaning is None:
