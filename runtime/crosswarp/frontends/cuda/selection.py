@@ -25,6 +25,8 @@ _UNSPOKEN = ("operator", "begin", "end", "get")
 """What the language calls with no mention of its name."""
 _ENTRY = re.compile(r"\s*(?:::)?((?:\w+\s*::\s*)*)(\w+)\s*(<.*>)?\s*(\(.*\))?\s*")
 _INSTANTIATION = re.compile(r"(extern\s+)?template\s+[^<\s]")
+_DECLTYPE = re.compile(r"\bdecltype\s*\([^;{]*")
+_MEMBER = re.compile(r"(?:\.|->|::)\s*(\w+)")
 
 _Edit = tuple[int, int, str]
 
@@ -124,7 +126,8 @@ class Selection:
         spans = sorted([*program.outline.frames, *((each.start, each.stop) for each in self.kept)])
         gaps = zip([0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(program.text)], strict=True)
         edits = [(start, stop, "") for start, stop in gaps if start < stop]
-        edits += [(each.start, each.stop, _remains(each)) for each in self._dropped]
+        asked = {name for each in self.kept for text in _DECLTYPE.findall(each.code) for name in _MEMBER.findall(text)}
+        edits += [(each.start, each.stop, _remains(each, asked)) for each in self._dropped]
         # Compilers do not agree on the symbols of what is private to a file.
         edits += [(start, start + len("namespace"), "inline namespace unnamed") for start in program.outline.unnamed]
         edits += [edit for each in self.kept for edit in self._exported(each)]
@@ -163,10 +166,11 @@ class Selection:
         return f'#line 1 "the entry"\n#ifndef __CUDACC_RTC__\n__device__ auto {PROBE} = {address};\n{instance}#endif\n'
 
 
-def _remains(member: Declaration) -> str:
-    """A virtual function has its place in the class whatever it does."""
-    is_virtual = re.search(r"\b(virtual|override)\b", member.head) and member.is_valid
-    return f"{' '.join(member.head.rstrip(';').split())};" if is_virtual and "std" not in mentions(member.head) else ""
+def _remains(member: Declaration, asked: set[str]) -> str:
+    """A virtual function has its place in the class whatever it does. And a template may ask whether one is there."""
+    is_asked = not asked.isdisjoint(member.names) and "auto" not in member.before_name and ":" not in member.head
+    counts = (re.search(r"\b(virtual|override)\b", member.head) or is_asked) and member.is_valid
+    return f"{' '.join(member.head.rstrip(';').split())};" if counts and "std" not in mentions(member.head) else ""
 
 
 def _edited(text: str, edits: Sequence[_Edit], offset: int, keep: str = "") -> str:
