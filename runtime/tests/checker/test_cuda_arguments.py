@@ -193,6 +193,23 @@ def test_narrow_floats_are_arrays_of_ml_dtypes(tmp_path):
         cw.te.placeholder((3,), out.dtype)
 
 
+def test_atomic_sums_of_bfloat16_race_only_with_plain_accesses(tmp_path):
+    (path := tmp_path / "k.cu").write_text("""#include <cuda_bf16.h>
+    __global__ void k(__nv_bfloat16* sums, int resets) {
+        __nv_bfloat16 one = 1.0f;
+        atomicAdd((__nv_bfloat162*)sums, {one, one});
+        atomicAdd(sums + 2, one);
+        if (resets && !threadIdx.x) sums[2] = one;
+    }""")
+    module, zeros = cw.load_kernel(path).bind(2, 8), np.zeros(3, ml_dtypes.bfloat16)
+    [sums] = on_device(zeros)
+    with cw.checker.checking():
+        module(sums, 0)
+        with pytest.raises(cw.KernelFault, match="race"):
+            module(*on_device(zeros), 1)
+    assert sums.numpy().tolist() == [16, 16, 16]
+
+
 def test_a_parameter_of_ptx_takes_whatever_has_its_size(tmp_path):
     (path := tmp_path / "k.ptx").write_text(""".version 8.0
     .target sm_80

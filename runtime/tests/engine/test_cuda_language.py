@@ -74,6 +74,11 @@ RIGHT = {
         "__builtin_memmove(y + 1, y, 12 + zero); __builtin_memset(y, 1, 2 + zero);",
         [257, 0, 1, 2, 4],
     ),
+    "a copy of bytes is a write": ("__shared__ int t[3]; __builtin_memcpy(t, y + 3, 12); y[0] = t[2];", [5]),
+    "conversions that saturate": (
+        "float big = 3e9f + zero; y[0] = __float2int_rz(big); y[1] = (int)big; y[2] = (unsigned)(zero - 5.0f);",
+        [2**31 - 1, 2**31 - 1, 0],
+    ),
     "unsigned overflow": ("y[0] = (0xffffffffu + zero) * 3 + 5;", [2]),
     "a jump into a loop": ("int n = 0; if (!zero) goto in; do { n += 10; in: n++; } while (n < 20); y[0] = n;", [23]),
     "a switch": (
@@ -100,6 +105,8 @@ WRONG = {
     "a vector half written": ("__shared__ int4 s; s.x = 1; *(int4*)y = s;", "uninitialized", "shared `s"),
     "past a local through a pointer": ("int a[2] = {}, b[2] = {}; *y = at(a, 2) + b[0];", "out_of_bounds", "`a[2]`"),
     "past a module's variable": ("*y = at(table, 4);", "out_of_bounds", "`table[4]`"),
+    "past a constant variable": ("*y = at(fixed, 2);", "out_of_bounds", "`fixed[2]`"),
+    "a copy of a length that is no constant": ("__builtin_memcpy(y, y + 4, 16 + zero);", "race", "`y[0]`"),
     "into the next row": ("__shared__ int t[4][4]; t[0][y[5]] = 1;", "out_of_bounds", "4 elements along this axis"),
     "a constant past its row": ("__shared__ int t[4][4]; t[1][4] = 1;", "out_of_bounds", "along this axis"),
     "an atomic past its row": ("__shared__ int t[4][4]; atomicAdd(&t[0][y[4]], 1);", "out_of_bounds", "this axis"),
@@ -144,7 +151,7 @@ def test_right_code_gives_its_value_and_no_finding(right, name):
 @pytest.mark.parametrize("name", WRONG)
 def test_wrong_code_is_found_and_explained(wrong, name):
     _, kind, words = WRONG[name]
-    findings = wrong.findings(name)
+    findings = wrong.findings(name, threads=2 if kind == "race" else 1)
     assert kind in {each.kind for each in findings}
     assert any(words in str(each) for each in findings), findings[0]
     assert len(findings) == 1 or name == "a forged address"

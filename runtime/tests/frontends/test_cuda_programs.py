@@ -49,6 +49,7 @@ template <> struct Size<short> { static constexpr int value = 4; };
 struct Packed { char c; int i; };
 #pragma pack(pop)
 struct Counter {
+    int size() { return std::cin.get(); }
     int n;
     Counter(std::istream& in) { in >> n; }
     __device__ Counter(int);
@@ -57,6 +58,8 @@ private:
 };
 __device__ Counter::Counter(int n) : n{n} {}
 template <> struct std::is_signed<Counter> { static constexpr bool value = true; };
+template <class T, class = int> constexpr int has_size = 0;
+template <class T> constexpr int has_size<T, decltype(((T*)0)->size())> = 1;
 extern "C" { enum Colour { RED, GREEN = 8 }; }
 constexpr int twice(int x) { return 2 * x; }
 namespace { struct Zeroed { int x; __device__ Zeroed() : x(0) {} }; }
@@ -71,7 +74,7 @@ template <int N, class T> static __global__ void größe(int* out, T ñ, int64_t
     int values[] = {
         pick(1.5f), ANSWER, WIDE, Size<short>::value, sizeof(Packed), get_six(), peek(Counter(7)), GREEN,
         é[1].x + other.x, twice(N), std::is_signed<Counter>::value, std::numeric_limits<T>::max(),
-        int(INFINITY > FLT_MAX) + ñ, __CUDACC_VER_MAJOR__, (int)(float)half(2.5f),
+        int(INFINITY > FLT_MAX) + ñ, __CUDACC_VER_MAJOR__, (int)(float)half(2.5f), has_size<Counter>,
     };
 #pragma unroll TURNS
     for (int value : values) *out++ = value;
@@ -87,7 +90,7 @@ def test_a_whole_program_keeps_its_meaning_without_its_host_code(load, tmp_path)
     (tmp_path / "tuned.h").write_text("#define ANSWER 2\n")
     kernel = load(PROGRAM, "größe<TURNS + 1, short>")
     assert "(out: int32[], ñ: int16, arg2: int64)" in repr(kernel)
-    assert output(kernel, 1, 15, 4, 0) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 6, 1, 32767, 5, 13, 2]
+    assert output(kernel, 1, 16, 4, 0) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 6, 1, 32767, 5, 13, 2, 1]
     assert "cublas_v2.h" in cuda_c.passed_over(kernel.bind(1, 1).get_source())
     assert_nvrtc_has_it(kernel)
 
@@ -150,11 +153,17 @@ def test_a_kernel_that_only_one_architecture_builds_still_loads(load):
 LIBRARIES = """
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cuda/barrier>
 #include <curand_kernel.h>
 namespace cg = cooperative_groups;
-__global__ void k(int* y) {
+using Load = cub::BlockLoad<int, 64, 2, cub::BLOCK_LOAD_TRANSPOSE>;
+using Sort = cub::BlockMergeSort<int, 64, 1>;
+__global__ void k(int* y, int item) {
+    __shared__ Load::TempStorage tile;
+    __shared__ Sort::TempStorage keys;
     __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
     __shared__ cub::BlockReduce<int, 64>::TempStorage room;
     int t = threadIdx.x;
@@ -167,16 +176,22 @@ __global__ void k(int* y) {
     int sum = cub::BlockReduce<int, 64>(room).Sum(other);
     curandStatePhilox4_32_10_t state;
     curand_init(0, 0, 0, &state);
-    if (t == 0) y[64] = sum, y[65] = all, y[66] = curand(&state);
+    int items[2], key[1] = {70 - t};
+    Load(tile).Load(y, items, 1);
+    Sort(keys).Sort(key, [](int a, int b) { return a < b; });
+    if (t == 0) y[64] = sum, y[65] = all, y[66] = curand(&state), y[67] = key[0], y[68] = items[item];
 }
 """
 
 
 def test_nvidias_libraries_run(load):
+    kernel = load(LIBRARIES)
     with cw.checker.checking():
-        got = output(load(LIBRARIES), 64, 67)
-    # The last is the first word that Random123 lists for Philox4x32-10 with a counter and a key of zeros.
-    assert got == [496] * 32 + [1520] * 32 + [32 * 2016, 64, 0x6627E8D5]
+        got = output(kernel, 64, 69, 0)
+        with pytest.raises(cw.KernelFault, match="uninitialized"):  # The partial tile has one item.
+            output(kernel, 64, 69, 1)
+    # The long number is the first word that Random123 lists for Philox4x32-10 with a counter and a key of zeros.
+    assert got == [496] * 32 + [1520] * 32 + [32 * 2016, 64, 0x6627E8D5, 7, 496]
 
 
 LANES = """

@@ -12,7 +12,7 @@ It is all said in inline PTX, which the back end passes on unread. ptx/marks.py 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
+from itertools import count, islice
 
 from crosswarp.engine.nvptx.types import Types, split, typed
 
@@ -28,6 +28,7 @@ _TRANSFER = re.compile(r"void @llvm\.mem(cpy|move|set)[\w.]*\((.*)")
 _ASSEMBLY = re.compile(r'(.*? asm [a-z ]*"[^"]*", ")([^"]*)("\()(.*)')
 _CALL = re.compile(rf"(.*?{GLOBAL}\()(.*)")
 _ATOMIC = re.compile(r"_ZL?\d+atomic[A-Z]")
+_SHORT_SWAP = re.compile(rf"(ptr {LOCAL}), (i16 {LOCAL}), (i16 {LOCAL}) seq_cst")
 _ASSIGNMENT = re.compile(r"_ZN.*aSE")
 _ATTRIBUTES = re.compile(r"(?:(?:align \d+|noundef|nonnull|dereferenceable\(\d+\)|signext|zeroext) )*")
 _REGISTERS = {"i8": "h", "i16": "h", "i32": "r", "i64": "l", "ptr": "l", "float": "f", "double": "d"}
@@ -237,7 +238,18 @@ class Marker:
 
     def _atomic(self, result: str, rest: str, line: str) -> list[str]:
         """Clang's headers ask for the strongest order, where CUDA's `atomicAdd` and its kin have none."""
-        return [line.replace(" seq_cst", " monotonic")] if self._is_library(self._debug) else []
+        if not self._is_library(self._debug):
+            return []
+        if not (found := _SHORT_SWAP.match(rest)):
+            return [line.replace(" seq_cst", " monotonic")]
+        # The back end would swap the whole word, and so touch a neighbour.
+        old, is_same, pair = islice(self._fresh, 3)
+        return [
+            self._assembly("atom.cas.b16 $0, [$1], $2, $3;", *found.groups(), result=old, type="i16"),
+            f"  {is_same} = icmp eq {found[2]}, {old}",
+            f"  {pair} = insertvalue {{ i16, i1 }} poison, i16 {old}, 0",
+            f"  {result} = insertvalue {{ i16, i1 }} {pair}, i1 {is_same}, 1",
+        ]
 
 
 _MARKERS: dict[str, Callable[..., list[str] | None]] = {

@@ -1,6 +1,7 @@
 """The instructions that `engine.nvptx` adds, for what C++ says and PTX does not. And a failed `assert`."""
 
 from crosswarp.engine.ir import I8, I64, LARGEST_ACCESS, Access, Action, Constant, Trait, Value
+from crosswarp.engine.ptx import libraries
 from crosswarp.engine.ptx.context import Call, Context
 from crosswarp.engine.ptx.syntax import Opcode, Operand
 from crosswarp.engine.ptx.tables import external, instruction
@@ -47,6 +48,7 @@ def _copy(c: Context, op: Opcode, to: Operand, source: Operand, size: Operand, *
     is_whole = length == Constant(I64, piece)
     padded = Trait.OVERWRITES.value * (op.has("padded") and is_whole)
     read = c.site(Action.READ, piece, min(for_read, piece & -piece))._replace(traits=Trait.COPIES.value | padded)
+    read = libraries.in_cub(read)
     write = c.site(Action.WRITE, piece, min(for_write, piece & -piece))._replace(traits=Trait.COPIES.value)
     if is_whole:
         b.move(target, start, Access(write, ()), Access(read, ()))

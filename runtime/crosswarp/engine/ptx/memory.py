@@ -1,8 +1,8 @@
 """Moves, plain loads and stores, and addresses."""
 
 from crosswarp.engine.builder import Mismatch
-from crosswarp.engine.ir import BOOL, I32, I64, INTEGERS, STORAGE_SHIFT, Constant, Space, Value
-from crosswarp.engine.ptx import ordered
+from crosswarp.engine.ir import BOOL, I32, I64, INTEGERS, STORAGE_SHIFT, Action, Constant, Space, Value
+from crosswarp.engine.ptx import libraries, ordered
 from crosswarp.engine.ptx.context import SPACES, Context, items
 from crosswarp.engine.ptx.syntax import Address, Opcode, Operand, Symbol, Variable, Vector
 from crosswarp.engine.ptx.tables import instruction
@@ -47,7 +47,8 @@ def _load(c: Context, op: Opcode, result: Operand, address: Address, policy: Ope
     elif not ordered.ORDERED.isdisjoint(op.modifiers):
         values = list(ordered.ordered_load(c, op, c.address_for(op, address), type, count))
     else:
-        values = list(c.load(c.address_for(op, address), type, count))
+        site = libraries.as_meant(c.site(Action.READ, type.size * count))
+        values = list(c.load(c.address_for(op, address), type, count, site))
     c.write_all(result, values, op.type.signed)
 
 
