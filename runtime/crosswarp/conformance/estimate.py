@@ -26,6 +26,8 @@ _LIBRARY_ULPS = 4
 _NUDGE = 2.0**-8
 _MANY_TERMS = 16
 _GAP = 256
+_UNSTEADY = 2.0**-16
+"""Of the largest element. A reference that sums in parallel may differ from itself by less."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Estimator:
     def estimates(self, dtypes: Mapping[Parameter, np.dtype[np.generic]]) -> dict[Parameter, Estimate]:
         """For outputs of these types."""
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            self._refuse_unsteady()
             counts, found = self._dependencies(), {}
             usual = {param: int(_upper_quartile(each)) for param, each in counts.items()}
             for terms in sorted(set(usual.values())):
@@ -101,6 +104,17 @@ class Estimator:
             return None
         fits = all(param in results and results[param].shape == each.shape for param, each in self._expected.items())
         return results if fits else None
+
+    def _refuse_unsteady(self) -> None:
+        """Its own noise would count as movement, and so excuse an error of any size."""
+        for param, again in (self._run(self._floats) or {}).items():
+            expected = self._expected[param]
+            size = abs(_finite_difference(expected, np.zeros_like(expected))).max(initial=0)
+            if abs(_finite_difference(again, expected)).max(initial=0) > _UNSTEADY * size:
+                raise ArgumentError(
+                    f"the reference gives another `{param.name}` when it is called again with the same inputs, so no "
+                    "bound can be estimated from it. Seed its random numbers inside it, and let it keep no state"
+                )
 
     def _dependencies(self) -> dict[Parameter, Array]:
         """About how many input elements each output element depends on, which is as many terms as it can sum.

@@ -164,3 +164,10 @@ def test_a_shader_takes_its_vectors_whole_or_by_number(tmp_path):
     assert_conforms(module, dev, [X, (0.3, 1)], lambda x, line: line[0] * x + line[1])
     assert_conforms(module, dev, [X, 0.3, 1], lambda x, a, b: a * x + b)
     assert_conforms(module, dev, [X, Y, (0.3, 1)], lambda x, _, line: line[0] * x + line[1])
+
+
+def test_a_reference_cannot_widen_its_bound_with_noise_or_state(conforms):
+    inputs, random, total = [X, ..., (None, 2, None), None, 0], np.random.default_rng(0), np.zeros(64)
+    for unsteady in (lambda x: 2 * x + random.normal(0, 0.01, 64), lambda x: np.add(total, 2 * x, out=total)):
+        with pytest.raises(cw.ArgumentError, match="gives another `y` when it is called again"):
+            conforms(inputs, lambda x, *_, of=unsteady: {"y": of(x)})
