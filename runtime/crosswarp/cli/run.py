@@ -11,8 +11,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from crosswarp.checker import Endless, allowing, checking, covering
 from crosswarp.errors import ArgumentError, KernelFault
@@ -79,7 +81,9 @@ def _execute(script: str, args: Sequence[str]) -> BaseException | None:
             runpy.run_path(script, run_name="__main__")
     except SystemExit as ending:
         return ending if ending.code else None
-    except Exception as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         told = traceback.TracebackException.from_exception(error)
         told.stack[:] = [frame for frame in told.stack if not _is_ours(frame.filename)]
         sys.stdout.flush()
@@ -97,13 +101,28 @@ def _in_folder_of(script: str) -> Iterator[None]:
 @contextmanager
 def _joining_threads() -> Iterator[None]:
     """Python would wait for them too, but only after the verdict. An idle pool's threads end only with Python."""
-    before = set(threading.enumerate())
-    yield
-    for thread in set(threading.enumerate()) - before:
-        if not thread.daemon and "concurrent.futures" not in getattr(
-            getattr(thread, "_target", None), "__module__", ""
-        ):
-            thread.join()
+    before, submit = set(threading.enumerate()), ThreadPoolExecutor.submit
+    pending: set[Future[Any]] = set()
+
+    def submit_and_note(*args: Any, **kwargs: Any) -> Future[Any]:
+        pending.add(future := submit(*args, **kwargs))
+        future.add_done_callback(pending.discard)
+        return future
+
+    def busy_threads() -> list[threading.Thread]:
+        started = (each for each in threading.enumerate() if each not in before and not each.daemon)
+        return [each for each in started if each.is_alive() and not _is_of_a_pool(each)]
+
+    with replaced(ThreadPoolExecutor, "submit", submit_and_note):
+        yield
+        while (threads := busy_threads()) or pending:  # Each may start others.
+            wait(pending.copy())
+            for thread in threads:
+                thread.join()
+
+
+def _is_of_a_pool(thread: threading.Thread) -> bool:
+    return "concurrent.futures" in getattr(getattr(thread, "_target", None), "__module__", "")
 
 
 def _is_ours(file: str) -> bool:

@@ -83,3 +83,19 @@ threading.Thread(target=launch).start()
 def test_a_missing_script(capsys):
     assert main(["run", "absent.py"]) == 2
     assert "there is no script absent.py" in capsys.readouterr().err
+
+
+def test_work_that_a_pool_has_not_finished_is_waited_for(run):
+    script = f"""\
+import concurrent.futures, time, crosswarp as cw
+fill, pool = cw.load_source({SOURCE!r}, "opencl"), concurrent.futures.ThreadPoolExecutor(1)
+pool.submit(time.sleep, 0.1)
+pool.submit(fill, 1, 5, cw.nd.empty(4, "int32", cw.device("opencl")))
+"""
+    status, _, err = run(script=script)
+    assert (status, "`x[4]`" in err) == (1, True)
+
+
+def test_a_script_that_is_cancelled_has_no_finding(run):
+    status, _, err = run(script="import asyncio\nraise asyncio.CancelledError")
+    assert (status, "CancelledError" in err) == (2, True)
