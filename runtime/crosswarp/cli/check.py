@@ -9,8 +9,6 @@ import io
 import sys
 from pathlib import Path
 
-from crosswarp.errors import ArgumentError
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -48,9 +46,6 @@ def run(arguments: argparse.Namespace) -> int:
         include_dirs=tuple(arguments.include_dirs),
     )
     outputs = Outputs(arguments.sarif, arguments.lcov)
-    status = screen(arguments.paths, wanted, arguments.compile_commands, arguments.allowances, outputs)
-    if status is None and not arguments.allow_empty:
-        raise ArgumentError(
-            f"found no kernel{f' `{wanted.entry}`' * bool(wanted.entry)} in {', '.join(map(str, arguments.paths))}"
-        )
-    return status or 0
+    return screen(
+        arguments.paths, wanted, arguments.compile_commands, arguments.allowances, outputs, arguments.allow_empty
+    )

@@ -25,9 +25,14 @@ class Outputs:
 
 
 def screen(
-    paths: Sequence[Path], wanted: Wanted, database: Path | None, allowances: Path | None, outputs: Outputs
-) -> int | None:
-    """The status, or None if there was no kernel."""
+    paths: Sequence[Path],
+    wanted: Wanted,
+    database: Path | None,
+    allowances: Path | None,
+    outputs: Outputs,
+    may_be_empty: bool,
+) -> int:
+    """The status."""
     projects = Projects(database)
     found = files_in(paths)
     files = [each for each in found if not projects.around(each.parent).excludes(each)]
@@ -36,7 +41,7 @@ def screen(
         reports = list(_printed(screening, files))
     reported = {each.path for each in reports}
     empty = [shown(each) for each in files if each not in reported and not screening.is_header_seen(each)]
-    notes = [f"no kernel in {some(empty)}"] * bool(empty and reports and not wanted.entry)
+    notes = [f"no kernel in {some(empty)}"] * bool(empty and (reports or may_be_empty) and not wanted.entry)
     notes += [f"{counted(len(found) - len(files), 'file')} excluded by pyproject.toml"] * (len(files) < len(found))
     if notes:
         print(*notes, sep="\n", end="\n\n")
@@ -47,11 +52,15 @@ def screen(
     if outputs.sarif:
         sarif.write(outputs.sarif, _results(reports), _problems(reports), ledger.unused)
     if outputs.lcov:
+        outputs.lcov.parent.mkdir(parents=True, exist_ok=True)
         outputs.lcov.write_text(coverage.lcov(), encoding="utf-8", errors="surrogateescape")
     if unused := screening.unused:
         raise ArgumentError(f"no kernel has {unused[0]}")
     if not reports:
-        return None
+        if may_be_empty and not wanted.entry:
+            return 0
+        entry = f" `{wanted.entry}`" * bool(wanted.entry)
+        raise ArgumentError(f"found no kernel{entry} in {', '.join(map(str, paths))}")
     verdicts = [each.verdict for each in reports if each.verdict and not each.verdict.request]
     faults, unchecked = sum(len(each.faults) for each in verdicts), len(reports) - len(verdicts)
     counts = {

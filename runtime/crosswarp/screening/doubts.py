@@ -135,7 +135,8 @@ class _Case:
         yield from self._names(placing & self._unchanged())
         if is_one_line:  # The data may be meant to let one thread through.
             arrays = (each.mask for each in self._leaves(deciding) if each.use == "array")
-            yield from self._names(_union(arrays), with_reals=False)
+            # Of floats, that takes an order or a single match, and then the thread stores and does not accumulate.
+            yield from self._names(_union(arrays), with_reals=all(step.action == "write" for step in finding.steps))
         if not self._is_confirmed(deciding):
             yield from self._all_that_changes(deciding)
 
@@ -168,8 +169,11 @@ class _Case:
         yield from [BLOCK] * (guessed.block and (finding.scope != "local" or "block" in named))
         yield from guessed.settings
         yield from self._names(placing)
-        # Any real number is as good as another.
-        yield from self._names(deciding, with_reals=self._is_alone or not self.is_steady)
+        # Any real number is as good as another, except to an assertion.
+        yield from self._names(deciding, with_reals=self._is_alone or not self.is_steady or finding.kind == "trap")
+        # Guessed grids are all small. An access in a loop that strides by the grid is wrong with any.
+        if finding.kind in ("trap", "undefined") or (finding.kind, finding.scope) == ("uninitialized", "shared"):
+            yield from [GRID] * (guessed.grid and "grid" in named)
         if guessed.grid and ("grid" in self._influence.named(placing) and len({t.grid for t in self._trials}) == 1):
             yield from [GRID] * bool(self._influence.block_axes)
         if not self.is_steady:

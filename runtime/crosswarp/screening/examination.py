@@ -56,6 +56,8 @@ def examine(setting: Setting) -> Verdict:
         notes.append(f"guessed again, with {again}")
     judged = _with_hints(setting, block, judged)
     notes += [f"{first.lost} of the guesses took too long, and were left out"] * (first.lost > 0)
+    if overrun := [name for name in setting.unsized if all(name in each.overrun for each in trials)]:
+        notes.append(f"every guess went outside what stands in for {', '.join(overrun)}, where races are not seen")
     notes += ["checked at warp width 32 alone, since a constant names the width"] * setting.is_told_width
     if 2 * len(run) < (lines := len(trials[0].lines)):
         notes.append(f"only {len(run)} of its {lines} lines were run, so give the arguments that lead to the others")

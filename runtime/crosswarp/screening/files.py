@@ -20,7 +20,7 @@ from crosswarp.screening.wanted import Wanted
 _MOST_INSTANCES = 4
 _NOT_SOURCES = ("CMakeCache.txt", "pyvenv.cfg")
 """A folder with one of these holds what a tool made."""
-_GLSL = (r"#\s*version\b", r"\bmain\s*\(")
+_GLSL = (r"#\s*version\b|\blocal_size_[xyz]", r"\bmain\s*\(")
 _SIGNS_OF_A_KERNEL = {
     ".comp": _GLSL,
     ".glsl": (*_GLSL, r"\blocal_size_[xyz]|\bgl_((Global|Local)Invocation|WorkGroup)"),
@@ -92,7 +92,14 @@ class Screening:
             own = replace(own, constants={})
         launches = [each for each in launches if not entry or _stem(each.entry or entry) == _stem(entry)]
         for launch in launches:
-            yield from self._of_entry(path, own.over(launch).over(flags))
+            reports = self._of_entry(path, own.over(launch).over(flags))
+            if first := next(reports, None):
+                yield first
+                yield from reports
+            elif launch.entry or not entry:
+                yield Report(
+                    path, launch.entry or "", problem="pyproject.toml launches it, but there is no such kernel"
+                )
         if not launches or not (entry or any(each.entry is None for each in launches)):
             listed = [_stem(each.entry or "") for each in launches]
             yield from self._of_entry(path, own.over(flags), listed)
@@ -156,6 +163,8 @@ class Screening:
     def _verdict(self, kernel: Kernel, wanted: Wanted, settings: tuple[str, ...]) -> Verdict:
         self._included.update(kernel._entry.files)
         self._has_loaded, sweep = True, wanted.sweep
+        if sweep and sweep.name in wanted.defines:
+            raise ArgumentError(f"`{sweep.name}` is a macro, and a sweep does not compile the kernel again")
         parameters = kernel._entry.signature.parameters
         names = [each.name + member for each in parameters for member in [one.name for one in each.members] or [""]]
         taken: set[str] = set()

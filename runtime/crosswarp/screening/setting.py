@@ -140,7 +140,7 @@ class Setting:
         lines: dict[Line, bool] = {
             (each.path, line): count > 0 for each in coverage.files for line, count in each.lines.items()
         }
-        return Trial(guess, grid, numbers, effort, result, lines)
+        return Trial(guess, grid, numbers, effort, result, lines, left_open.overrun)
 
     def _learns_axes(self, findings: Iterable[Finding]) -> bool:
         """A texture's type does not tell how many it has, but a read of it does."""

@@ -1,6 +1,7 @@
 """A report as the terminal shows it."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from crosswarp.engine.findings import TRUNCATED
@@ -10,12 +11,14 @@ from crosswarp.screening.files import Report
 from crosswarp.screening.trial import Trial
 
 _MOST_NAMES = 6
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def shown(text: object) -> str:
-    """With paths from the current folder."""
+    """With paths from the current folder, and nothing that a terminal would obey."""
     here = os.path.join(os.getcwd(), "")
-    return str(text).replace(here, "") if len(here) > 1 else str(text)
+    short = str(text).replace(here, "") if len(here) > 1 else str(text)
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", short)
 
 
 def counted(count: int, thing: str) -> str:

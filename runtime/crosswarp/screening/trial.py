@@ -1,7 +1,7 @@
 """Check one launch, of which some parts are guessed."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,7 @@ class Trial:
     result: CheckResult
     lines: Mapping[Line, bool]
     """Whether each line with code was run."""
+    overrun: Collection[str]
     is_alone: bool = False
     """Whether the other guesses gave no result to compare with."""
 
@@ -47,6 +48,8 @@ class Open:
     has_image: bool
     unset: Collection[str]
     """The module's variables that the host may set. They hold zeros."""
+    overrun: set[str] = field(default_factory=set)
+    """Is told the arrays with no size that were accessed outside what stands in for them."""
 
 
 class _Driver(EngineDriver):
@@ -64,6 +67,8 @@ class _Driver(EngineDriver):
     def _run(self, dispatch: Dispatch, launch: Launch) -> Outcome:
         outcome = super()._run(dispatch, replace(launch, block_steps=self._steps))
         findings = tuple(each for each in outcome.findings if not self._is_excused(each))
+        outside = (each for each in outcome.findings if each.kind == "out_of_bounds" and each not in findings)
+        self._open.overrun.update(each.buffer for each in outside if each.buffer and each.buffer in self._open.unsized)
         if not findings and (outcome.truncated or outcome.blocks_run < outcome.blocks):
             names = ", ".join(sorted({f"`{each.buffer}`" for each in outcome.findings if each.buffer}))
             raise LimitExceeded(

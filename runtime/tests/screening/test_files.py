@@ -208,3 +208,32 @@ def test_the_hook_of_pre_commit_takes_every_kind_of_file_and_passes_a_header(che
     assert all(re.search(hook["files"], f"a{suffix}") for suffix in FRONT_ENDS)
     assert not re.search(hook["files"], "a.cpp")
     assert check(*hook["entry"].split()[2:], "a.glsl", files={"a.glsl": "const int N = 4;"}).status == 0
+
+
+ONE = {"one.cl": "kernel void one(global int* y, int n) { y[0] = n; } // \x1b[2J"}
+
+
+def test_a_kernel_that_was_asked_for_and_is_gone_is_no_success(check):
+    launch = '[[tool.crosswarp.launch]]\nfile = "gone.cl"\nentry = "gone"'
+    done = check(".", "--allow-empty", files={**ONE, "gone.cl": "typedef int T;", "pyproject.toml": launch})
+    assert done.status == 2
+    assert "gone.cl: gone: not checked" in done.out
+    assert check(".", "--allow-empty", "--entry", "two").status == 2
+
+
+def test_a_shader_that_lacks_its_version_is_not_taken_for_a_header(check):
+    done = check("a.comp", "--allow-empty", files={"a.comp": "layout(local_size_x = 2) in;\nvoid main() {}"})
+    assert done.status == 2
+    assert "a.comp: not checked" in done.out
+
+
+def test_a_macro_cannot_be_swept(check):
+    done = check("one.cl", "-DN=1", "--block", "1", "--arg", "y=[N]", "--sweep", "N=1..9", files=ONE)
+    assert done.status == 2
+    assert "`N` is a macro" in done.out
+
+
+def test_a_line_of_the_kernel_cannot_steer_the_terminal(check, tmp_path):
+    done = check("one.cl", "--block", "2", "--lcov", "new/one.info", files=ONE)
+    assert "// \\x1b[2J" in done.out
+    assert "DA:1," in (tmp_path / "new/one.info").read_text()

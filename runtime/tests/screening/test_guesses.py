@@ -213,3 +213,24 @@ def test_an_allowed_finding_does_not_set_the_status_and_an_idle_allowance_is_lis
     assert done.out.endswith("no findings in 1 kernel, 1 allowed\n")
     assert "matched nothing" not in done.out
     assert "matched nothing" in check("k.cl", "--entry", "fixed", "--arg", "n=1").out
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("if (x[T] <= 0.5f && 0.5f < x[T + 1]) y[0] = T;", "what `x` holds"),
+        ("y[get_group_id(0) / (get_num_groups(0) / 4) * 64 + T] = 1;", "the grid"),
+    ],
+    ids=["a-search-in-sorted-floats", "a-grid-in-fours"],
+)
+def test_a_contract_on_floats_or_on_the_grid_is_no_fault(check, body, cause):
+    text = f"#define T get_local_id(0)\nkernel void k(global const float* x, global int* y) {{\n{body}\n}}"
+    done = check("k.cl", "--block", "64", files={"k.cl": text})
+    assert done.status == 0
+    assert f"It may come from a guess: {cause}" in done.out
+
+
+def test_accesses_past_a_stand_in_are_said_to_be_unwatched(check, of):
+    done = check("far.cl", "--block", "2", files={"far.cl": "kernel void k(global int* y) { y[2000000] = 1; }"})
+    assert "outside what stands in for y, where races are not seen" in done.out
+    assert "stands in" not in of("fixed").out
