@@ -46,6 +46,8 @@ class OwnBlock:
     origin: str
     is_sure: bool = True
     """Whether the kernel is known to be launched with it."""
+    others: tuple[tuple[int, ...], ...] = ()
+    """The other sizes with which the file launches it."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,9 @@ def examine(setting: Setting) -> Verdict:
     notes += [f"{first.lost} of the guesses took too long, and were left out"] * (first.lost > 0)
     if overrun := [name for name in setting.unsized if all(name in each.overrun for each in trials)]:
         notes.append(f"every guess went outside what stands in for {', '.join(overrun)}, where races are not seen")
+    if own and own.others:
+        others = " | ".join(",".join(map(str, each)) for each in own.others)
+        notes.append(f"not tried: the file also launches it with the block {others}; give that with --block")
     notes += ["checked at warp width 32 alone, since a constant names the width"] * setting.is_told_width
     if 2 * len(run) < (lines := len(trials[0].lines)):
         notes.append(f"only {len(run)} of its {lines} lines were run, so give the arguments that lead to the others")

@@ -90,7 +90,7 @@ class Screening:
             flags, own = replace(flags, defines={}), replace(own, defines={}) if self._has_several else own
         if "constants" not in takes and self._has_several:
             own = replace(own, constants={})
-        launches = [each for each in launches if not entry or _stem(each.entry or entry) == _stem(entry)]
+        launches = [each for each in launches if not entry or _is_among(entry, [each.entry or entry])]
         for launch in launches:
             reports = self._of_entry(path, own.over(launch).over(flags))
             if first := next(reports, None):
@@ -101,7 +101,7 @@ class Screening:
                     path, launch.entry or "", problem="pyproject.toml launches it, but there is no such kernel"
                 )
         if not launches or not (entry or any(each.entry is None for each in launches)):
-            listed = [_stem(each.entry or "") for each in launches]
+            listed = [each.entry for each in launches if each.entry]
             yield from self._of_entry(path, own.over(flags), listed)
 
     def _of_entry(
@@ -110,10 +110,10 @@ class Screening:
         """`listed` has the kernels that have launches of their own."""
         name = wanted.entry or ""
         try:
-            if name in listed:
+            if name and _is_among(name, listed):
                 return
             kernel = self._load(path, wanted)
-            if _stem(name := kernel.name) not in listed:
+            if not _is_among(name := kernel.name, listed):
                 yield Report(path, name, self._verdict(kernel, wanted, settings))
         except NoKernel:
             return
@@ -149,7 +149,7 @@ class Screening:
                 return kernel
 
     def _of_choices(self, path: Path, wanted: Wanted, listed: Sequence[str], choice: ChoiceNeeded) -> Iterator[Report]:
-        choices = [each for each in choice.choices if _stem(each) not in listed and each != wanted.entry]
+        choices = [each for each in choice.choices if not _is_among(each, listed) and each != wanted.entry]
         if not choices and not (choice.choices and listed):
             yield Report(path, wanted.entry or "", problem=f"{choice}, with --entry")
         most = _MOST_INSTANCES if choices and choices[0].endswith(">") else len(choices)
@@ -183,8 +183,13 @@ def _names_given(wanted: Wanted) -> list[str]:
     return [*wanted.args, *([wanted.sweep.name] if wanted.sweep else ())]
 
 
-def _stem(entry: str) -> str:
-    return re.split(r"[<(]", entry)[0].rpartition(":")[2].strip()
+def _is_among(entry: str, entries: Iterable[str]) -> bool:
+    """Whatever its template's arguments or its parameters. A name may leave out its outer namespaces."""
+
+    def outwards(name: str) -> Iterable[str]:
+        return reversed(re.findall(r"[^:\s]+", re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0]))
+
+    return any(all(a == b for a, b in zip(outwards(entry), outwards(each), strict=False)) for each in entries)
 
 
 def _has_no_kernel(path: Path, wanted: Wanted) -> bool:

@@ -94,7 +94,8 @@ def _read(file: Path) -> Project | None:
     except ArgumentError as error:
         raise ArgumentError(f"{file}, {where}: {error}") from None
     database = _path(root, table["compile-commands"]) if "compile-commands" in table else None
-    return Project(root, common, launches, [str(each).rstrip("/") for each in table.get("exclude", ())], database)
+    exclude = [str(each).replace("\\", "/").removeprefix("./").rstrip("/") for each in table.get("exclude", ())]
+    return Project(root, common, launches, exclude, database)
 
 
 def _checked(table: Any, types: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -237,3 +237,16 @@ def test_a_line_of_the_kernel_cannot_steer_the_terminal(check, tmp_path):
     done = check("one.cl", "--block", "2", "--lcov", "new/one.info", files=ONE)
     assert "// \\x1b[2J" in done.out
     assert "DA:1," in (tmp_path / "new/one.info").read_text()
+
+
+def test_a_launch_does_not_stand_for_a_namesake_and_other_blocks_are_named(check):
+    text = """\
+namespace a { __global__ void k(int* y) {} }
+namespace b { __global__ void k(int* y) { y[0] = threadIdx.x; } }
+void host(int* y) { b::k<<<1, 1>>>(y); b::k<<<1, 64>>>(y); }
+"""
+    project = '[tool.crosswarp]\nexclude = ["./old"]\n[[tool.crosswarp.launch]]\nfile = "a.cu"\nentry = "a::k"'
+    done = check(".", files={"a.cu": text, "old/a.cl": "kernel void", "pyproject.toml": project})
+    assert (done.out.count("a.cu: a::k: "), done.out.count("a.cu: b::k: ")) == (1, 1)
+    assert "the file also launches it with the block 64" in done.out
+    assert "1 file excluded" in done.out

@@ -142,12 +142,16 @@ class Selection:
         """That of the host's first launch of it that tells. With overloads, that may be another kernel's."""
         qualified, bracket, rest = self._spelled.partition("<")
         name, arguments = qualified.rpartition(":")[2].strip(), "".join((bracket + rest).split())
+        positions: dict[tuple[int, ...], int] = {}
         for use in self.program.uses_of(name):
             if use.block and "".join(use.arguments.split()) in (arguments, ""):
-                origin = "the launch at {}:{}".format(*self.program.origin(use.position))
-                is_alone = sum(each.names[0] == name and "{" in each.code for each in self.program.kernels) == 1
-                return OwnBlock(use.block, origin, is_alone)
-        return None
+                positions.setdefault(use.block, use.position)
+        if not positions:
+            return None
+        first, *others = positions
+        origin = "the launch at {}:{}".format(*self.program.origin(positions[first]))
+        is_alone = sum(each.names[0] == name and "{" in each.code for each in self.program.kernels) == 1
+        return OwnBlock(first, origin, is_alone, tuple(others))
 
     def _exported(self, each: Declaration) -> Iterator[_Edit]:
         is_variable = each.kind == "variable" and re.search(r"__(constant|device|managed)__", each.head)
