@@ -503,3 +503,9 @@ def test_what_is_not_run_is_refused_by_name(instruction, feature):
     text = f".version 8.0\n.target sm_90a\n.address_size 64\n.entry k() {{ .reg .b32 r; {instruction}; ret; }}"
     with pytest.raises(NotCheckable, match=f"does not run .*{feature}"):
         run(Source(text.encode(), "k", "k", is_ptx=True), Launch((1,), (1,), {}, 32))
+
+
+def test_a_kernel_that_asks_for_clusters_is_refused():
+    text = ".version 8.0\n.target sm_90\n.address_size 64\n.entry k() .explicitcluster .reqnctapercluster 2, 1 { ret; }"
+    with pytest.raises(NotCheckable, match="does not run clusters"):
+        run(Source(text.encode(), "k", "k", is_ptx=True), Launch((2,), (1,), {}, 32))

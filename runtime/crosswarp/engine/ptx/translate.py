@@ -59,6 +59,8 @@ def translate(text: str, entry: str, width: int) -> Program:
     kernels = sorted(name for name, each in module.functions.items() if each.is_kernel and each.span)
     if entry not in kernels:
         raise InvalidModule(f"this PTX has no kernel `{entry}`; it has {', '.join(kernels) or 'none'}")
+    if max(module.functions[entry].directives.get("reqnctapercluster") or (1,)) > 1:
+        raise NotCheckable("the checker does not run clusters, and the kernel asks for them, as by `__cluster_dims__`")
     c, inliner = Context(width, module.architecture), None
     if _SHORT_LOCALS.search(text):
         c.short_spaces.add("local")
