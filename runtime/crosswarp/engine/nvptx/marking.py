@@ -209,7 +209,8 @@ class Marker:
         """To pass an element by reference, to call its method or to give it to an atomic is to access it."""
         if not (call := _CALL.match(line)):
             return [line]
-        lines, rest = [], call[3]
+        lines: list[str] = []
+        rest = call[3]
         for position, argument in enumerate(split(rest)):
             is_atomic = not position and _ATOMIC.match(call[2])
             if argument.startswith("ptr ") and (is_atomic or " dereferenceable(" in argument):
