@@ -214,6 +214,11 @@ def test_a_mask_has_64_bits_in_a_warp_of_64(load):
     assert not cw.check(kernel.bind(1, 64), np.zeros(64, "int32"), 0xFFFFFFFF, warp_size=64)
 
 
+def test_a_kernel_in_clusters_is_not_run_as_if_it_had_none():
+    with pytest.raises(NotCheckable, match="does not run clusters"):
+        cuda_c.source_of('extern "C" __global__ void __cluster_dims__(1, 2) k() {}', "k", architecture=90)
+
+
 def test_cub_is_not_run_at_another_width():
     with pytest.raises(NotCheckable, match="CUB is written for warps of 32"):
         cuda_c.source_of(LIBRARIES, "k", width=64)
