@@ -65,8 +65,8 @@ def test_fault_spirv_barriers(target, dev):
 
 @only("cuda")
 def test_fault_nvrtc(target, dev):
-    # Good C++ for the host's compiler.
-    build(dev, postprocess=lambda source: "inline int host() { return 0; }\n" + source.replace("threadIdx.x", "host()"))
+    # Good CUDA for Clang.
+    build(dev, postprocess=lambda source: source.replace("threadIdx.x", "__nvvm_read_ptx_sreg_tid_x()"))
 
 
 @only("opencl")

@@ -27,7 +27,7 @@ def test_each_judge_fails_the_tests_with_its_fault_and_no_other(workers, tmp_pat
     signs = {
         "test_fault_spirv_val": ("spirv-val", "Shader"),
         "test_fault_spirv_barriers": ("spirv-barriers", "0x48"),
-        "test_fault_nvrtc": ("nvrtc", "host"),
+        "test_fault_nvrtc": ("nvrtc", "__nvvm_read"),
         "test_fault_oclgrind": ("oclgrind", "data race"),
         "test_fault_vulkan_layers": ("vulkan-layers", "SYNC-HAZARD"),
     }

@@ -15,6 +15,7 @@ from crosswarp.engine.launch import WIDTHS, Argument, Launch, Memory, Outcome, S
 from crosswarp.engine.ledger import Ledger
 from crosswarp.errors import CompileError, Error, KernelFault, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.kernel.identifiers import identifier
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.target import Target
@@ -250,7 +251,8 @@ def _arguments(dispatch: Dispatch) -> dict[Slot, Argument]:
         for param, region in zip(kernel.signature.with_role("array"), dispatch.buffers, strict=True)
     ]
     if _is_cuda(kernel.target):
-        return cuda_launch.arguments(dispatch, views)
+        as_printed = [replace(each, name=identifier(each.name)) for each in views]
+        return cuda_launch.arguments(dispatch, as_printed if kernel.lowered else views)
     if kernel.target.kind.language.name == "opencl":
         return opencl_launch.arguments(kernel, opencl_launch.with_images(dispatch, views), dispatch.scalars)
     return shader_arguments.arguments(kernel, views, dispatch.scalars, dispatch.shapes)

@@ -228,7 +228,8 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def without_consequences(findings: list[Finding]) -> list[Finding]:
-    """A read that races with the first write is uninitialized only by the order in which the threads ran."""
+    """A read that races with the first write is uninitialized only by the order in which the threads ran. And one
+    that fetches what was stored out of bounds is the same fault as that store."""
     racing = {
         (each.buffer, step.line)
         for each in findings
@@ -236,6 +237,13 @@ def without_consequences(findings: list[Finding]) -> list[Finding]:
         for step in each.steps
         if step.action != "write"
     }
-    return [
-        each for each in findings if each.kind != "uninitialized" or (each.buffer, each.steps[0].line) not in racing
-    ]
+    kept: list[Finding] = []
+    stored_outside: set[object] = set()
+    for each in findings:
+        if each.kind == "out_of_bounds" and each.buffer:
+            if each.steps[0].action == "read" and (each.buffer, each.element) in stored_outside:
+                continue
+            stored_outside |= {(each.buffer, each.element)} if each.steps[0].action == "write" else set()
+        if each.kind != "uninitialized" or (each.buffer, each.steps[0].line) not in racing:
+            kept.append(each)
+    return kept

@@ -124,9 +124,16 @@ class Inquiry:
     def _intent(self) -> Intent:
         return Intent(translated(self._source, self._launch.width))
 
+    @cached_property
+    def _studied_by_key(self) -> dict[object, list[Fault]]:
+        found: dict[object, list[Fault]] = {}
+        for each in self._studied:
+            found.setdefault(key_of(self._scene.finding(each)), []).append(each)
+        return found
+
     def _same_value(self, finding: Finding, fault: Fault) -> Hint | None:
         assert self._study
-        alike = [each for each in self._studied if key_of(self._scene.finding(each)) == key_of(finding)]
+        alike = self._studied_by_key.get(key_of(finding), [])
         sites = sorted({who.site for each in (fault, *alike) for who in (each.first, each.second)})
         if any(self._sites[each].action is not Action.WRITE or self._study.stores[each] & DIFFERS for each in sites):
             return None
@@ -156,9 +163,13 @@ class Inquiry:
         if fault.first.block != fault.second.block or space is Space.IMAGE:
             return None
         first, second = (self._sites[who.site].place for who in _racers(fault))
-        known = {key_of(each) for each in (*others, *map(self._scene.finding, self._studied))} - {key_of(finding)}
         for added in islice(added_barriers.candidates(first, second, space, self._texts), _MOST_TRIALS):
-            if (left := self._left_with(added)) is not None and left <= known:
+            left = self._left_with(added)
+            if (
+                left is not None
+                and key_of(finding) not in left
+                and left <= {*self._studied_by_key, *map(key_of, others)}
+            ):
                 return self._suggestion(added, added_barriers.spelled(first, space))
         return None
 
