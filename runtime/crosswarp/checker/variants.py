@@ -91,10 +91,10 @@ class Architectures:
         return iter(codes.values())
 
     def leave_out(self, architecture: int, error: Error) -> None:
-        """Raises the first such error once there is none left."""
+        """Once there is none left, raises the error of the first for which the kernel builds, or else of the first."""
         self.left_out[architecture] = error
         if len(self.left_out) == len(self.wanted):
-            raise self.left_out[self.wanted[0]]
+            raise min((self.left_out[each] for each in self.wanted), key=lambda each: isinstance(each, CompileError))
 
 
 def _code(plan: Plan, width: int, architecture: int) -> tuple[bytes, ...]:

@@ -214,9 +214,10 @@ def test_a_mask_has_64_bits_in_a_warp_of_64(load):
     assert not cw.check(kernel.bind(1, 64), np.zeros(64, "int32"), 0xFFFFFFFF, warp_size=64)
 
 
-def test_a_kernel_in_clusters_is_not_run_as_if_it_had_none():
+def test_a_kernel_in_clusters_loads_and_is_not_run_as_if_it_had_none(load):
+    kernel = load("__global__ void __cluster_dims__(2) k() {}")
     with pytest.raises(NotCheckable, match="does not run clusters"):
-        cuda_c.source_of('extern "C" __global__ void __cluster_dims__(1, 2) k() {}', "k", architecture=90)
+        cw.check(kernel.bind(2, 1))
 
 
 def test_cub_is_not_run_at_another_width():

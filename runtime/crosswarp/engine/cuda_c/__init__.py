@@ -33,8 +33,6 @@ _TO_IR = ("-S", "-emit-llvm", "-O0", "-Xclang", "-disable-llvm-passes", "-fno-di
 _PTX = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+\.version\s")
 _PASSED_OVER = "// Passed over: "
 _USES_MACROS = re.compile(r"^\s*#\s*(?!include|pragma|line)", re.MULTILINE)
-_CLUSTERS = re.compile(r"\b__cluster_dims__\s*\((?!\s*1(\s*,\s*1)*\s*\))")
-"""Clang leaves no trace of this attribute in its IR."""
 _BY_WIDTH = re.compile(r"warpSize|_sync\b|__syncwarp|__activemask|\b(cooperative_groups|cub)\b")
 _BY_ARCHITECTURE = re.compile(
     r"__CUDA_ARCH|\bNV_(IF|DISPATCH)|\b(cub|cuda|nvcuda|thrust|cooperative_groups)\b|bfloat16|nv_fp\d|__nvvm_|__pipeline"
@@ -80,15 +78,13 @@ def source_of(
         if width != HARDWARE_WIDTH:
             raise NotCheckable(f"PTX has warps of {HARDWARE_WIDTH} lanes, so it cannot run at a width of {width}")
         return Source(text.encode(), symbol, name or symbol, files or {}, listing=text, is_ptx=True)
-    if _CLUSTERS.search(text):
-        raise NotCheckable("the checker does not run clusters, and the kernel asks for them with `__cluster_dims__`")
     if not _BY_WIDTH.search(text):
         width = HARDWARE_WIDTH
     compiler, build = command.compiler(), command.Build(architecture, fast_math)
 
     def produce(path: Path) -> None:
         ir = llvm_text(text, build, width, is_own)
-        path.write_bytes(nvptx.to_ptx(ir, symbol, compiler).encode())
+        path.write_bytes(_with_clusters(nvptx.to_ptx(ir, symbol, compiler), text).encode())
 
     key = [*command.identity(), _marking_version(), repr((build, width, is_own)), symbol, text]
     ptx = cached_file(key, ".ptx", produce).read_bytes()
@@ -100,6 +96,13 @@ def source_of(
         is_ptx=True,
         is_generated=not files,
     )
+
+
+def _with_clusters(ptx: str, text: str) -> str:
+    """Clang drops `__cluster_dims__`. The engine must see it to refuse it, and any size above 1 serves for that."""
+    if not re.search(r"\b__cluster_dims__\s*\((?!\s*1(\s*,\s*1)*\s*\))", text):
+        return ptx
+    return re.sub(r"\.entry [^{;]*", r"\g<0>.reqnctapercluster 2\n", ptx)
 
 
 @cache
