@@ -1,10 +1,13 @@
 import os
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 pytest_plugins = ["audits.judges.plugin"]
 SUITES = Path(__file__).parent / "suites/crosswarp_suites"
+# pytester gives each inner run a home of its own, where it would build the engine's core and every kernel again.
+os.environ.setdefault("XDG_CACHE_HOME", platformdirs.user_cache_dir())
 
 
 @pytest.hookimpl(wrapper=True)

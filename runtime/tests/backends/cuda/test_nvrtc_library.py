@@ -19,7 +19,7 @@ from crosswarp.backends.cuda.nvrtc_library import choose
 
 PROJECT = tomllib.loads((Path(__file__).parents[4] / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-HEADERS = [each for each in PROJECT["dependencies"] if each.startswith("nvidia")]
+PLAIN_INSTALL = [each for each in PROJECT["dependencies"] if each.startswith("nvidia")]
 ARCHS = {12: [50, 61, 70, 75, 90], 13: [75, 90, 100]}
 LIBRARIES = {
     ("Linux", 12): ["cuda_nvrtc/lib/libnvrtc-builtins.so.12.4", "cuda_nvrtc/lib/libnvrtc.so.12"],
@@ -141,7 +141,7 @@ def test_a_damaged_copy_hides_no_other(install, wheels):
 @pytest.mark.parametrize(("extra", "arch"), [("nvrtc", "sm_75"), ("nvrtc12", "sm_61")])
 def test_an_extra_alone_compiles_float16_and_a_grid_barrier(wheels, tmp_path, monkeypatch, extra, arch):
     try:
-        files = [file for each in HEADERS + EXTRAS[extra] for file in distribution(Requirement(each).name).files]
+        files = [file for each in PLAIN_INSTALL + EXTRAS[extra] for file in distribution(Requirement(each).name).files]
     except PackageNotFoundError:
         if extra == "nvrtc":
             raise
