@@ -1,6 +1,6 @@
 """Gather the results of device tests, and write the reports."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,13 @@ class Reporter:
             elif watched and len(unused) == len(watched):
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
                 self._lines.append("The exit status is 5, since nothing was watched.")
+            elif watched and not self._has_checked(watched):
+                session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+                self._lines.append("The exit status is 5, since no launch that was watched could be checked.")
+
+    def _has_checked(self, libraries: Collection[str]) -> bool:
+        results = (each for each in self._report.results if each.device.partition("#")[0] in libraries)
+        return any(each.checks and (each.checks.full or each.checks.part) for each in results)
 
     def _a_named_device_was_skipped(self) -> bool:
         skipped = any(summary.tally(each).keys() == {"skipped"} for each in summary.by_device(self._report).values())

@@ -93,3 +93,17 @@ def test_a_run_that_watched_nothing_says_so(project):
 def test_an_unknown_library_is_refused(pytester):
     with pytest.raises(pytest.UsageError, match="'cupy' is not one of pyopencl, triton"):
         pytester.parseconfig("--watch=pyopencl,cupy")
+
+
+def test_a_run_whose_launches_all_went_unchecked_is_no_success(project):
+    project.write("""
+import pyopencl as cl
+
+def test_binary():
+    context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+    binaries = cl.Program(context, "kernel void k() {}").build().binaries
+    cl.Program(context, context.devices, binaries).build().k(cl.CommandQueue(context), (1,), None).wait()
+""")
+    run = project.run("--watch=pyopencl", targets=None)
+    assert run.ret == pytest.ExitCode.NO_TESTS_COLLECTED
+    run.stdout.fnmatch_lines(["*no launch that was watched could be checked*"])

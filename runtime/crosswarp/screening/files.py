@@ -186,8 +186,8 @@ def _names_given(wanted: Wanted) -> list[str]:
 def _is_among(entry: str, entries: Iterable[str]) -> bool:
     """Whatever its template's arguments or its parameters. A name may leave out its outer namespaces."""
 
-    def outwards(name: str) -> Iterable[str]:
-        return reversed(re.findall(r"[^:\s]+", re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0]))
+    def outwards(name: str) -> list[str]:
+        return re.findall(r"[^:\s]+", re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0])[::-1]
 
     return any(all(a == b for a, b in zip(outwards(entry), outwards(each), strict=False)) for each in entries)
 
