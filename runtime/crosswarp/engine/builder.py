@@ -128,9 +128,12 @@ class Builder:
         return self.emit("call", type, values + zero_is_defined, f"llvm.{name}.{type.llvm}")
 
     def exact(self, name: str, a: Value, b: Value) -> Value:
-        """`add`, `sub` or `mul` with a sign, of which an overflow is reported."""
+        """`add`, `sub` or `mul` with a sign, of which an overflow is reported. `dividend` gives `a`, for `a / b`."""
         self._alike((a, b))
-        if isinstance(a, Constant) and isinstance(b, Constant):
+        if name == "dividend":
+            if isinstance(b, Constant) and b.signed != -1:
+                return a
+        elif isinstance(a, Constant) and isinstance(b, Constant):
             result = folding.integer(a.type, whole := getattr(operator, name)(a.signed, b.signed))
             if result.signed == whole:
                 return result

@@ -79,6 +79,7 @@ RIGHT = {
         "float big = 3e9f + zero; y[0] = __float2int_rz(big); y[1] = (int)big; y[2] = (unsigned)(zero - 5.0f);",
         [2**31 - 1, 2**31 - 1, 0],
     ),
+    "a division by -1": ("y[0] = (zero - 0x7fffffff) / (zero - 1); y[1] = y[7] % (zero - 4);", [2**31 - 1, 3]),
     "unsigned overflow": ("y[0] = (0xffffffffu + zero) * 3 + 5;", [2]),
     "a jump into a loop": ("int n = 0; if (!zero) goto in; do { n += 10; in: n++; } while (n < 20); y[0] = n;", [23]),
     "a switch": (
@@ -117,6 +118,7 @@ WRONG = {
     "a division by zero": ("*y = 7 / zero;", "undefined", "division by zero"),
     "a signed product": ("*y = (zero + 50000) * 60000;", "undefined", "multiplication does not fit 32"),
     "a signed difference": ("*y = (-0x7fffffffffffffffLL + zero - 2) >> 40;", "undefined", "does not fit 64"),
+    "the least number over -1": ("*y = (zero - 0x7fffffff - 1) / (zero - 1);", "undefined", "division does not fit"),
     "a null pointer": ("__builtin_memset((int*)(size_t)zero, 0, 16);", "out_of_bounds", "null"),
     "a null function": ("int (*f)(int) = zero ? twice : nullptr; *y = f(3);", "undefined", "through a pointer"),
     "no value returned": ("*y = sometimes(zero);", "undefined", "without returning a value"),

@@ -84,6 +84,21 @@ good:
   ret TYPE %result
 }
 declare {TYPE, i1} @llvm.sNAME.with.overflow.TYPE(TYPE, TYPE)"""
+_DIVIDEND = """TYPE @exact_dividend_TYPE(ptr %e, TYPE %a, TYPE %b, i32 %site) ATTRIBUTES {
+  %negates = icmp eq TYPE %b, -1
+  %is_least = icmp eq TYPE %a, LEAST
+  %overflows = and i1 %negates, %is_least
+  br i1 %overflows, label %bad, label %good
+bad:
+  call void @cw_overflow(ptr %e, i32 %site)
+  br label %good
+good:
+  ret TYPE %a
+}"""
+_HELPERS |= {
+    f"exact_dividend_i{bits}": _DIVIDEND.replace("TYPE", f"i{bits}").replace("LEAST", str(-1 << bits - 1))
+    for bits in (32, 64)
+}
 _HELPERS |= {
     f"exact_{name}_{type}": _EXACT.replace("NAME", name).replace("TYPE", type)
     for name in ("add", "sub", "mul")

@@ -25,7 +25,7 @@ from crosswarp.engine.native.unset import Origins, may_be_private
 
 ENTRY = "kernel"
 _OFFER_BYTES = 16
-_ARITHMETIC = {"add": "addition", "sub": "subtraction", "mul": "multiplication"}
+_ARITHMETIC = {"add": "addition", "sub": "subtraction", "mul": "multiplication", "dividend": "division"}
 
 
 def _rounded(size: int, unit: int = 16) -> int:

@@ -237,6 +237,15 @@ class Marker:
         text = f"cw.{name}.s{bits} $0, $1, $2;"
         return [self._assembly(text, f"i{bits} {a}", f"i{bits} {b}", result=result, type=f"i{bits}")]
 
+    def _division(self, result: str, rest: str, line: str) -> list[str]:
+        """The least number over -1 does not fit."""
+        if not (found := re.fullmatch(r"i(32|64) ([^,()]+), (%[^,()]+|-1)", rest)):
+            return []
+        bits, a, b = found.groups()
+        text, checked = f"cw.dividend.s{bits} $0, $1, $2;", next(self._fresh)
+        check = self._assembly(text, f"i{bits} {a}", f"i{bits} {b}", result=checked, type=f"i{bits}")
+        return [check, line.replace(f" i{bits} {a},", f" i{bits} {checked},", 1)]
+
     def _atomic(self, result: str, rest: str, line: str) -> list[str]:
         """Clang's headers ask for the strongest order, where CUDA's `atomicAdd` and its kin have none."""
         if not self._is_library(self._debug):
@@ -260,6 +269,7 @@ _MARKERS: dict[str, Callable[..., list[str] | None]] = {
     "getelementptr": Marker._getelementptr,
     "call": Marker._call,
     "unreachable": Marker._unreachable,
+    **dict.fromkeys(("sdiv", "srem"), Marker._division),
     **dict.fromkeys(("add", "sub", "mul"), Marker._arithmetic),
     **dict.fromkeys(("atomicrmw", "cmpxchg"), Marker._atomic),
 }

@@ -10,7 +10,7 @@ _WIDEST = 16
 """No instruction of a GPU needs more alignment."""
 
 
-@instruction("cw.add cw.sub cw.mul")
+@instruction("cw.add cw.sub cw.mul cw.dividend")
 def _exact(c: Context, op: Opcode, result: Operand, a: Operand, b: Operand) -> None:
     c.write(result, c.builder.exact(op.modifiers[0], c.read(a, op.type.whole), c.read(b, op.type.whole)))
 
