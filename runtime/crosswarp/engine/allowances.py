@@ -69,6 +69,8 @@ def comments_in(file: str, text: str) -> tuple[Rule, ...]:
     for number, line in enumerate(lines, 1):
         code, *bodies = _MARK.split(line)
         following = (at for at, each in enumerate(lines[number:], number + 1) if each and not _is_comment(each))
+        if len(re.findall(r'(?<![\\\'])"', code)) % 2:  # The mark is inside a string.
+            continue
         about = number if code or not bodies else next(following, number)
         for body in (each.partition("*/")[0].strip() for each in bodies):
             if allowance := _allowance(body, file, number):

@@ -1,6 +1,7 @@
 """What a project says of its kernels: `[tool.crosswarp]` in pyproject.toml, and compile_commands.json."""
 
 import json
+import re
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -159,13 +160,17 @@ def _commands(database: Path) -> dict[Path, Wanted]:
 
 _LONG = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I", "--options-file": "@", "-optf": "@"}
 _LONG |= dict.fromkeys(("-isystem", "-iquote", "--system-include"), "-I")
+_FOR_THE_HOST = re.compile(r"(?:-Xcompiler|--compiler-options)=?(.*)")
 
 
 def _options(words: Sequence[str], folder: Path, depth: int = 4) -> Iterator[tuple[str, str]]:
     """CMake gives nvcc its folders in a file of options."""
     rest = iter(words)
     for word in rest:
-        if option := next((each for each in (*_LONG, "-D", "-U", "-I", "@") if word.startswith(each)), None):
+        if passed := _FOR_THE_HOST.fullmatch(word):  # The host's preprocessor reads the device's code too.
+            inner = re.split(r"[,\s]+", passed[1] or next(rest, ""))
+            yield from _options([re.sub("^/(?=[DUI])", "-", each) for each in inner], folder, depth)
+        elif option := next((each for each in (*_LONG, "-D", "-U", "-I", "@") if word.startswith(each)), None):
             value = word.removeprefix(option).removeprefix("=") or next(rest, "")
             if (option := _LONG.get(option, option)) != "@":
                 yield option, value
@@ -176,7 +181,12 @@ def _options(words: Sequence[str], folder: Path, depth: int = 4) -> Iterator[tup
 def _flags(words: Sequence[str], folder: Path) -> Wanted:
     defines: dict[str, str] = {}
     folders = []
-    for option, value in _options(words, folder):
+    options = list(_options(words, folder))
+    if any(Path(each).stem == "nvcc" for each in words[:2]):  # It takes lists, and may follow a launcher.
+        options = [
+            (option, each.replace("\\,", ",")) for option, value in options for each in re.split(r"(?<!\\),", value)
+        ]
+    for option, value in options:
         if option == "-D":
             defines |= assignments("-D", [value], "1")
         elif option == "-U":

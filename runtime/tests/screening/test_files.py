@@ -250,3 +250,15 @@ void host(int* y) { b::k<<<1, 1>>>(y); b::k<<<1, 64>>>(y); }
     assert (done.out.count("a.cu: a::k: "), done.out.count("a.cu: b::k: ")) == (1, 1)
     assert "the file also launches it with the block 64" in done.out
     assert "1 file excluded" in done.out
+
+
+@pytest.mark.parametrize("flags", ["-DA=1,B=2", "-Xcompiler -fPIC,-DA=1 --compiler-options=/DB=2"])
+def test_macros_come_through_nvccs_lists(check, flags):
+    commands = f'[{{"directory": ".", "file": "k.cl", "command": "/opt/bin/nvcc {flags} -c k.cl"}}]'
+    kernel = (
+        'constant char note[] = "// crosswarp: allow race, a string"; kernel void k(global int* y) { y[A + B] = 1; }'
+    )
+    files = {"compile_commands.json": commands, "k.cl": kernel}
+    done = check("k.cl", "--block", "2", "--grid", "1", files=files)
+    assert done.status == 1
+    assert "race on global `y[3]`" in done.out
