@@ -29,6 +29,7 @@ jobs:
           fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
+      - run: .ci/run -m more
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
