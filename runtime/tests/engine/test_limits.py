@@ -54,7 +54,7 @@ def test_a_launch_that_is_too_long_or_too_large(opencl, monkeypatch):
 def test_a_signal_ends_a_long_launch(opencl, monkeypatch, request):
     # A shell starts a background job with this signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))  # noqa: PT021
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     monkeypatch.setenv("CROSSWARP_CHECK_LAUNCH_STEPS", "1e18")
     kernel = opencl("kernel void k(global int* a) { if (a[0]) a[1] = 2; }")
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
