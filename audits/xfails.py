@@ -57,13 +57,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("report", type=Path, help="from a run of all the suites with --conformance-json")
     parser.add_argument("--update", action="store_true", help="accept the run's xfails")
     parser.add_argument("--expected", type=Path, default=EXPECTED)
+    parser.add_argument(
+        "--devices", nargs="+", choices=DEFAULT_DEVICES, default=DEFAULT_DEVICES, help="those it ran on"
+    )
     options = parser.parse_args(arguments)
 
     before = options.expected.read_text()
     parts = {part[1 : part.index("]")]: part.strip() for part in before.split("\n\n")[1:]}
     seen = observed(json.loads(options.report.read_text()))
     after = "\n".join([HEADER, *(f"{part}\n" for _, part in sorted((parts | seen).items()))])
-    if absent := sorted(DEFAULT_DEVICES.keys() - seen.keys()):
+    if absent := sorted(set(options.devices) - seen.keys()):
         print(f"not compared, since no kernel ran on Debian 12's version: {', '.join(absent)}")
         if not seen or os.environ.get("CI"):
             return 1
