@@ -25,6 +25,8 @@ from crosswarp.engine.native.unset import Origins, may_be_private
 
 ENTRY = "kernel"
 _OFFER_BYTES = 16
+_LONGEST_BLOCK = 500
+"""LLVM takes time as the square of a block's length."""
 _ARITHMETIC = {"add": "addition", "sub": "subtraction", "mul": "multiplication", "dividend": "division"}
 
 
@@ -112,7 +114,10 @@ class Writer:
         self._block = block
         self._names: dict[Register, str] = {}
         self._assigned: dict[Register, None] = {}
-        for each in block.instructions:
+        for position, each in enumerate(block.instructions, 1):
+            if not position % _LONGEST_BLOCK:
+                label = f"{self._labels[block]}.{position}"
+                self._lines += [f"br label %{label}", f"{label}:"]
             getattr(self, f"_{each.op}")(each)
 
     # --- Names ---
