@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from crosswarp.engine.ir import Block, Constant, Instruction, Program, Space, Special, Trait, add_traits, site_of
+from crosswarp.engine.native.loops import loop_bodies
 
 _Sources = dict[object, list[object]]
 """Its keys are registers, and the numbers of storages."""
@@ -25,7 +26,7 @@ def mark_flags(program: Program) -> None:
     _mark(reads, _deciding(program.blocks, _sources(program, through_arrays=True)), Trait.TESTED)
     # A reduction in an array is no flag, though a loop may go on until its result is small.
     sources = _sources(program, through_arrays=False)
-    for body in _loops(program):
+    for _, body in loop_bodies(program):
         if within := [read for read in reads if read.block in body]:
             exits = (block for block in body if not body.issuperset(block.targets))
             _mark(within, _deciding(exits, sources), Trait.AWAITED)
@@ -80,20 +81,3 @@ def _deciding(blocks: Iterable[Block], sources: _Sources) -> set[object]:
             found.add(value)
             pending += sources.get(value, ())
     return found
-
-
-def _loops(program: Program) -> Iterator[set[Block]]:
-    """The blocks of each that can go on to its next turn."""
-    positions = {block: position for position, block in enumerate(program.blocks)}
-    before = defaultdict(list)
-    for block in program.blocks:
-        for target in block.targets:
-            before[target].append(block)
-    for head in program.blocks:
-        body, pending = {head}, [block for block in before[head] if positions[block] >= positions[head]]
-        if pending:
-            while pending:
-                if (block := pending.pop()) not in body and positions[block] > positions[head]:
-                    body.add(block)
-                    pending += before[block]
-            yield body

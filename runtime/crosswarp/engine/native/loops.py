@@ -39,6 +39,26 @@ def add_latches(program: Program) -> int:
     return sum(unpaid)
 
 
+def loop_bodies(program: Program) -> Iterator[tuple[Block, set[Block]]]:
+    """The last block of each loop that jumps back, and the loop's body. Inner ones come first.
+
+    A body is what can go on to the next turn, and so leaves out what comes before a `break`.
+    """
+    positions = {block: position for position, block in enumerate(program.blocks)}
+    sources = defaultdict(list)
+    for block in program.blocks:
+        for target in block.targets:
+            sources[target].append(block)
+    latches = {head: [b for b in before if positions[b] >= positions[head]] for head, before in sources.items()}
+    for head in sorted(filter(latches.get, latches), key=lambda each: positions[latches[each][-1]]):
+        body, pending = {head}, list(latches[head])
+        while pending:
+            if (block := pending.pop()) not in body and positions[block] > positions[head]:
+                body.add(block)
+                pending += sources[block]
+        yield latches[head][-1], body
+
+
 def _latch(program: Program, body: list[Block], steps: int, deciding: set[Value]) -> Iterator[Block]:
     place = body[-1].instructions[-1].place
 

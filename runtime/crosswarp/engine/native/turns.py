@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from crosswarp.engine.ir import I32, I64, Action, Block, Constant, Instruction, Program, Register, Scope, Trait, Value
+from crosswarp.engine.native.loops import loop_bodies
 
 _ZERO, _ONE, _MIXER = Constant(I32, 0), Constant(I32, 1), Constant(I32, 0x9E3779B1)
 
@@ -16,7 +17,7 @@ def count_turns(program: Program) -> None:
     """Assumes that each loop has one latch, which ends with the jump back."""
     around: dict[Block, list[Register]] = defaultdict(list)
     counted: dict[Block, Register] = {}
-    for latch, body in _loops(program) if any(map(_is_barrier, program.blocks)) else ():
+    for latch, body in loop_bodies(program) if any(map(_is_barrier, program.blocks)) else ():
         if barriers := list(filter(_is_barrier, body)):
             count, place = Register(I32), latch.instructions[-1].place
             inner = [Instruction("copy", (each,), (_ZERO,), None, place) for at, each in counted.items() if at in body]
@@ -45,20 +46,3 @@ def _is_barrier(block: Block) -> bool:
     if last.op != "wait" or last.detail.kind or last.detail.traits & Trait.COUNTED:
         return False
     return last.detail.action is Action.BARRIER and last.detail.meets is Scope.BLOCK
-
-
-def _loops(program: Program) -> Iterator[tuple[Block, set[Block]]]:
-    """Inner ones first. A body is what can go on to the latch, and so leaves out what comes before a `break`."""
-    positions = {block: position for position, block in enumerate(program.blocks)}
-    sources = defaultdict(list)
-    for block in program.blocks:
-        for target in block.targets:
-            sources[target].append(block)
-    for latch in program.blocks:
-        if latch.targets and positions[head := latch.targets[0]] <= positions[latch]:
-            body, pending = {head}, [latch]
-            while pending:
-                if (block := pending.pop()) not in body and positions[block] > positions[head]:
-                    body.add(block)
-                    pending += sources[block]
-            yield latch, body
