@@ -80,6 +80,9 @@ class EngineDriver(Driver):
     view_alignment = 1
     advises = True
     """Whether a race gets hints, which take some more runs."""
+    flushes_denormals = False
+    worst_case = False
+    """These two are `Source`'s, and hold for the kernels that are loaded after they are set."""
 
     def __init__(
         self,
@@ -94,6 +97,8 @@ class EngineDriver(Driver):
         self._like, self._width, self._architecture = like, width, architecture
         self._seed, self._budget, self._traced = seed, budget, traced
         self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)
+        if isinstance(like, EngineDriver):
+            self.flushes_denormals, self.worst_case = like.flushes_denormals, like.worst_case
         self.widths: WeakKeyDictionary[CompiledKernel, int] = WeakKeyDictionary()
         """Of what it has run. 1 for a shader or an OpenCL kernel that has no use for subgroups."""
         self.uses_width, self.ledger = False, Ledger()
@@ -140,7 +145,8 @@ class EngineDriver(Driver):
     def load(self, kernel: CompiledKernel) -> Program:
         width, device = self._width_of(kernel), self.capabilities if self._like else None
         if not _is_cuda(kernel.target):
-            return Program(_kept(kernel, device, lambda: _spirv_source(kernel, device)), width)
+            source = _kept(kernel, device, lambda: _spirv_source(kernel, device))
+            return Program(replace(source, flushes_denormals=self.flushes_denormals, worst_case=self.worst_case), width)
         if self._like and kernel.code.binary is not None:
             raise NotCheckable(_OPAQUE)
         architecture = self._architecture or cuda_launch.architecture(kernel.target, getattr(self._like, "arch", None))
@@ -150,7 +156,7 @@ class EngineDriver(Driver):
                 return cuda_launch.source(kernel, width, architecture)
 
         source = _kept(kernel, (width, architecture, device), compiled)
-        return Program(source, width, cuda_launch.first_values(kernel))
+        return Program(replace(source, worst_case=self.worst_case), width, cuda_launch.first_values(kernel))
 
     @contextmanager
     def _excused(self) -> Iterator[None]:

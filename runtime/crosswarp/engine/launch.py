@@ -39,6 +39,10 @@ class Source:
     """The positions of the pointers of an OpenCL kernel that are null. The code is made for them."""
     is_generated: bool = False
     """Whether nobody wrote its files, so that their coverage is of no interest."""
+    flushes_denormals: bool = False
+    """Whether arithmetic in SPIR-V takes a denormal float32 for zero. In PTX, each instruction says that itself."""
+    worst_case: bool = False
+    """Whether to use the freedoms that the API leaves a device. The launch's seed chooses among them."""
 
 
 @dataclass(eq=False)
