@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from crosswarp import build_cache
 from crosswarp.argument_types import checked
 from crosswarp.backends.interface import backend_of
-from crosswarp.build_cache import Compiled
+from crosswarp.build_cache import Builds, Lowered
 from crosswarp.errors import ArgumentError, CompileError
-from crosswarp.kernel.compiled import CompiledKernel, from_tir
+from crosswarp.kernel.compiled import Code, CompiledKernel, from_tir
 from crosswarp.passes import pipeline
 from crosswarp.passes.infer_needs import infer_needs
 from crosswarp.runtime.events import observers
@@ -40,10 +39,11 @@ def build(
     options = _checked(options)
     with deep_recursion():
         func = _function(s_or_func, args, name)
-        compiled = build_cache.once(
-            func, chosen, options, lambda: _emit_all(_run_passes(func, chosen, options), chosen, options)
-        )
-        return _module(func, compiled, chosen, options)
+        builds = Builds(func, chosen, options)
+        lowered = builds.lowered(lambda target: _with_needs(_run_passes(func, target, options), target))
+        _require(lowered, chosen)
+        codes = builds.emitted(lambda target: _emit(lowered.plan, target, options))
+        return _module(func, lowered, codes, chosen, options)
 
 
 @checked
@@ -86,16 +86,36 @@ def _function(source: Schedule | PrimFunc, args: Sequence[object] | None, name: 
 
 def assemble(func: PrimFunc, plan: PrimFunc, target: Target, options: BuildOptions) -> Module:
     """The module for `plan`, which is `func` lowered for the target."""
-    return _module(func, _emit_all(plan, target, options), target, options)
+    lowered = _with_needs(plan, target)
+    _require(lowered, target)
+    return _module(func, lowered, _emit(plan, target, options), target, options)
 
 
-def _emit_all(plan: PrimFunc, target: Target, options: BuildOptions) -> Compiled:
-    return plan, [_emit(kernel, target, options) for kernel in kernels_of(plan)]
+def _with_needs(plan: PrimFunc, target: Target) -> Lowered:
+    backend = backend_of(target.kind)
+
+    def needs(kernel: Kernel) -> tuple[Need, ...]:
+        relied_on = (
+            Need(name) for name, meets in backend.faults.items() if meets(kernel) and target.capabilities[name]
+        )
+        return *infer_needs(kernel), *backend.needs(kernel), *relied_on
+
+    return Lowered(plan, list(map(needs, kernels_of(plan))))
 
 
-def _module(func: PrimFunc, compiled: Compiled, target: Target, options: BuildOptions) -> Module:
-    plan, kernels = compiled
-    module = Module(HostPlan(func, plan, [_after_hooks(kernel) for kernel in kernels], target, options))
+def _require(lowered: Lowered, target: Target) -> None:
+    for kernel, needs in zip(kernels_of(lowered.plan), lowered.needs, strict=True):
+        require(needs, target.capabilities, f"kernel `{kernel.name}`", f"target `{target}`", {})
+
+
+def _emit(plan: PrimFunc, target: Target, options: BuildOptions) -> list[Code]:
+    return [backend_of(target.kind).emit(kernel, target, options) for kernel in kernels_of(plan)]
+
+
+def _module(func: PrimFunc, lowered: Lowered, codes: Sequence[Code], target: Target, options: BuildOptions) -> Module:
+    parts = zip(kernels_of(lowered.plan), codes, lowered.needs, strict=True)
+    kernels = [_after_hooks(from_tir(*each, target, options)) for each in parts]
+    module = Module(HostPlan(func, lowered.plan, kernels, target, options))
     for observer in observers:
         observer.built(module)
     return module
@@ -106,14 +126,6 @@ def _hook(name: str, hook: Callable[[str], object], source: str, *wanted: type) 
     if not isinstance(result, wanted):
         raise ArgumentError(f"BuildOptions.{name} must return {wanted[0].__name__}, not {type(result).__name__}")
     return result
-
-
-def _emit(kernel: Kernel, target: Target, options: BuildOptions) -> CompiledKernel:
-    backend = backend_of(target.kind)
-    relied_on = (Need(name) for name, meets in backend.faults.items() if target.capabilities[name] and meets(kernel))
-    needs = (*infer_needs(kernel), *backend.needs(kernel), *relied_on)
-    require(needs, target.capabilities, f"kernel `{kernel.name}`", f"target `{target}`", {})
-    return from_tir(kernel, backend.emit(kernel, target, options), needs, target, options)
 
 
 def _after_hooks(kernel: CompiledKernel) -> CompiledKernel:

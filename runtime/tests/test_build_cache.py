@@ -55,10 +55,36 @@ def test_a_second_build_skips_the_passes_and_runs_alike(kind, lowered):
 
 def test_whatever_differs_is_compiled_apart(lowered):
     changes = [{}, {"addend": 0.0}, {"addend": -0.0}, {"factor": 8}, {"name": "z"}, {"fast_math": True}]
-    changes += [{"target": "opencl -denormals=0"}, {"target": "cuda"}]
+    changes += [{"target": "opencl -max_blocks_per_axis=7"}, {"target": "cuda"}]
     for change in changes * 2:
         build(**change)
     assert len(lowered) == len(changes)
+
+
+def test_devices_share_a_build_unless_they_differ_in_what_it_looked_at(lowered):
+    plain = build("vulkan")
+    other = build("vulkan -thread_warp_size=64 -int8=0 -max_buffers=4 -round_to_even_widths=32")
+    assert len(lowered) == 1
+    assert other.kernels[0].target.capabilities.max_buffers == 4
+    assert ["RoundingModeRTE" in each.get_source() for each in (plain, other)] == [False, True]
+    with pytest.raises(cw.UnsupportedError, match="max_threads_per_block = 4"):
+        build("vulkan -max_threads_per_block=2")
+
+
+def test_a_capability_that_only_some_devices_are_asked_for_is_in_their_key(lowered):
+    def source(options):
+        ib = cw.tir.ir_builder.create()
+        x = ib.argument("x", (8,), "int32")
+        thread = ib.thread("threadIdx.x", 8)
+        x[thread] = 1
+        ib.emit(cw.tir.Barrier("warp"))
+        return cw.build(ib.function(), None, f"vulkan {options}").get_source("tir")
+
+    devices = [f"-subgroup_barrier={has} -thread_warp_size={width}" for has in (0, 1) for width in (16, 32)]
+    kept = [source(each) for each in devices * 2]
+    assert len(lowered) == 3
+    with pipeline.verifying_each_pass():
+        assert kept == [source(each) for each in devices] * 2
 
 
 def test_hooks_run_on_every_build(lowered):
@@ -108,7 +134,8 @@ cw.build(ib.function(), None, "opencl")
         subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
         return len(list(tmp_path.glob("cache/*/*/*.json")))
 
-    assert [entries(), entries()] == [1, 1]
+    first = entries()
+    assert entries() == first > 0
     with (tmp_path / "crosswarp/passes/unroll.py").open("a") as source:
         source.write("# An edit.\n")
-    assert entries() == 2
+    assert entries() == 2 * first

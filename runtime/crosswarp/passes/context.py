@@ -17,6 +17,7 @@ class Context:
 
     language: Language
     capabilities: Capabilities
+    """Read one only where it matters: devices share a build if they agree on all that was read."""
     options: BuildOptions
 
 

@@ -81,6 +81,11 @@ class Target:
         """The same target with these settings and capabilities changed."""
         return Target(" ".join([str(self), *(_format_option(name, value) for name, value in attrs.items())]))
 
+    @property
+    def _compiler_settings(self) -> dict[str, Attribute]:
+        """All that a compiler may go by, besides the capabilities."""
+        return {name: self._given[name] for name in ("device", "arch", "mcpu", "keys", "libs") if name in self._given}
+
     def detached(self) -> Target:
         """The same capabilities, spelled out instead of taken from a device of this machine."""
         defaults = self.kind.capabilities

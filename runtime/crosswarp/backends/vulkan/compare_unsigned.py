@@ -19,7 +19,7 @@ from crosswarp.tir.visit import map_exprs, rebuild, walk_exprs
 
 
 def compare_unsigned(kernel: Kernel, context: Context) -> Kernel:
-    if context.capabilities["sound_widened_comparisons"] or not orders_widened_integers(kernel):
+    if not orders_widened_integers(kernel) or context.capabilities["sound_widened_comparisons"]:
         return kernel
 
     @cache

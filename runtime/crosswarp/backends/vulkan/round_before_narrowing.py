@@ -24,7 +24,7 @@ _DROPPED = 13
 
 
 def round_before_narrowing(kernel: Kernel, context: Context) -> Kernel:
-    if context.capabilities["sound_float16_round_trips"] or not widens_float16_results(kernel):
+    if not widens_float16_results(kernel) or context.capabilities["sound_float16_round_trips"]:
         return kernel
 
     def rule(expr: Expr) -> Expr:

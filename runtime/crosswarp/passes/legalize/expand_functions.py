@@ -102,7 +102,6 @@ def expand_functions(kernel: Kernel, context: Context) -> Kernel:
     language, fast = context.language, context.options.fast_math
     natives = {**language.natives, **(language.fast_natives if fast else {})}
     expansions = {**_EXPANSIONS, **(_FAST_EXPANSIONS if fast else {})}
-    kept = {"neg", "not", *(["dot4"] if context.capabilities.integer_dot_product else [])}
 
     def native(name: str, dtype: DType, *args: Expr) -> Expr:
         if dtype.lanes == 1 or (language.vector_functions and name not in language.lane_by_lane):
@@ -113,7 +112,9 @@ def expand_functions(kernel: Kernel, context: Context) -> Kernel:
         match expr:
             case Binary("min" | "max" | "truncmod" as name) if expr.dtype.is_float:
                 pass
-            case Call(name) if name not in kept and not name.startswith("native."):
+            case Call("dot4") if context.capabilities.integer_dot_product:
+                return expr
+            case Call(name) if name not in ("neg", "not") and not name.startswith("native."):
                 pass
             case _:
                 return expr

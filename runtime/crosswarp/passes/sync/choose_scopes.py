@@ -13,13 +13,14 @@ from crosswarp.tir.visit import rewrite_stmts
 
 
 def choose_scopes(kernel: Kernel, context: Context) -> Kernel:
-    has_warps = context.capabilities.subgroup_barrier and context.language.has_threads and thread_count(kernel) > 1
-    has_warps = has_warps and fits_in_whole_warps(kernel, context.capabilities)
+    def has_warps() -> bool:
+        is_offered = context.capabilities.subgroup_barrier and context.language.has_threads
+        return is_offered and thread_count(kernel) > 1 and fits_in_whole_warps(kernel, context.capabilities)
 
     def choose(stmt: Stmt) -> Stmt:
         # Each becomes an object of its own, since later passes tell barriers apart by identity.
         match stmt:
-            case Barrier("warp") if not has_warps:
+            case Barrier("warp") if not has_warps():
                 return replace(stmt, scope="shared")
             case Barrier("global") if not block_axes(kernel):
                 return Barrier("shared", fences_global=True)

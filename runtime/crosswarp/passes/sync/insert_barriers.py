@@ -41,7 +41,8 @@ def insert_barriers(kernel: Kernel, context: Context) -> Kernel:
 
     body = kernel.body
     if thread_count(kernel) > 1:
-        hazards = Hazards(kernel, Reach.BLOCK, context.capabilities.thread_warp_size, watched)
+        waits_for_warps = any(isinstance(stmt, Barrier) and stmt.scope == "warp" for stmt in walk_stmts(body))
+        hazards = Hazards(kernel, Reach.BLOCK, context.capabilities.thread_warp_size if waits_for_warps else 1, watched)
         body = _fence(_insert(kernel, hazards)[0], hazards)
     return replace(
         kernel, body=rewrite_stmts(body, lambda s: s.body if isinstance(s, Pragma) and s.key == ORDERED else s)
