@@ -14,7 +14,7 @@ from crosswarp.passes.infer_needs import infer_needs
 from crosswarp.runtime.events import observers
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.module import Module
-from crosswarp.target.needs import Need, require
+from crosswarp.target.needs import Fit, Need, amounts, refuse_kernels, unmet, worst
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.te.lower import schedule_to_tir
@@ -104,8 +104,10 @@ def _with_needs(plan: PrimFunc, target: Target) -> Lowered:
 
 
 def _require(lowered: Lowered, target: Target) -> None:
-    for kernel, needs in zip(kernels_of(lowered.plan), lowered.needs, strict=True):
-        require(needs, target.capabilities, f"kernel `{kernel.name}`", f"target `{target}`", {})
+    lacks = [worst(unmet(needs, target.capabilities, {})) for needs in lowered.needs]
+    if any(lacks):
+        names = (kernel.name for kernel in kernels_of(lowered.plan))
+        refuse_kernels(list(map(Fit, names, map(amounts, lowered.needs), lacks)), f"target `{target}`")
 
 
 def _emit(plan: PrimFunc, target: Target, options: BuildOptions) -> list[Code]:

@@ -50,6 +50,11 @@ class UnsupportedError(Error):
     implementation for. What the compiler cannot do is never an UnsupportedError.
     """
 
+    lacks: Sequence[Any] = ()
+    """Every unmet need that is known, each a `target.needs.Lack`."""
+    kernels: Sequence[Any] = ()
+    """If a module was refused, a `target.needs.Fit` for each of its kernels."""
+
     def __init__(self, capability: str, message: str) -> None:
         self.capability = capability
         super().__init__(capability, message)

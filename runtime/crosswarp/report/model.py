@@ -40,10 +40,19 @@ class DeviceInfo:
     emulated: bool = False
     capabilities: dict[str, bool | int | str] = field(default_factory=dict)
     target: str = ""
+    simulated: bool = False
+    """Whether it is a profile of another device. It is then `emulated` too, which earlier releases go by."""
+
+    def __post_init__(self) -> None:
+        self.emulated |= self.simulated
+
+    @property
+    def tag(self) -> str:
+        return "simulated" if self.simulated else "emulated" if self.emulated else ""
 
     @property
     def label(self) -> str:
-        return f"{self.id} (emulated)" if self.emulated else self.id
+        return f"{self.id} ({self.tag})" if self.tag else self.id
 
 
 @dataclass

@@ -62,8 +62,7 @@ class HostPlan(Plan):
         dev = common_device(self.name, self.parameters, values)
         self._require_kind(dev)
         planned = list(_steps(self.lowered.body, scalars))
-        for step in (step for step in planned if isinstance(step, _Step)):
-            require_needs(self._compiled[step.kernel], dev, step.scalars)
+        require_needs(((self._compiled[step.kernel], step.scalars) for step in planned if isinstance(step, _Step)), dev)
 
         def shape(buffer: Buffer) -> tuple[int, ...]:
             return tuple(max(evaluate_size(extent, scalars), 0) for extent in buffer.shape)

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.driver import Dispatch, Driver
-from crosswarp.target.needs import require
+from crosswarp.target.needs import Fit, Lack, amounts, refuse_kernels, unmet, worst
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.expr import Var
@@ -61,14 +61,32 @@ class Plan(ABC):
             raise ArgumentError(f"`{self.name}` was built for {self.target.kind}, but its arrays are on {dev}")
 
 
-def require_needs(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any]) -> None:
+def require_needs(launches: Iterable[tuple[CompiledKernel, Mapping[Var, Any]]], dev: Device) -> None:
+    """Each launch comes with its scalars. The error has all that stands in the way of any."""
     if dev._driver.meets_any_need:
         return
+    lacks: dict[CompiledKernel, list[Lack]] = {}
+    for kernel, scalars in launches:
+        lacks.setdefault(kernel, []).extend(_lacks(kernel, dev, scalars))
+    if any(lacks.values()):
+        refuse_kernels([_fit(kernel, dev, found) for kernel, found in lacks.items()], str(dev))
+
+
+def fit(kernel: CompiledKernel, dev: Device) -> Fit:
+    """All that can be told without a call."""
+    return _fit(kernel, dev, _lacks(kernel, dev, {}))
+
+
+def _fit(kernel: CompiledKernel, dev: Device, lacks: Iterable[Lack]) -> Fit:
+    return Fit(kernel.name, amounts(kernel.needs), worst([*lacks, *dev._driver.lacks(kernel)]))
+
+
+def _lacks(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any]) -> Iterator[Lack]:
     # A target string can claim more than the device has, and can hold it to less.
     for offered in (dev._driver.offers(dev.capabilities), dev.capabilities):
         if kernel.shared_bytes and offered[_SHARED] == dev._driver.capabilities[_SHARED]:
             offered = replace(offered, max_shared_memory_per_block=dev._driver.most_shared_bytes(dev.target))
-        require(kernel.needs, offered, f"kernel `{kernel.name}`", str(dev), scalars)
+        yield from unmet(kernel.needs, offered, scalars)
 
 
 def in_turn(driver: Driver, work: Sequence[Work]) -> Callable[[], None]:

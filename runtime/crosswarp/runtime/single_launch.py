@@ -73,7 +73,7 @@ class SingleLaunch(Plan):
         grid = tuple(evaluate_size(extent, {}) for extent in self.kernel.grid)
         if min(grid) <= 0:
             return dev, []
-        require_needs(self.kernel, dev, {})
+        require_needs([(self.kernel, {})], dev)
         buffers, shapes = tuple(each._memory for each in arrays), tuple(each.shape for each in arrays)
         scalars = tuple(value for value in values if not isinstance(value, NDArray))
         sizes, dtypes = tuple(each._nbytes for each in arrays), tuple(each.dtype for each in arrays)
