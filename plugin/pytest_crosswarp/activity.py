@@ -63,6 +63,9 @@ class Activity(Observer):
         if told == self.launches and self._announce and self._calls <= _CALLS_ANNOUNCED:
             self._announce(self.launches, self.checks, [])
 
+    def reused(self, device: Device, launches: int) -> None:
+        self.checks.reused += launches * (device.id == self._device_id)
+
     def _note(self, module: Module) -> None:
         fresh = []
         if module is not self._latest:

@@ -40,6 +40,7 @@ def add(parser: pytest.Parser) -> None:
     option("--require-hardware", "count emulated and software devices as missing", action="store_true")
     option("--without-capability", "run as if the devices lacked these", metavar="NAMES", action="append")
     option("--check-kernels", "check each launch before its driver gets it. Default: on", choices=("on", "off"))
+    option("--reuse-launches", "let the checker run equal launches once. Default: on", choices=("on", "off"))
     option(
         "--watch",
         f"check the kernels that tests launch through these libraries, separated by commas: {', '.join(WATCHABLE)}",

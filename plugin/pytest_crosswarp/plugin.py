@@ -115,10 +115,13 @@ class Entry:
         if "crosswarp" not in sys.modules:
             return (yield)
         from crosswarp.checker import checking, covering
+        from crosswarp.engine.repeats import reusing
         from pytest_crosswarp.allowances import in_force
 
-        is_on = self.config.getoption("crosswarp_check_kernels") != "off"
-        with checking(is_on), in_force(item), covering() as coverage:
+        checks, reuses = (
+            self.config.getoption(f"crosswarp_{each}") != "off" for each in ("check_kernels", "reuse_launches")
+        )
+        with checking(checks), reusing(reuses), in_force(item), covering() as coverage:
             item.stash[_COVERAGE] = coverage
             return (yield)
 

@@ -4,6 +4,7 @@ import zipfile
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 
 KERNEL = "kernel void k(global int* a, int n) { a[get_global_id(0)] += n; }"
 
@@ -64,3 +65,17 @@ def test_a_test_that_uses_nothing_of_the_plugin_is_checked(project):
         "def test_it(): cw.load_kernel('k.cl')(5, 1, cw.nd.array(np.zeros(4, 'int32'), cw.device('opencl')), 5)\n"
     )
     project.pytester.runpytest_subprocess().stdout.fnmatch_lines(["*KernelFault: out-of-bounds*", "*1 failed*"])
+
+
+@pytest.mark.parametrize(("setting", "reused"), [("on", 2), ("off", 0)])
+def test_launches_that_did_not_run_again_are_counted_apart(project, setting, reused):
+    (project.path / "k.cl").write_text(KERNEL)
+    project.write("""
+        def test_thrice(dev):
+            for _ in range(3):
+                a = cw.nd.array(np.arange(4, dtype="int32"), dev)
+                cw.load_kernel("k.cl")(4, 1, a, 5)
+                assert a.numpy().tolist() == [5, 6, 7, 8]
+    """)
+    run = project.run(f"--reuse-launches={setting}", targets="opencl:0")
+    run.stdout.fnmatch_lines(["checked in full *| 3", f"verdicts reused *| {reused}", "*1 passed*"])

@@ -102,6 +102,8 @@ class EngineDriver(Driver):
         self.widths: WeakKeyDictionary[CompiledKernel, int] = WeakKeyDictionary()
         """Of what it has run. 1 for a shader or an OpenCL kernel that has no use for subgroups."""
         self.uses_width, self.ledger = False, Ledger()
+        self.reused = 0
+        """How many of its launches were answered by an equal one."""
         self.on_launch: Callable[[Dispatch], None] = lambda dispatch: None
         self.on_outcome: Callable[[Dispatch, Outcome], None] = lambda dispatch, outcome: None
 
@@ -200,6 +202,7 @@ class EngineDriver(Driver):
         launch = replace(launch, traced=self._traced, is_strict=kernel.lowered is not None, advises=self.advises)
         outcome = self._run(dispatch, launch)
         self.ledger.join(outcome.ledger)
+        self.reused += outcome.is_reused
         self.widths[kernel] = program.width if outcome.uses_width or program.source.is_ptx else 1
         self.uses_width |= outcome.uses_width
         self.on_outcome(dispatch, outcome)

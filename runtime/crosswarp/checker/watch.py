@@ -49,6 +49,11 @@ def _tell(dev: Device, launches: int, extent: Extent, reason: str = "") -> None:
         observer.checked(dev, launches, extent, reason)
 
 
+def _tell_reused(dev: Device, launches: int) -> None:
+    for observer in observers if launches else ():
+        observer.reused(dev, launches)
+
+
 class Watcher:
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -83,8 +88,8 @@ class Watcher:
 
     def run(self, recording: Recording, is_timed: bool) -> None:
         __tracebackhide__ = True
-        if isinstance(recording.device._driver, EngineDriver):
-            _run_checked(recording)
+        if isinstance(driver := recording.device._driver, EngineDriver):
+            _run_checked(recording, driver)
             return
         with self._lock:
             self._join()
@@ -104,15 +109,17 @@ def _wholes(dispatch: Dispatch) -> dict[int, int]:
     return {id(each.whole): each.whole_bytes for each in dispatch.windows}
 
 
-def _run_checked(recording: Recording) -> None:
+def _run_checked(recording: Recording, driver: EngineDriver) -> None:
     """On a device that checks its launches itself."""
     __tracebackhide__ = True
+    before = driver.reused
     try:
         recording.run()
     except KernelFault:
         _tell(recording.device, 1, "full")
         raise
     _tell(recording.device, recording.launches, "full")
+    _tell_reused(recording.device, driver.reused - before)
 
 
 def _fall_behind(program: Program | None) -> None:
@@ -144,6 +151,7 @@ class _Call:
             _tell(self._dev, 1, extent, reason)
             if extent != "full":
                 self._is_behind, self._copies, self._written = True, {}, {}
+        _tell_reused(self._dev, self._driver.reused if self._driver else 0)
         self.unwritten = dict(self._still_unwritten())
         (in_turn(self._dev._driver, work[self._started :]) if self._started else self._recording.run)()
 

@@ -15,7 +15,6 @@ from crosswarp.engine.ir import MIDDLE, Space, Storage, address_of
 from crosswarp.engine.launch import (
     ALIGNMENT,
     Argument,
-    Bytes,
     GridBarrier,
     Image,
     Launch,
@@ -58,6 +57,8 @@ class Bound:
         """With the size of those that the core provides."""
         self._numbers: dict[Memory, int] = {}
         self._stored: dict[int, Memory] = {}
+        self.copies: dict[int, Memory] = {}
+        """What the latest attempt has stored to, by the number of the memory."""
         self._addressed: list[Array] = []
         self._first_addressed = len(layout.storages)
         for number, storage in enumerate(layout.storages):
@@ -119,7 +120,7 @@ class Bound:
     def _view(self, view: View, space: Space) -> Array:
         memory = view.memory
         assert 0 <= view.offset <= view.offset + view.nbytes <= memory.data.nbytes
-        assert all(each.flags.c_contiguous and each.nbytes == memory.data.nbytes for each in _parts(memory))
+        assert all(each.flags.c_contiguous and each.nbytes == memory.data.nbytes for each in memory.parts)
         if memory not in self._numbers:
             self._numbers[memory] = len(self._memories)
             self._memories.append((space, memory))
@@ -142,9 +143,9 @@ class Bound:
 
     def attach(self, wanted: request.Request) -> None:
         """Each attempt gets new copies of what it stores to."""
-        self._copies: dict[int, Memory] = {}
+        self.copies = {}
         allowed = limits.MEGABYTES.value << 20
-        copied = sum(each.nbytes for memory in self._stored.values() for each in _parts(memory))
+        copied = sum(memory.nbytes for memory in self._stored.values())
         if self._is_patient:
             allowed = limits.MEGABYTES.unless_default((allowed + _RECORDS * copied) >> 20) << 20
         if copied > allowed:
@@ -155,7 +156,7 @@ class Bound:
                 memories[number] = request.Memory(None, None, memory, space, space is Space.PRIVATE)
                 continue
             if number in self._stored:
-                memory = self._copies[number] = Memory(*(each.copy() for each in _parts(memory)))
+                memory = self.copies[number] = memory.copy()
             data, written = memory.data, None if memory.written is None else memory.written.ctypes.data
             memories[number] = request.Memory(data.ctypes.data, written, data.nbytes, space, number in self._stored)
         first, stride = ctypes.addressof(memories), ctypes.sizeof(request.Memory)
@@ -171,8 +172,20 @@ class Bound:
         wanted.allocation_count, wanted.memory_limit = len(allocations), min(allowed - copied, 2**62)
 
     def keep_results(self) -> None:
-        for number, copy in self._copies.items():
-            self._stored[number].data, self._stored[number].written = copy.data, copy.written
+        for memory, number in self._numbers.items():
+            if copy := self.copies.get(number):
+                memory.data, memory.written = copy.data, copy.written
+
+    @property
+    def nbytes(self) -> int:
+        return sum(memory.nbytes for memory in self._numbers)
+
+    def content(self) -> Iterator[bytes | memoryview]:
+        """All that `attach` gives the core."""
+        arrays = [(each.memory, each.offset, each.nbytes, each.skew) for each in self.arrays]
+        sizes = [(space, m if isinstance(m, int) else [each.size for each in m.parts]) for space, m in self._memories]
+        yield repr((arrays, sizes, self._grid_barriers, self._is_patient)).encode()
+        yield from (each.data for memory in self._numbers for each in memory.parts)
 
 
 def _argument_for(storage: Storage, launch: Launch) -> Argument | None:
@@ -207,7 +220,3 @@ def _stretches(views: Iterable[View]) -> dict[View, View]:
 
 def _end(view: View) -> int:
     return view.offset + view.nbytes
-
-
-def _parts(memory: Memory) -> list[Bytes]:
-    return [memory.data] if memory.written is None else [memory.data, memory.written]

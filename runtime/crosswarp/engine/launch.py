@@ -53,6 +53,17 @@ class Memory:
     written: Bytes | None = None
     """For each byte, 1 if it has been given a value. None if all have."""
 
+    @property
+    def parts(self) -> list[Bytes]:
+        return [self.data] if self.written is None else [self.data, self.written]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.parts)
+
+    def copy(self) -> "Memory":
+        return Memory(*(each.copy() for each in self.parts))
+
 
 @dataclass(frozen=True)
 class View:
@@ -197,6 +208,8 @@ class Outcome:
     accesses: tuple["Accesses", ...] = ()
     """Of a launch that is traced."""
     ledger: Ledger = field(default_factory=Ledger, compare=False)
+    is_reused: bool = field(default=False, compare=False)
+    """Whether an equal launch had been run before, so that this one was not."""
 
 
 @dataclass(frozen=True)

@@ -71,10 +71,15 @@ class Prepared:
             text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
-        self._key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
-        self._key += map(ascii, (*added, *sorted(nulls)))
-        self._text, self.layout, self.texts = pickle.loads(cached_file(self._key, ".thread", produce).read_bytes())
+        key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
+        key += map(ascii, (*added, *sorted(nulls)))
+        self._text, self.layout, self.texts = pickle.loads(cached_file(key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
+        self._code = hashlib.sha256(
+            b"".join([engine_version(), repr(machine.identity()).encode(), self._text])
+        ).digest()
+        self.identity = hashlib.sha256(self._code + self.sites + repr(self.layout.points).encode()).digest()
+        """Equal for kernels that the core cannot tell apart, such as those that differ only in names and lines."""
         self.is_hot = False
         self.stored: set[int] = set()
         """The storages that a launch has stored to, which spares the next one a false start."""
@@ -90,7 +95,7 @@ class Prepared:
             path.write_bytes(machine.compile_text(zlib.decompress(self._text).decode(), optimizes))
 
         machine.core()
-        return machine.Loaded(cached_file([*self._key, str(optimizes)], ".o", produce).read_bytes())
+        return machine.Loaded(cached_file([self._code, str(optimizes)], ".o", produce).read_bytes())
 
     @cached_property
     def _quick(self) -> machine.Loaded:

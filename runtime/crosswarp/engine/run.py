@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crosswarp.engine import coverage, limits, logs
+from crosswarp.engine import coverage, limits, logs, repeats
 from crosswarp.engine.binding import Array, Bound
 from crosswarp.engine.errors import Endless, LimitExceeded, NotCheckable
 from crosswarp.engine.explain import Scene, causes_of
@@ -17,6 +17,7 @@ from crosswarp.engine.inquiry import Inquiry, rules_for
 from crosswarp.engine.launch import WIDTHS, Launch, Outcome, Source
 from crosswarp.engine.ledger import Ledger, tell
 from crosswarp.engine.native import machine
+from crosswarp.engine.native.lowering import Layout
 from crosswarp.engine.native.request import NO_SITE, Cause, Request, Status
 from crosswarp.engine.prepared import Prepared, prepare
 from crosswarp.engine.study import Study
@@ -59,10 +60,11 @@ def run(source: Source, launch: Launch) -> Outcome:
 
     def rerun(other: Prepared, again: Launch, study: Study) -> tuple[Request, list[Array]]:
         spare = _Extras(logs.Buffer(0), logs.Buffer(0), counts.copy(), allowed, study)
-        done, bound = _complete(source, other, again, spare)
-        return done, bound.arrays
+        bound = Bound(other.layout, again, source.is_ptx)
+        return _complete(other, bound, again, spare), bound.arrays
 
-    done, bound = _complete(source, prepared, launch, _Extras(trace, output, counts, allowed))
+    bound = Bound(layout, launch, source.is_ptx)
+    done, is_reused = _once(source, prepared, bound, launch, _Extras(trace, output, counts, allowed))
     findings, ledger = tuple[Finding, ...](), Ledger()
     ledger.add(met=(rule.allowance for rule in rules if not launch.is_lenient))
     if done.fault_count:
@@ -77,7 +79,16 @@ def run(source: Source, launch: Launch) -> Outcome:
     printed = logs.printed(output.content(done.printed), done.printed.used > done.printed.size)
     accesses = tuple(logs.accesses(trace.content(done.trace), layout.sites, bound.arrays)) if done.trace.used else ()
     return Outcome(
-        findings, done.blocks_run, blocks, done.steps, layout.uses_width, truncated, printed, accesses, ledger
+        findings,
+        done.blocks_run,
+        blocks,
+        done.steps,
+        layout.uses_width,
+        truncated,
+        printed,
+        accesses,
+        ledger,
+        is_reused,
     )
 
 
@@ -90,8 +101,21 @@ def _check_shape(launch: Launch) -> None:
         raise ArgumentError(f"no device can launch grid {launch.grid} with block {launch.block}")
 
 
-def _complete(source: Source, prepared: Prepared, launch: Launch, extras: _Extras) -> tuple[Request, Bound]:
-    bound = Bound(prepared.layout, launch, source.is_ptx)
+def _once(source: Source, prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) -> tuple[Request, bool]:
+    """Also tells whether an equal launch has served."""
+    # In their first order, threads go up whatever the width.
+    ignores_width = not (source.is_ptx or prepared.layout.uses_width or launch.seed)
+    key = repeats.key_of(prepared, _request(prepared.layout, launch, extras), bound, ignores_width)
+    if key and (known := repeats.recall(key)):
+        extras.counts[:], bound.copies = known.counts, known.stored
+        return Request(**known.numbers), True
+    done = _complete(prepared, bound, launch, extras)
+    if key and done.status == Status.FINISHED and not (done.fault_count or done.is_cut_short):
+        repeats.remember(key, repeats.Result(done.numbers(), extras.counts, bound.copies))
+    return done, False
+
+
+def _complete(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) -> Request:
     for storage in prepared.stored:
         bound.allow_stores_through(storage)
     while (done := _attempt(prepared, bound, launch, extras)).status in _ASKS_AGAIN:
@@ -100,22 +124,16 @@ def _complete(source: Source, prepared: Prepared, launch: Launch, extras: _Extra
             prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
         else:
             prepared.is_hot = True
-    return done, bound
+    return done
 
 
-def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) -> Request:
+def _request(layout: Layout, launch: Launch, extras: _Extras) -> Request:
+    """Without the code and the memory."""
     trace, output, counts, allowed, study = extras
-    layout = prepared.layout
-    sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
-    patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
-    counts[:] = 0
     wanted = Request(
         counts=counts.ctypes.data,
-        code=prepared.code(),
-        sites=sites.ctypes.data,
         site_count=len(layout.sites),
-        points=points.ctypes.data,
-        point_count=len(points),
+        point_count=len(layout.points),
         **{name: getattr(layout, name) for name in ("frame_bytes", "variable_bytes", "offers", "straight_steps")},
         grid=(*launch.grid, 1, 1)[:3],
         block=(*launch.block, 1, 1)[:3],
@@ -125,7 +143,6 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
         seed=launch.seed,
         is_strict=launch.is_strict,
         budget=min(launch.budget or _UNLIMITED, _UNLIMITED),
-        patience=_UNLIMITED if prepared.is_hot else patience,
         block_limit=min(_steps(limits.BLOCK_STEPS, launch), launch.block_steps or _UNLIMITED),
         launch_limit=_steps(limits.LAUNCH_STEPS, launch),
         ignored=sum(1 << cause for cause in Cause if cause not in _ENDING) if launch.is_lenient else 0,
@@ -136,6 +153,17 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
         printed=output.empty_log(),
     )
     wanted.last.site = NO_SITE
+    return wanted
+
+
+def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) -> Request:
+    layout = prepared.layout
+    sites, points = np.frombuffer(prepared.sites, np.uint8), np.array(layout.points, np.uint32)
+    patience = _STEPS_TO_START_OPTIMIZER + _STEPS_PER_OPTIMIZED_INSTRUCTION * layout.instructions
+    extras.counts[:] = 0
+    wanted = _request(layout, launch, extras)
+    wanted.code, wanted.sites, wanted.points = prepared.code(), sites.ctypes.data, points.ctypes.data
+    wanted.patience = _UNLIMITED if prepared.is_hot else patience
     bound.attach(wanted)
     if prepared.is_hot:
         _run_interruptibly(wanted)

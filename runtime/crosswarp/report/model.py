@@ -107,6 +107,8 @@ class Checks:
     full: int = 0
     part: dict[str, int] = field(default_factory=dict)
     none: dict[str, int] = field(default_factory=dict)
+    reused: int = 0
+    """How many of those that were checked took the result of an equal launch."""
 
     def count(self, launches: int, extent: str, reason: str) -> None:
         if extent == "full":

@@ -58,15 +58,15 @@ def xfail_causes(results: Iterable[Result]) -> dict[str, int]:
 
 def checks(results: Iterable[Result]) -> Checks:
     """Of all their launches, with the commonest reasons first."""
-    full, part, none = 0, Counter[str](), Counter[str]()
+    full, reused, part, none = 0, 0, Counter[str](), Counter[str]()
     for result in results:
         told = result.checks or Checks()
-        full += told.full
+        full, reused = full + told.full, reused + told.reused
         part.update(told.part)
         none.update(told.none)
         rest = result.launches - told.full - sum(told.part.values()) - sum(told.none.values())
         none["its call did not finish" if result.checks else "the report does not say whether it was"] += max(rest, 0)
-    return Checks(full, dict((+part).most_common()), dict((+none).most_common()))
+    return Checks(full, dict((+part).most_common()), dict((+none).most_common()), reused)
 
 
 def check_counts(told: Checks) -> dict[str, int]:
@@ -74,6 +74,7 @@ def check_counts(told: Checks) -> dict[str, int]:
         "checked in full": told.full,
         "checked in part": sum(told.part.values()),
         "not checked": sum(told.none.values()),
+        "verdicts reused": told.reused,
     }
 
 

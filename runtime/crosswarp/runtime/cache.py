@@ -56,16 +56,24 @@ def _spare(error: Unwritable) -> Path:
         raise error from None
 
 
-def cached_file(key: Sequence[str | bytes], suffix: str, produce: Callable[[Path], object]) -> Path:
-    """The file for `key`, which must hold all that its content depends on. `produce` writes it to the path given."""
+def _place(key: Sequence[str | bytes], suffix: str) -> Path:
     digest = hashlib.sha256()
     for part in (*key, suffix):
         digest.update(hashlib.sha256(part.encode(errors="surrogatepass") if isinstance(part, str) else part).digest())
     name = digest.hexdigest()[:40]
-    place = Path(_LAYOUT, name, f"{name}{suffix}")
-    for folder in filter(None, (_chosen(), spare_cache.existing())):
-        if _is_whole(folder / place):
-            return folder / place
+    return Path(_LAYOUT, name, f"{name}{suffix}")
+
+
+def existing_file(key: Sequence[str | bytes], suffix: str) -> Path | None:
+    place = _place(key, suffix)
+    return next(filter(_is_whole, (each / place for each in (_chosen(), spare_cache.existing()) if each)), None)
+
+
+def cached_file(key: Sequence[str | bytes], suffix: str, produce: Callable[[Path], object]) -> Path:
+    """The file for `key`, which must hold all that its content depends on. `produce` writes it to the path given."""
+    if path := existing_file(key, suffix):
+        return path
+    place = _place(key, suffix)
     limit, path = _limit(), _chosen() / place
     try:
         _make(path, produce)

@@ -35,6 +35,9 @@ class Observer:
     def checked(self, device: Device, launches: int, extent: Extent, reason: str) -> None:
         """How much of this many launches the checker has run, and if not all, why."""
 
+    def reused(self, device: Device, launches: int) -> None:
+        """This many of the launches that were checked took the result of an equal launch, and did not run again."""
+
 
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The structures of core/request.h."""
 
-from ctypes import POINTER, Structure, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, Array, Structure, c_int64, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from struct import Struct
 from typing import Any
@@ -81,3 +81,11 @@ class Request(Structure):
         *_words("status is_cut_short culprit blocks_run steps fault_count"),
         *(("last", Who), ("faults", Fault * FAULTS_KEPT)),
     )
+
+    def numbers(self) -> dict[str, Any]:
+        """The fields that hold a number or a few, and no address."""
+        values = {name: getattr(self, name) for name, kind, *_ in self._fields_ if kind is not c_void_p}
+        rows = {
+            name: tuple(each) for name, each in values.items() if isinstance(each, Array) and each._type_ is not Fault
+        }
+        return rows | {name: each for name, each in values.items() if isinstance(each, int)}

@@ -1,5 +1,7 @@
 """Ask for IEEE 754 behaviour. Unasked, a Vulkan driver may flush denormals, ignore NaN and round towards zero."""
 
+from functools import lru_cache
+
 from crosswarp.spirv.grammar import Capability, ExecutionMode, Op
 from crosswarp.spirv.instructions import decode, encode, id_bound, instruction, string_words
 from crosswarp.target.capabilities import Capabilities
@@ -34,6 +36,7 @@ def widths_without(binary: bytes, mode: ExecutionMode) -> frozenset[int]:
     return frozenset(width for width in widths for function in functions if (function, mode, width) not in asked)
 
 
+@lru_cache(64)
 def with_float_controls(binary: bytes, controls: FloatControls) -> bytes:
     """A module that we wrote, with these controls in place of its own. One without floats gets none.
 
