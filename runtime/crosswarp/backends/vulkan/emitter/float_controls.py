@@ -27,6 +27,7 @@ def offered_controls(capabilities: Capabilities) -> FloatControls:
     )
 
 
+@lru_cache(64)
 def widths_without(binary: bytes, mode: ExecutionMode) -> frozenset[int]:
     """Those of the floats in any module for which some entry point does not ask for this control."""
     instructions = decode(binary)
