@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo, is_float, width
 from crosswarp.conformance.interval import Array, Interval, choose, has_wider, hull, outward_sum, require_wider, wider
 from crosswarp.conformance.rounding import Float, Rounding, ulp
 from crosswarp.tir import evaluate
@@ -41,11 +42,11 @@ def apply(node: Expr, args: Sequence[Interval], rounding: Rounding) -> Interval:
             return Interval(np.isinf(args[0].low) & ~args[0].uncertain, np.isinf(args[0].magnitude)).collapsed()
     assert isinstance(node, Binary | Call)
     name = node.op if isinstance(node, Binary) else node.name
-    if dtype.kind == "f":
+    if is_float(dtype):
         result = on_floats(name, args, dtype, rounding)
-        if name in ("min", "max") and 8 * dtype.itemsize in rounding.flushing:
+        if name in ("min", "max") and width(dtype) in rounding.flushing:
             # Denormals that count as zero tie, and the one that is picked need not be flushed on its way out.
-            tied = np.maximum(args[0].magnitude, args[1].magnitude) < np.finfo(dtype).tiny
+            tied = np.maximum(args[0].magnitude, args[1].magnitude) < finfo(dtype).tiny
             if tied.any():
                 return result.replaced(tied, hull(*result.ends, *args[0].ends, *args[1].ends))
         return result
@@ -100,17 +101,17 @@ def _cast(value: Interval, dtype: Float, rounding: Rounding) -> Interval:
     source = value.low.dtype
     if dtype.kind == "b":
         return _compare("!=", value, Interval.point(np.zeros((), source)))
-    if dtype.kind == "f":
-        if source.kind != "f" and source.itemsize == 8:
+    if is_float(dtype):
+        if not is_float(source) and source.itemsize == 8:
             return rounding.nearest(_as_floats(value), dtype)
         return rounding.nearest(value.map(lambda end: end.astype(np.result_type(source, wider(dtype)))), dtype)
     result = value.map(lambda end: end.astype(dtype))
-    if result.is_point and source.kind != "f":
+    if result.is_point and not is_float(source):
         return result
-    whole, info = value.map(np.trunc) if source.kind == "f" else value, np.iinfo(dtype)
+    whole, info = value.map(np.trunc) if is_float(source) else value, np.iinfo(dtype)
     # These two are powers of two, which every float holds.
     fits = (whole.low >= info.min) & (whole.high < info.max + 1) if source.kind != "b" else np.asarray(True)
-    return result.or_anything(~fits if source.kind == "f" else ~fits & value.uncertain).collapsed()
+    return result.or_anything(~fits if is_float(source) else ~fits & value.uncertain).collapsed()
 
 
 def _as_floats(value: Interval) -> Interval:
@@ -176,7 +177,7 @@ def _leaves_the_range(name: str, result: Interval, args: Sequence[Interval]) -> 
 
 def _short_of_the_ends(exact: Interval, dtype: Float) -> Interval:
     """An exponential that is infinite or zero even in the wider type may round to the float next to that."""
-    info, vanishes = np.finfo(dtype), exact.magnitude == 0
+    info, vanishes = finfo(dtype), exact.magnitude == 0
     least = np.where(vanishes, np.copysign(info.smallest_subnormal, exact.low), exact.low)
     return hull(*exact.ends, np.clip(least, -info.max, info.max))
 
@@ -204,7 +205,7 @@ def _exact(name: str, args: Sequence[Interval]) -> Interval:
         return result.replaced(np.isnan(last.low), hull(first.magnitude, -first.magnitude))
     if result.is_point:
         return result
-    width = first.high - first.low
+    span = first.high - first.low
     match name:
         case "mul" if not np.isfinite(result.magnitude).all():
             pairs = ((first, last), (last, first))
@@ -222,11 +223,11 @@ def _exact(name: str, args: Sequence[Interval]) -> Interval:
             return result.or_anything(_either_zero(first))
         case "sin" | "cos":
             # A curve whose second derivative is at most 1 strays this far from its chord.
-            return result.widened(np.minimum(width * width / 8, 2))
+            return result.widened(np.minimum(span * span / 8, 2))
         case "tan":
-            return result.or_anything((width > 3) | (np.tan(first.high) < np.tan(first.low)))
+            return result.or_anything((span > 3) | (np.tan(first.high) < np.tan(first.low)))
         case "atan2":
-            circle = Interval(*(np.asarray(sign * np.nextafter(math.pi, 4), width.dtype) for sign in (-1, 1)))
+            circle = Interval(*(np.asarray(sign * np.nextafter(math.pi, 4), span.dtype) for sign in (-1, 1)))
             return result.replaced(_either_zero(first) & np.signbit(last.low) & ~np.isnan(result.low), circle)
         case "pow":
             at_pole, may_be_one = _either_zero(first) & (last.low < 0), first.uncertain & first.holds(1)

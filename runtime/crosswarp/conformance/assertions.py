@@ -11,6 +11,7 @@ from crosswarp.conformance import long_reductions, stale
 from crosswarp.conformance.call import host_array, in_library_of
 from crosswarp.conformance.comparison import Comparison, Mismatch, measure, numbers, publish
 from crosswarp.conformance.evidence import Evidence, of_inputs, of_reference
+from crosswarp.conformance.floats import finfo, is_float, width
 from crosswarp.conformance.further_runs import FurtherRuns
 from crosswarp.conformance.guarded import launch_guarded
 from crosswarp.conformance.interpreter import NO_DEFINITION, involves_floats
@@ -184,10 +185,10 @@ def measure_ulp(
     does not promise is left out, such as denormals where they may be flushed.
     """
     actual, exact = numbers(actual, "the result"), numbers(exact, "the exact result")
-    if actual.dtype.kind != "f" or actual.shape != exact.shape:
+    if not is_float(actual.dtype) or actual.shape != exact.shape:
         found = f"{actual.dtype}{list(actual.shape)}"
         raise ArgumentError(f"the result must be floats in the shape {exact.shape} of the exact result, not {found}")
-    rounding, info = Rounding.of(dev.target), np.finfo(actual.dtype)
+    rounding, info = Rounding.of(dev.target), finfo(actual.dtype)
     limit = rounding.limit(operation, actual.dtype)
     with np.errstate(all="ignore"):
         exact = exact.astype(np.result_type(exact, np.float64))
@@ -200,12 +201,12 @@ def measure_ulp(
         counted = np.ones(actual.shape, bool)
         if len(operands):
             counted &= ~rounding.excuses(operation, operands, actual, exact)
-        if info.bits in rounding.flushing:
+        if width(actual.dtype) in rounding.flushing:
             for values in operands:
                 counted &= ~((values != 0) & (abs(values) < info.tiny))
             counted &= ~((abs(exact) < info.tiny) & (abs(actual) <= info.tiny)) | (exact == 0)
             counted &= ~((actual == 0) & (abs(exact) < 2 * info.tiny)) | (exact == 0)
-        if info.bits in rounding.careless:
+        if width(actual.dtype) in rounding.careless:
             for values in (*operands, exact):
                 counted &= abs(values) <= info.max
     worst = float(errors.max(initial=0, where=counted))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from crosswarp.conformance.floats import is_float, widest
-from crosswarp.conformance.interval import Array
+from crosswarp.conformance.floats import is_float
+from crosswarp.conformance.interval import Array, wider
 from crosswarp.errors import ArgumentError
 from crosswarp.kernel.signature import Parameter
 from crosswarp.runtime.arguments import checked_scalar
@@ -111,7 +111,7 @@ class Call:
     def _wide(self, values: Array) -> np.dtype[Any]:
         # A number in a structure comes as Python's float, which must not make every result a longdouble.
         has_doubles = any(each.dtype == "float64" for each in self.module.plan.parameters)
-        return widest(values.dtype) if values.ndim or has_doubles else np.dtype(np.float64)
+        return wider(values.dtype) if values.ndim or has_doubles else np.dtype(np.float64)
 
     def stated(self, reference: Callable[..., Any], floats: Sequence[Array]) -> Stated:
         """Calls the reference with these in place of `floats`. It gets copies, so it may work in place too."""
@@ -173,7 +173,7 @@ class Call:
         if start is not None and start.dtype.names:
             raise ArgumentError(f"to compare `{param.name}`, give it as an array of numbers, not of records")
         dtype = self.dtype_of(param)
-        array = array.astype(widest(dtype)) if is_float(dtype) else array
+        array = array.astype(wider(dtype)) if is_float(dtype) else array
         return array if start is None else array.reshape(start.shape)
 
     def dtype_of(self, param: Parameter) -> np.dtype[Any]:

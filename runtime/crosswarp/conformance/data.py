@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosswarp.conformance.floats import finfo
 from crosswarp.errors import ArgumentError
 from crosswarp.tir.dtype import DType
 
@@ -20,7 +21,7 @@ def random_data(
     element, extents, generator = _prepare(shape, dtype, seed)
     default = (-1.0, 1.25) if element.is_float else element.limits
     low, high = default[0] if low is None else low, default[1] if high is None else high
-    largest = float(np.finfo(element.numpy).max) if element.is_float else 0
+    largest = float(finfo(element.numpy).max) if element.is_float else 0
     first, last = (-largest, largest) if element.is_float else element.limits
     if not first <= low <= high <= last or (not element.is_float and math.ceil(low) > high):
         raise ArgumentError(f"{low} to {high} is not a range of {element}, which spans {first} to {last}")
@@ -36,7 +37,7 @@ def integer_data(shape: Shape, dtype: object = "float32", limit: int = 4, seed: 
     element, extents, generator = _prepare(shape, dtype, seed)
     if element.is_bool:
         return random_data(shape, dtype, seed=seed)
-    largest = 2 ** (np.finfo(element.numpy).nmant + 1) if element.is_float else element.limits[1]
+    largest = 2 ** (finfo(element.numpy).nmant + 1) if element.is_float else element.limits[1]
     if not 1 <= limit <= largest:
         raise ArgumentError(f"the limit of whole numbers in {element} must be from 1 to {largest}, not {limit}")
     sizes = generator.integers(1, limit, extents, endpoint=True)
@@ -48,9 +49,10 @@ def special_values(dtype: object = "float32") -> NDArray[Any]:
     """The values at which a type's operations most often go wrong."""
     element = DType(dtype).element
     if element.is_float:
-        info = np.finfo(element.numpy)
+        info = finfo(element.numpy)
         denormals = [info.smallest_subnormal, info.tiny - info.smallest_subnormal]
         sizes = np.array([0, *denormals, info.tiny, 0.5, 1, 1.5, 2.5, info.max, np.inf], element.numpy)
+        sizes = sizes[~np.isnan(sizes)]  # Some 8-bit floats have no infinity.
         return np.concatenate([sizes, -sizes, np.array([np.nan], element.numpy)])
     low, high = element.limits
     values = {low, low + 1, -2, -1, 0, 1, 2, high // 2, high // 2 + 1, high - 1, high}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo
 from crosswarp.conformance.interval import Array
 from crosswarp.conformance.trial import Inputs, Parameter
 
@@ -139,7 +140,7 @@ def _is_near(values: Array | np.floating[Any], wanted: float, tolerance: Array |
 
 
 def _traits(array: Array) -> set[tuple[str, int | None]]:
-    values, tolerance = array.astype(np.float64), max(float(np.finfo(array.dtype).eps) / 2, 1e-6)
+    values, tolerance = array.astype(np.float64), max(float(finfo(array.dtype).eps) / 2, 1e-6)
     traits: set[tuple[str, int | None]] = set()
     for axis in (None, *(axis for axis, extent in enumerate(array.shape) if extent > 1)):
         steps = np.diff(values.ravel()) if axis is None else np.diff(values, axis=axis)

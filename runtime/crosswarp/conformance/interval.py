@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import is_float
 from crosswarp.errors import UnsupportedError
 
 Array = np.ndarray[Any, Any]
@@ -16,7 +17,7 @@ Array = np.ndarray[Any, Any]
 
 def wider(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type in which references and bounds are computed."""
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return dtype
     return np.dtype(np.float64 if dtype.itemsize < 8 else np.longdouble)
 
@@ -120,7 +121,7 @@ class Interval:
 def _extremes(dtype: np.dtype[Any]) -> tuple[Array, Array]:
     if dtype.kind in "iu":
         return np.asarray(np.iinfo(dtype).min, dtype), np.asarray(np.iinfo(dtype).max, dtype)
-    least, most = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+    least, most = (-np.inf, np.inf) if is_float(dtype) else (False, True)
     return np.asarray(least, dtype), np.asarray(most, dtype)
 
 

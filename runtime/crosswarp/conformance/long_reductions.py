@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo
 from crosswarp.conformance.region import simple_operation
 from crosswarp.conformance.rounding import gamma
 from crosswarp.conformance.trial import Inputs, Parameter, Trial
@@ -41,7 +42,7 @@ def candidates(trial: Trial) -> list[Tensor]:
 
 def is_endless(trial: Trial, tensor: Tensor) -> bool:
     """Whether it has more terms than its type can count."""
-    return (_length(trial, tensor) or 0) >= 2 << int(np.finfo(tensor.dtype.numpy).nmant)
+    return (_length(trial, tensor) or 0) >= 2 << int(finfo(tensor.dtype.numpy).nmant)
 
 
 def _length(trial: Trial, tensor: Tensor) -> int | None:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from crosswarp.conformance import reductions
+from crosswarp.conformance.floats import finfo, is_float
 from crosswarp.conformance.interval import Array, Interval, hull, wider
 from crosswarp.conformance.rounding import Float, Rounding, ulp
 from crosswarp.te.tensor import Tensor
@@ -44,7 +45,7 @@ class Reading:
         self, tensor: Tensor, factors: Sequence[Interval], kept: int, count: int, rounding: Rounding
     ) -> Interval | None:
         dtype = tensor.dtype.numpy
-        if self.way == "plain" or dtype.kind != "f":
+        if self.way == "plain" or not is_float(dtype):
             return reductions.contraction(factors, kept, count, dtype, rounding)
         sizes = [np.asarray(factor.magnitude, np.float64) for factor in factors]
         terms = _Terms(
@@ -63,7 +64,7 @@ class Reading:
             return result
         # A factor moves a product by a share of it.
         sizes = values.magnitude if name == "add" else abs(values.magnitude - 1) * result.magnitude[..., None]
-        counts = sizes > np.finfo(dtype).smallest_subnormal if name == "add" else values.magnitude != 1
+        counts = sizes > finfo(dtype).smallest_subnormal if name == "add" else values.magnitude != 1
         magnitude = sizes.sum(-1, where=np.isfinite(sizes))
         terms = _Terms(counts.sum(-1), sizes.min(-1, initial=np.inf, where=counts), magnitude)
         return self._changed(tensor, result, terms, values.low.shape[-1])
@@ -75,7 +76,7 @@ class Reading:
         dtype = tensor.dtype.numpy
         match self.way:
             case "lenient":
-                result = result.widened(2 * math.sqrt(length) * float(np.finfo(dtype).eps) * terms.magnitude)
+                result = result.widened(2 * math.sqrt(length) * float(finfo(dtype).eps) * terms.magnitude)
             case "rough":
                 share = _SLIGHT_SHARE * terms.magnitude / np.maximum(terms.count, 1)
                 result = result.widened(share + ulp(result.magnitude, dtype) / 2)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo, is_float, width
 from crosswarp.conformance.interval import Array, Interval, hull, require_wider, wider
 from crosswarp.conformance.rounding import Float, Rounding, gamma
 
@@ -25,7 +26,7 @@ def _quantum(values: Array, axis: int | None = None) -> Array:
 
 def _sums_exactly(magnitude: Array, quantum: Array, dtype: Float, rounding: Rounding) -> Array:
     """Whether every partial sum is a multiple of `quantum` that the type holds."""
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     fits = (magnitude < np.ldexp(quantum, info.nmant + 1)) & (magnitude <= info.max)
     return np.asarray(fits & (quantum >= rounding.underflow(dtype)))
 
@@ -39,13 +40,13 @@ def total(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
         require_wider(dtype, "a sum that may overflow")
     relative = rounding.gamma(count - 1, dtype) + gamma(count - 1, wider(dtype))
     error = relative * magnitude
-    if 8 * dtype.itemsize in rounding.flushing:
+    if width(dtype) in rounding.flushing:
         error = error + count * rounding.underflow(dtype)
     certain = ~np.broadcast_to(terms.uncertain, sizes.shape).any(-1)
     if certain.any():
         error = np.where(certain & _sums_exactly(magnitude, _quantum(terms.low, -1), dtype, rounding), 0, error)
     result = sums.widened(error)
-    largest = np.finfo(dtype).max
+    largest = finfo(dtype).max
     if (magnitude + error > largest).any():
         # In the worst order, all the terms of one sign come first.
         rises = np.maximum(terms.high, 0).sum(-1) + error > largest
@@ -75,14 +76,14 @@ def contraction(
     """
     sizes = [float(factor.magnitude.max(initial=0)) for factor in factors]
     largest_part = math.prod(max(size, 1) for size in sizes)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         if not all(factor.is_point for factor in factors):
             return None
         # Magnitudes say nothing of the least integer, whose own wraps around.
         largest_part = math.prod(max(-int(f.low.min(initial=0)), int(f.low.max(initial=1))) for f in factors)
         through = _FLOAT64 if largest_part * count < 2**53 else np.dtype(np.int64)
         return Interval.point(_einsum([f.low.astype(through) for f in factors], kept).astype(np.int64).astype(dtype))
-    largest = float(np.finfo(dtype).max)
+    largest = float(finfo(dtype).max)
     if not (all(map(math.isfinite, sizes)) and 2 * largest_part < largest):
         return None
     middles = [np.asarray(f.low if f.is_point else f.low / 2 + f.high / 2, np.float64) for f in factors]
@@ -119,7 +120,7 @@ def _einsum(arrays: Sequence[Array], kept: int) -> Array:
 
 def product(terms: Interval, dtype: Float, rounding: Rounding) -> Interval:
     """The product along the last axis."""
-    info, count = np.finfo(dtype), terms.low.shape[-1]
+    info, count = finfo(dtype), terms.low.shape[-1]
     most = terms.magnitude
     unsigned = np.broadcast_to(terms.uncertain & terms.holds(0), most.shape)
     least = terms.least_magnitude

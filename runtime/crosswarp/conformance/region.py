@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from crosswarp.conformance import arithmetic, reductions
+from crosswarp.conformance.floats import is_float
 from crosswarp.conformance.interval import Array, Interval, choose, hull, wider
 from crosswarp.conformance.reading import Reading
 from crosswarp.conformance.rounding import Rounding
@@ -173,7 +174,7 @@ class _Region:
         (terms,) = self._terms(reduction, [member], present, extents)
         if name in ("min", "max"):
             return reductions.extreme(name, terms)
-        if dtype.kind == "f":
+        if is_float(dtype):
             return self._reading.fold(tensor, name, terms, self._rounding)
         node = reduction.combiner.results[member]
         return reductions.tree([terms], lambda a, b, r: [arithmetic.apply(node, [*a, *b], r)], self._rounding)[0]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.floats import finfo, is_float, is_narrow, width
 from crosswarp.conformance.interval import Array, Interval, has_wider, require_wider, wider
 from crosswarp.errors import ArgumentError
 from crosswarp.target.accuracy import SPIRV_BUILT_INS, promised_divisors, ulp_limit
@@ -23,14 +24,14 @@ _DIVISIONS = frozenset({"div", "floordiv", "floormod", "truncmod"})
 
 def ulp(values: Array, dtype: Float) -> Array:
     """The unit in the last place that `dtype` has at each of these more precise values."""
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     exponents = np.frexp(np.clip(abs(values), info.tiny, info.max))[1]
     return np.asarray(np.ldexp(wider(dtype).type(1), exponents - 1 - info.nmant))
 
 
 def gamma(count: Any, dtype: Float) -> Array:
     """The relative error that this many roundings to nearest can add up to."""
-    total = np.maximum(count, 0) * float(np.finfo(dtype).eps) / 2
+    total = np.maximum(count, 0) * float(finfo(dtype).eps) / 2
     return np.where(total < 1, total / (1 - total), np.inf)
 
 
@@ -39,6 +40,15 @@ def _towards(values: Array, way: float, dtype: Float) -> Array:
     rounded = values.astype(dtype)
     wrong_side = rounded < values if way > 0 else rounded > values
     return np.where(wrong_side, np.nextafter(rounded, dtype.type(way)), rounded)
+
+
+def _nearest_narrow(exact: Interval, dtype: Float) -> Interval:
+    """In a type without infinities, what is too large becomes NaN. One without -0.0 drops the sign of a zero."""
+    low, high = (end.astype(dtype).astype(wider(dtype)) for end in (exact.low, exact.high))
+    result = Interval(np.asarray(np.minimum(low, exact.low)), np.asarray(np.maximum(high, exact.high)))
+    if not np.signbit(dtype.type(-0.0)):
+        result = result.or_either_zero()
+    return result.or_anything((np.isnan(low) != np.isnan(high)) | (np.isnan(low) & exact.holds(0))).collapsed()
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,7 @@ class Rounding:
         return Rounding(language.name, flushing, lacking("signed_zero_inf_nan_widths"), either_way=either_way)
 
     def rounds_either_way(self, dtype: Float) -> bool:
-        return 8 * dtype.itemsize in self.either_way
+        return 8 * dtype.itemsize in self.either_way and not is_narrow(dtype)
 
     def gamma(self, count: Any, dtype: Float) -> Array:
         """The relative error that this many of the device's roundings can add up to."""
@@ -82,13 +92,13 @@ class Rounding:
 
     def unpromised(self, operation: str, operands: Sequence[Interval], dtype: Float) -> Array:
         """Where the API says nothing of the result. Generated code avoids such divisors, but for a plain quotient."""
-        native = operation in _DIVISIONS if self.unexpanded else operation == "div" and dtype.itemsize > 2
+        native = operation in _DIVISIONS if self.unexpanded else operation == "div" and width(dtype) > 16
         if self.language != _SPIRV or self.any_divisor or not native:
             return np.asarray(False)
         least, most = promised_divisors(dtype)
         smallest, largest = operands[-1].least_magnitude, operands[-1].magnitude
         # Zero and infinity give what IEEE 754 says.
-        too_small, too_large = (smallest < least) & (largest > 0), (largest > most) & (smallest <= np.finfo(dtype).max)
+        too_small, too_large = (smallest < least) & (largest > 0), (largest > most) & (smallest <= finfo(dtype).max)
         return np.asarray(too_small | too_large)
 
     def excuses(self, operation: str, operands: Sequence[Array], actual: Array, exact: Array) -> Array:
@@ -119,35 +129,35 @@ class Rounding:
 
     def underflow(self, dtype: Float) -> float:
         """The most that a result loses by being too small."""
-        info = np.finfo(dtype)
-        return float(info.tiny if info.bits in self.flushing else info.smallest_subnormal)
+        info = finfo(dtype)
+        return float(info.tiny if width(dtype) in self.flushing else info.smallest_subnormal)
 
     def given(self, data: Any, dtype: Float) -> Interval:
         """Data that is in the device's memory."""
-        if dtype.kind != "f":
+        if not is_float(dtype):
             return Interval.point(np.asarray(data, dtype))
         return self.promised(self.flushed(Interval.point(np.asarray(data, wider(dtype))), dtype), dtype)
 
     def constant(self, value: float, dtype: Float) -> Interval:
         """One such as 0.1 was rounded on its way into the definition, and the reference has it unrounded."""
         exact = Interval.point(np.asarray(value, wider(dtype)))
-        if dtype.kind != "f" or not np.isfinite(value):
+        if not is_float(dtype) or not np.isfinite(value):
             return exact
-        few_bits = (np.frexp(value)[0] * 2 ** (np.finfo(dtype).nmant // 3)).is_integer()
-        whole = float(value).is_integer() and abs(value) <= 2 ** (np.finfo(dtype).nmant + 1)
+        few_bits = (np.frexp(value)[0] * 2 ** (finfo(dtype).nmant // 3)).is_integer()
+        whole = float(value).is_integer() and abs(value) <= 2 ** (finfo(dtype).nmant + 1)
         if not (few_bits or whole or Decimal(str(dtype.type(value))) == Decimal(value)):
             exact = exact.widened(ulp(exact.low, dtype) / 2)
         return self.flushed(exact, dtype)
 
     def promised(self, value: Interval, dtype: Float) -> Interval:
-        if dtype.kind != "f" or 8 * dtype.itemsize not in self.careless:
+        if not is_float(dtype) or width(dtype) not in self.careless:
             return value
         return value.or_either_zero().or_anything(~np.isfinite(value.magnitude))
 
     def flushed(self, value: Interval, dtype: Float) -> Interval:
-        if 8 * dtype.itemsize not in self.flushing:
+        if width(dtype) not in self.flushing:
             return value
-        tiny = np.finfo(dtype).tiny
+        tiny = finfo(dtype).tiny
         positive, negative = (value.low > 0) & (value.low < tiny), (value.high < 0) & (value.high > -tiny)
         if not (positive.any() or negative.any()):
             return value
@@ -166,6 +176,8 @@ class Rounding:
                 np.where(end == 0, end, np.nextafter(end, way)) for end, way in ((low, -np.inf), (high, np.inf))
             )
             low, high = down.astype(dtype), up.astype(dtype)
+        elif is_narrow(dtype):
+            return self.flushed(_nearest_narrow(exact, dtype), dtype)
         else:
             low, high = low.astype(dtype), high.astype(dtype)
         low, high = np.minimum(low, exact.low), np.maximum(high, exact.high)
@@ -176,7 +188,7 @@ class Rounding:
         if limit <= 0.5:
             return self.nearest(exact, dtype)
         # Just inside an end there may be a power of two, where the unit doubles.
-        reach, most = 1 + 4 * limit * float(np.finfo(dtype).eps), exact.magnitude
+        reach, most = 1 + 4 * limit * float(finfo(dtype).eps), exact.magnitude
         errors = [limit * self.repeats * ulp(np.minimum(abs(end) * reach, most), dtype) for end in exact.ends]
         low = np.where(exact.low == 0, exact.low, exact.low - errors[0])
         high = np.where(exact.high == 0, exact.high, exact.high + errors[-1])
@@ -188,15 +200,13 @@ class Rounding:
 
     def overflowing(self, value: Interval, dtype: Float) -> Interval:
         """Brings values that have their error already into the type's range."""
-        largest = np.finfo(dtype).max
+        largest = finfo(dtype).max
         low, high = (
             np.where(value.low < -largest, -np.inf, value.low),
             np.where(value.high > largest, np.inf, value.high),
         )
         # Just past the largest float, a result can still round to it. Towards zero, any finite one does.
-        edge = (
-            np.inf if self.rounds_either_way(dtype) else wider(dtype).type(largest) * (1 + float(np.finfo(dtype).eps))
-        )
+        edge = np.inf if self.rounds_either_way(dtype) else wider(dtype).type(largest) * (1 + float(finfo(dtype).eps))
         low = np.where((low > largest) & (low < edge), largest, low)
         high = np.where((high < -largest) & (high > -edge), -largest, high)
         return self.flushed(Interval(low, high), dtype)

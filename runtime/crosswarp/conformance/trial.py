@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.conformance.call import host_array
+from crosswarp.conformance.floats import is_float
 from crosswarp.conformance.interpreter import Interpreter
 from crosswarp.conformance.interval import Array, Interval, wider
 from crosswarp.conformance.promises import rounding_for
@@ -33,7 +34,7 @@ def expected_of(outputs: Sequence[Buffer], reference: Callable[..., Any], inputs
     with np.errstate(all="ignore"):
         result = reference(*(value.astype(wider(value.dtype)) for value in inputs.values()))
     arrays = [np.asarray(host_array(each)) for each in (result if isinstance(result, tuple | list) else [result])]
-    if len(arrays) != len(outputs) or any(array.dtype.kind not in "biuf" for array in arrays):
+    if len(arrays) != len(outputs) or not all(array.dtype.kind in "biu" or is_float(array.dtype) for array in arrays):
         names = ", ".join(param.name for param in outputs)
         raise ArgumentError(f"the reference must give one array of numbers for each output: {names}")
     return {

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from crosswarp.conformance.comparison import Comparison, Mismatch, difference
+from crosswarp.conformance.floats import is_float
 from crosswarp.conformance.interval import Array, Interval, wider
 from crosswarp.errors import ArgumentError
 
@@ -21,7 +22,7 @@ def _with_slack(interval: Interval, expected: Array) -> Interval:
 
 
 def _allows(interval: Interval, values: Array) -> Array:
-    if values.dtype.kind != "f":
+    if not is_float(values.dtype):
         return interval.holds(values)
     return np.asarray(interval.holds(values) | (np.isnan(values) & (np.isnan(interval.low) | interval.unbounded)))
 
@@ -47,7 +48,7 @@ def from_own_state(expected: Array, reference_steps: Interval, device_steps: Int
 
 def rounded_to(expected: Array, dtype: np.dtype[Any]) -> Array:
     with np.errstate(all="ignore"):
-        return expected.astype(dtype) if dtype.kind == "f" else expected
+        return expected.astype(dtype) if is_float(dtype) else expected
 
 
 def judge(name: str, actual: Array, expected: Array, interval: Interval | None) -> None:
@@ -60,7 +61,7 @@ def hold(name: str, actual: Array, expected: Array, interval: Interval | None) -
     """Without an interval, the output must be the reference, rounded to its type."""
     __tracebackhide__ = True
     compare(name, actual, expected, interval).check()
-    if interval is not None and actual.dtype.kind == "f":
+    if interval is not None and is_float(actual.dtype):
         with np.errstate(all="ignore"):
             _check_zeros(name, actual, rounded_to(expected, actual.dtype), interval)
 
@@ -73,7 +74,8 @@ def compare(name: str, actual: Array, expected: Array, interval: Interval | None
         # NaN and infinities have no distance to a number, so they are allowed outright or not at all.
         distance = np.asarray(abs(difference(actual, expected)), np.float64)
         odd = ~np.isfinite(distance)
-        allowed = odd & ((actual == rounded) | (agrees(interval, expected) & _allows(interval, actual)))
+        same = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+        allowed = odd & (same | (agrees(interval, expected) & _allows(interval, actual)))
         bound = _bound(actual, expected, interval)
         bound = np.where(actual == rounded, np.fmax(bound, distance), bound)
         return Comparison(
@@ -83,7 +85,7 @@ def compare(name: str, actual: Array, expected: Array, interval: Interval | None
 
 def _bound(actual: Array, expected: Array, interval: Interval) -> Array:
     """How far the interval reaches from the reference, on the side where the output is. Never more than its width."""
-    if actual.dtype.kind != "f":
+    if not is_float(actual.dtype):
         reach = np.where(
             difference(actual, expected) < 0, difference(expected, interval.low), difference(interval.high, expected)
         )
@@ -115,7 +117,7 @@ def refuse_vacuous(name: str, expected: Array, interval: Interval | None) -> Non
     nonzero = expected != 0
     if nonzero.any() and (interval.holds(0) | ~nonzero).all():
         raise ArgumentError(f"the bound on {name} would accept all zeros, so this test proves nothing; {_ADVICE}")
-    if expected.dtype.kind == "f":
+    if is_float(expected.dtype):
         finite = np.isfinite(expected)
         unbounded = np.count_nonzero(finite & interval.unbounded)
         if 2 * unbounded > np.count_nonzero(finite):

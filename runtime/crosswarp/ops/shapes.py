@@ -145,8 +145,8 @@ def unravel(flat: Expr, shape: Sequence[Extent]) -> Shape:
 
 
 def working_type(dtype: DType) -> DType:
-    """What to compute in: float16 would round at each step."""
-    return FLOAT32 if dtype == "float16" else dtype
+    """What to compute in: a float of 8 or 16 bits would round at each step."""
+    return FLOAT32.with_lanes(dtype.lanes) if dtype.is_float and dtype.bits < 32 else dtype
 
 
 def widened(value: Expr) -> Expr:

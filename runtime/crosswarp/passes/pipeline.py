@@ -14,6 +14,7 @@ from crosswarp.passes.hoist_guards import hoist_guards
 from crosswarp.passes.legalize.expand_float_division import expand_float_division
 from crosswarp.passes.legalize.expand_functions import expand_functions
 from crosswarp.passes.legalize.expand_integers import expand_integers
+from crosswarp.passes.legalize.expand_narrow_floats import expand_narrow_floats
 from crosswarp.passes.legalize.expand_small_types import expand_small_types
 from crosswarp.passes.legalize.plain_buffers import plain_buffers
 from crosswarp.passes.legalize.share_expressions import share_expressions
@@ -84,6 +85,7 @@ LOOPS: tuple[Pass, ...] = (
 # Expressions come down to what the language has.
 LEGALIZATION: tuple[Pass, ...] = (
     each_kernel(plain_buffers),
+    expand_narrow_floats,
     each_kernel(split_vectors),
     each_kernel(vector_buffers),
     each_kernel(expand_small_types),

@@ -70,6 +70,8 @@ def _checked_array(what: str, param: Parameter, arg: object) -> NDArray:
 
 def checked_scalar(what: str, dtype: DType, arg: Any) -> np.generic:
     if isinstance(arg, np.generic) and arg.dtype.name in STORAGE_NAMES:
+        if arg.dtype == dtype.numpy:
+            return arg
         arg = float(arg)
     if not isinstance(arg, int | np.integer | np.bool_) and not (
         dtype.is_float and isinstance(arg, float | np.floating)

@@ -15,7 +15,7 @@ from crosswarp.members import extensible
 from crosswarp.runtime.device import Device, device
 from crosswarp.runtime.driver import Bytes, Window
 from crosswarp.runtime.events import observers, watchers
-from crosswarp.runtime.exchange import HOST, on_host
+from crosswarp.runtime.exchange import HOST, lent_type, on_host, with_type
 from crosswarp.target.needs import Need, require
 from crosswarp.tir.construct import const
 from crosswarp.tir.dtype import INT64, STORAGE_NAMES, DType, array_dtype
@@ -111,7 +111,7 @@ class NDArray:
         return np.asarray(self.numpy(), dtype)
 
     def _shared(self) -> Any:
-        shared = self.device._driver.share(self._memory, self._host_shape, self.dtype.numpy)
+        shared = self.device._driver.share(self._memory, self._host_shape, lent_type(self.dtype))
         if shared is None:
             raise BufferError(f"{self.device} cannot share its memory through DLPack; `.numpy()` gives a copy")
         for watcher in watchers:  # Another library may write to it.
@@ -143,11 +143,12 @@ class NDArray:
         if dl_device not in (None, place):
             if dl_device != HOST or copy is False:
                 raise BufferError(f"an array on {self.device} can go to another device only as a copy on the host")
-            return self.numpy().__dlpack__(**options)  # type: ignore[arg-type]
+            host: Any = self.numpy().view(lent_type(self.dtype))
+            return with_type(host.__dlpack__(**options), self.dtype)
         exported = array(self, self.device) if copy else self
         self.device.sync()
         # With the work finished, the consumer's stream has nothing to wait for, which is what -1 says.
-        return exported._shared().__dlpack__(stream=None if place == HOST else -1, **options)
+        return with_type(exported._shared().__dlpack__(stream=None if place == HOST else -1, **options), self.dtype)
 
     def __repr__(self) -> str:
         return f"<NDArray {self.dtype}{list(self.shape)} on {self.device}>"

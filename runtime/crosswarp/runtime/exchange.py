@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from crosswarp.errors import ArgumentError
-from crosswarp.tir.dtype import array_dtype
+from crosswarp.tir.dtype import DType, array_dtype
 
 HOST = (1, 0)
 """DLPack's name for the host's memory: a type of device, and an index."""
 
 _CUDA_TYPES = (2, 13)  # A GPU's own memory, and managed memory.
-_NARROW_FLOATS = {4: "bfloat16", 10: "float8_e4m3fn", 12: "float8_e5m2", 14: "float8_e8m0fnu"}
-"""By DLPack's codes. NumPy reads none of them."""
-_UNSIGNED, _CODE_OFFSET = 1, 20
+_NARROW_FLOATS = {
+    4: "bfloat16", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}  # fmt: skip
+"""By DLPack's codes. NumPy reads and lends none of them."""
+_UNSIGNED = 1
+_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
 
 def is_foreign(value: object) -> bool:
@@ -56,14 +60,32 @@ def _read(source: Any) -> np.ndarray[Any, Any]:
         raise BufferError(f"it is on a device, and will not copy itself ({error}); {way_out}") from None
 
 
+def lent_type(dtype: DType) -> np.dtype[Any]:
+    """In which an array is handed to NumPy or CuPy, to be lent on."""
+    return np.dtype(f"uint{dtype.bits}") if dtype.element in _NARROW_FLOATS.values() else dtype.numpy
+
+
+def with_type(capsule: Any, dtype: DType) -> Any:
+    """Gives a capsule of `lent_type` its true type."""
+    for code, name in _NARROW_FLOATS.items():
+        if name == dtype.element:
+            _type_code(capsule).value = code
+    return capsule
+
+
+def _type_code(capsule: Any) -> ctypes.c_uint8:
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return ctypes.c_uint8.from_address(tensor + _CODE_OFFSETS[name])
+
+
 class _AsUnsigned:
     """Hands NumPy a tensor of narrow floats as one of integers of the same size."""
 
     def __init__(self, source: Any) -> None:
         self._capsule = source.__dlpack__()
-        address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        tensor = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(self._capsule, b"dltensor")
-        code = ctypes.c_uint8.from_address(tensor + _CODE_OFFSET)
+        code = _type_code(self._capsule)
         if (name := _NARROW_FLOATS.get(code.value)) is not None:
             code.value = _UNSIGNED
         self._name = name

@@ -19,9 +19,9 @@ from crosswarp.runtime.plan import Plan, Work, require_needs
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.buffer import Buffer
-from crosswarp.tir.evaluate import evaluate_size
+from crosswarp.tir.evaluate import evaluate, evaluate_size
 from crosswarp.tir.expr import Var
-from crosswarp.tir.stmt import Allocate, For, If, Kernel, Launch, LibraryCall, PrimFunc, Require, Seq, Stmt
+from crosswarp.tir.stmt import Allocate, For, If, Kernel, Launch, Let, LibraryCall, PrimFunc, Require, Seq, Stmt
 from crosswarp.tir.visit import in_order, walk_stmts
 
 
@@ -105,6 +105,10 @@ def _steps(plan: Stmt, scalars: Mapping[Var, Any]) -> Iterator[_Step | LibraryCa
         case Seq(stmts):
             for stmt in stmts:
                 yield from _steps(stmt, scalars)
+                if isinstance(stmt, Let):
+                    scalars = {**scalars, stmt.var: evaluate(stmt.value, scalars)}
+        case Let():
+            pass
         case Allocate(_, body):
             yield from _steps(body, scalars)
         case For(var, extent, body):

@@ -8,7 +8,7 @@ from crosswarp.tir.expr import Expr
 from crosswarp.tir.verify import Malformed, verify
 from crosswarp.tir.visit import inner_stmts, kernels_of
 
-_HOST_STATEMENTS = (stmt.Launch, stmt.LibraryCall, stmt.Require, stmt.Allocate, stmt.For, stmt.If, stmt.Seq)
+_HOST_STATEMENTS = (stmt.Launch, stmt.LibraryCall, stmt.Require, stmt.Allocate, stmt.Let, stmt.For, stmt.If, stmt.Seq)
 
 
 def check_parts(func: object, plan: object, kernels: Sequence[CompiledKernel]) -> None:

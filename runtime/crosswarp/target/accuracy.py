@@ -11,6 +11,7 @@ import numpy as np
 from crosswarp.errors import ArgumentError
 from crosswarp.target.registry import kinds
 from crosswarp.tir.dtype import DType
+from crosswarp.tir.float_formats import NARROW_FLOATS
 from crosswarp.tir.operations import BINARY, FUNCTIONS
 
 Limits = Mapping[str, tuple[float, float]]
@@ -40,7 +41,8 @@ def promised_divisors(dtype: object) -> tuple[float, float]:
 
     It states them for float16 and float32. float64 is given its own range, as it is given its own ULP.
     """
-    least = float(np.finfo(DType(dtype).numpy).tiny)
+    wanted = DType(dtype)
+    least = float(np.finfo(np.float32 if wanted.is_narrow_float else wanted.numpy).tiny)
     return least, 1 / least
 
 
@@ -60,5 +62,7 @@ def ulp_limit(language: str, operation: str, dtype: object) -> float:
     if operation not in limits:
         return 0.5 if operation in _ROUNDED_ONCE else 0.0
     float32, float64 = limits[operation]
-    # float16 is computed in float32, which has 13 more bits, and then rounded.
+    # The narrower floats are computed in float32, and then rounded. It has 13 more bits than float16.
+    if wanted.is_narrow_float:
+        return 0.5 + float32 / 2.0 ** (23 - NARROW_FLOATS[wanted.element].fraction)
     return {16: 0.5 + float32 / 2**13, 32: float32, 64: float64}[wanted.bits]

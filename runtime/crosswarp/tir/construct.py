@@ -29,6 +29,7 @@ from crosswarp.tir.expr import (
     Reinterpret,
     Select,
 )
+from crosswarp.tir.float_formats import NARROW_FLOATS
 from crosswarp.tir.operand import ExprLike, Operand
 from crosswarp.tir.operations import BINARY, COMPARISONS, FUNCTIONS, PREDICATES, Operation
 
@@ -76,15 +77,20 @@ def as_index(value: ExprLike, what: str) -> Expr:
 
 
 def min_value(dtype: object) -> Expr:
-    """The identity of `max`: for floats, minus infinity."""
+    """The identity of `max`: for floats, minus infinity if the type has it."""
     wanted = DType(dtype)
-    return const(-np.inf if wanted.is_float else wanted.limits[0], wanted)
+    return const(-_greatest_float(wanted) if wanted.is_float else wanted.limits[0], wanted)
 
 
 def max_value(dtype: object) -> Expr:
-    """The identity of `min`: for floats, infinity."""
+    """The identity of `min`: for floats, infinity if the type has it."""
     wanted = DType(dtype)
-    return const(np.inf if wanted.is_float else wanted.limits[1], wanted)
+    return const(_greatest_float(wanted) if wanted.is_float else wanted.limits[1], wanted)
+
+
+def _greatest_float(dtype: DType) -> float:
+    layout = NARROW_FLOATS.get(dtype.element)
+    return np.inf if layout is None or layout.has_infinity else float(np.uint8(layout.largest).view(dtype.numpy))
 
 
 def broadcast(value: Expr, lanes: int) -> Expr:
@@ -149,6 +155,8 @@ def _promote(a: DType, b: DType) -> DType:
     if a.is_float != b.is_float:
         # Unlike NumPy, which would bring in float64, a type that many devices lack.
         return a if a.is_float else b
+    if a.is_narrow_float or b.is_narrow_float:
+        return max(FLOAT32, a, b, key=lambda dtype: dtype.bits)
     common = DType(np.promote_types(a.numpy, b.numpy))
     if common.is_float and not a.is_float:
         raise ScheduleError(f"no integer type holds both {a} and {b}; convert one with astype")
@@ -185,6 +193,8 @@ def _fold(name: str, operation: Operation, args: Sequence[Expr]) -> Expr | None:
     if dtype.kind not in operation.kinds:
         advice = "use // or convert with astype" if name == "div" else "convert it with astype"
         raise ScheduleError(f"`{name}` does not take {dtype}, the type of `{args[0]}`; {advice}")
+    if dtype.is_float and dtype.bits == 8 and name not in COMPARISONS and name not in PREDICATES:
+        raise ScheduleError(f"`{name}` does not take `{args[0]}`, since {dtype} is for storage; convert it with astype")
     constants = [arg for arg in args if type(arg) is Const]
     if len(constants) < len(args) or not operation.exact:
         return None

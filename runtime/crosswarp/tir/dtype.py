@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from crosswarp.errors import ArgumentError
+from crosswarp.tir.float_formats import NARROW_FLOATS
 from crosswarp.tir.limits import MOST_LANES
 
 Kind = Literal["bool", "int", "uint", "float"]
@@ -18,10 +19,12 @@ SCALAR_NAMES = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *(f"float{bits}" for bits in (16, 32, 64)),
 )
-STORAGE_NAMES = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu")
-"""The types of `ml_dtypes` that an array can hold for a kernel from a file. TIR has no arithmetic on them."""
+"""NumPy's own."""
+STORAGE_NAMES = (*NARROW_FLOATS, "float8_e8m0fnu")
+"""The types of `ml_dtypes` that an array can hold. TIR lacks the last, so only a kernel from a file takes it."""
+_TIR_NAMES = (*SCALAR_NAMES, *NARROW_FLOATS)
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
-_NAME = re.compile(rf"({'|'.join(SCALAR_NAMES)})(?:x([1-9]\d*))?")
+_NAME = re.compile(rf"({'|'.join(_TIR_NAMES)})(?:x([1-9]\d*))?")
 
 
 class DType(str):
@@ -43,15 +46,16 @@ class DType(str):
         parsed = _NAME.fullmatch(name)
         if parsed is None:
             raise ArgumentError(
-                f"unknown dtype {name!r}; the types are {', '.join(SCALAR_NAMES)}, and vectors such as float32x4"
+                f"unknown dtype {name!r}; the types are {', '.join(_TIR_NAMES)}, and vectors such as float32x4"
             )
         if parsed[2] == "1":
             return cls(parsed[1])
         if int(parsed[2] or 1) > MOST_LANES:
             raise ArgumentError(f"{name} has too many lanes; the limit is {MOST_LANES}")
         self = super().__new__(cls, name)
-        self.numpy = np.dtype(parsed[1])
-        self.kind = _KINDS[self.numpy.kind]
+        is_narrow = parsed[1] in NARROW_FLOATS
+        self.numpy = _from_ml_dtypes(parsed[1]) if is_narrow else np.dtype(parsed[1])
+        self.kind = "float" if is_narrow else _KINDS[self.numpy.kind]
         self.bits = self.numpy.itemsize * 8
         self.lanes = int(parsed[2] or 1)
         cls._known[name] = self
@@ -78,6 +82,11 @@ class DType(str):
         return self.kind == "float"
 
     @property
+    def is_narrow_float(self) -> bool:
+        """Whether it is bfloat16 or an 8-bit float."""
+        return self.element in NARROW_FLOATS
+
+    @property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 
@@ -90,16 +99,21 @@ class DType(str):
 
 
 def array_dtype(spelling: object) -> DType:
-    """As `DType`, which refuses the `STORAGE_NAMES`."""
-    return _storage_dtype(str(name)) if (name := _name(spelling)) in STORAGE_NAMES else DType(spelling)
+    """As `DType`, but it takes all the `STORAGE_NAMES`."""
+    name = _name(spelling)
+    return _storage_dtype(str(name)) if name in STORAGE_NAMES and name not in NARROW_FLOATS else DType(spelling)
+
+
+def _from_ml_dtypes(name: str) -> np.dtype[Any]:
+    import ml_dtypes  # Late, since most programs never need it.
+
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 @cache
 def _storage_dtype(name: str) -> DType:
-    import ml_dtypes
-
     made = str.__new__(DType, name)
-    made.numpy = np.dtype(getattr(ml_dtypes, name))
+    made.numpy = _from_ml_dtypes(name)
     made.kind, made.bits, made.lanes = "float", made.numpy.itemsize * 8, 1
     return made
 

@@ -225,7 +225,8 @@ class LibraryCall(Stmt):
 class PrimFunc(_Printable):
     """Loops over buffers. Once lowered for a target, its body is a host plan.
 
-    A host plan holds only `Launch`, `LibraryCall`, `Require`, `Allocate`, `For`, `If` and `Seq`, and reads no memory.
+    A host plan holds only `Launch`, `LibraryCall`, `Require`, `Allocate`, `Let`, `For`, `If` and `Seq`. It reads no
+    memory.
     """
 
     name: str

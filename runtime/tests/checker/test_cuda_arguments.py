@@ -189,8 +189,8 @@ def test_narrow_floats_are_arrays_of_ml_dtypes(tmp_path):
     assert (out.numpy().dtype, out.numpy().tolist()) == (ml_dtypes.bfloat16, [3, -5.5, 2944])
     with pytest.raises(cw.ArgumentError, match="`out` of `k` must be bfloat16.* but is float16"):
         module(*inputs, 2, *on_device(np.zeros(3, "float16")))
-    with pytest.raises(cw.ArgumentError, match="unknown dtype 'bfloat16'"):
-        cw.te.placeholder((3,), out.dtype)
+    with pytest.raises(cw.ArgumentError, match="unknown dtype 'float8_e8m0fnu'"):
+        cw.te.placeholder((3,), "float8_e8m0fnu")
 
 
 def test_atomic_sums_of_bfloat16_race_only_with_plain_accesses(tmp_path):
