@@ -75,7 +75,7 @@ PRIVATE_MEMBERS = {
 }
 """By the end of a class's full name. Other parts of crosswarp use these, so they have no underscore."""
 
-_REDUCER = "`f(expr, axis, where=None)` reduces over axes from `reduce_axis`, and `f(a, b)` combines values."
+_REDUCER = "`f(expr, axis, where=None, init=None)` reduces over axes from `reduce_axis`, and `f(a, b)` combines values."
 _MARK = "Decorators that skip a test on other kinds of device. `llvm` is `cpu`; `gpu` is CUDA, OpenCL or Vulkan."
 DESCRIPTIONS = {
     **{f"crosswarp.te.{name}": _REDUCER for name in ("max", "min", "sum")},

@@ -39,7 +39,8 @@ def _scheduled(s: te.Schedule, op: te.ComputeOp, machine: Machine) -> bool:
         rule = op.reduction.combiner.results[0]
         is_sum = isinstance(rule, tir.Binary) and rule.op == "add" and isinstance(op.reduction.condition, tir.Const)
         pair = factors(op.reduction.source[0])
-        if not (is_sum and pair and op.axis and len(op.reduce_axis) == 1 and _read_in_tiles(op, pair)):
+        is_plain = len(op.reduce_axis) == 1 and not op.reduction.init
+        if not (is_sum and is_plain and pair and op.axis and _read_in_tiles(op, pair)):
             return False
         _product(s, op, pair, machine)
     elif isinstance(value, tir.Load):

@@ -137,32 +137,33 @@ class _Region:
                 self._known[step] = Interval.point(steps)
                 present &= step < axis.range.extent
             if not extents[-1]:
-                return [self._value(identity) for identity in reduction.combiner.identity]
+                return [self._value(start) for start in reduction.init or reduction.combiner.identity]
         names = [simple_operation(reduction, member) for member in range(len(reduction.source))]
         if all(names):
             return [self._simple(name, reduction, member, present, extents) for member, name in enumerate(names)]
         return self._general(reduction, present, extents)
 
     def _terms(self, reduction: Reduce, members: Sequence[int], present: Expr, extents: list[int]) -> list[Interval]:
-        """All the terms along one last axis, with the identity for those that are absent, and once more at the end."""
+        """All the terms along one last axis, with the identity for those that are absent. It or the init ends them."""
         identities = [self._value(reduction.combiner.identity[member]) for member in members]
         values = [self._value(reduction.source[member]) for member in members]
         mask = self._value(present)
-        shape = self._fit(tuple(extents), mask.low.shape, *(value.low.shape for value in values))
+        starts = [self._value(reduction.init[member]) for member in members] if reduction.init else identities
+        shape = self._fit(tuple(extents), mask.low.shape, *(value.low.shape for value in (*values, *starts)))
         if present is not TRUE:
             values = [choose(mask, value, identity) for value, identity in zip(values, identities, strict=True)]
         return [
             reductions.followed_by(
                 value.map(lambda end: np.broadcast_to(end, shape).reshape(*shape[: self._kept], -1)),
-                identity.map(lambda end: end.reshape(())),
+                start.map(lambda end: end.reshape(*end.shape[: self._kept], 1)),
             )
-            for value, identity in zip(values, identities, strict=True)
+            for value, start in zip(values, starts, strict=True)
         ]
 
     def _simple(self, name: str, reduction: Reduce, member: int, present: Expr, extents: list[int]) -> Interval:
         source, identity = reduction.source[member], reduction.combiner.identity[member]
         dtype, tensor = source.dtype.numpy, self._op.outputs[member]
-        if name == "add" and isinstance(identity, Const) and not identity.value:
+        if name == "add" and isinstance(identity, Const) and not identity.value and not reduction.init:
             factors = [self._value(factor) for factor in _factors(if_then_else(present, source, identity))]
             shapes = [self._fit(factor.low.shape) for factor in factors]
             whole = np.broadcast_shapes(*shapes)

@@ -52,6 +52,7 @@ from crosswarp.te.functions import (
     truncmod,
 )  # fmt: skip
 from crosswarp.te.intrinsic import TensorIntrin, decl_tensor_intrin
+from crosswarp.te.lower import infer_bounds
 from crosswarp.te.reduction import comm_reducer, max, min, sum
 from crosswarp.te.scan import scan
 from crosswarp.te.schedule import Schedule, create_schedule
@@ -64,7 +65,8 @@ __all__ = [
     "TensorIntrin", "abs", "acos", "acosh", "all", "any", "asin", "asinh", "atan", "atan2", "atanh", "ceil",
     "comm_reducer", "compute", "const", "copysign", "cos", "cosh", "create_schedule", "decl_tensor_intrin",
     "derivatives", "erf", "exp", "exp2", "expm1", "extern", "floor", "floordiv", "floormod", "fma", "fmod", "hypot",
-    "if_then_else", "indexdiv", "indexmod", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10", "max",
+    "if_then_else", "indexdiv", "indexmod", "infer_bounds", "isfinite", "isinf", "isnan", "log", "log1p", "log2",
+    "log10", "max",
     "max_value", "min", "min_value", "placeholder", "popcount", "power", "reduce_axis", "round", "rsqrt", "scan",
     "sigmoid", "sin", "sinh", "size_var", "sqrt", "sum", "tan", "tanh", "thread_axis", "trunc", "truncdiv",
     "truncmod", "var",

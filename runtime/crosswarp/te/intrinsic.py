@@ -114,7 +114,8 @@ def _shown(value: Expr, facts: Facts) -> str:
     if not isinstance(value, Reduce):
         return str(simplify(value, facts))
     sources = ", ".join(str(simplify(source, facts)) for source in value.source)
-    return f"reduce({sources}, by={value.combiner.results[value.value_index]}, where={value.condition})"
+    init = f", init={simplify(value.init[value.value_index], facts)}" if value.init else ""
+    return f"reduce({sources}, by={value.combiner.results[value.value_index]}, where={value.condition}{init})"
 
 
 class _Matcher:
@@ -136,7 +137,7 @@ class _Matcher:
                 (*combine(theirs, ours.left, ours.right), *theirs.identity),
                 strict=True,
             )
-            if any(a is not b for a, b in rules):
+            if len(actual.init) != len(pattern.init) or any(a is not b for a, b in rules):
                 return False
         elif pattern.with_children(actual.children) is not actual:
             return False

@@ -11,7 +11,7 @@ from crosswarp.te.intrinsic import Mismatch, Replacement, instantiate
 from crosswarp.te.placement import Place
 from crosswarp.te.reduction import Reduce
 from crosswarp.te.storage import Storage
-from crosswarp.te.tensor import ComputeOp
+from crosswarp.te.tensor import ComputeOp, tensors_read
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import all_of, conjuncts
 from crosswarp.tir.expr import ONE, ZERO, Expr, Load, Var
@@ -43,6 +43,7 @@ class LoopNest:
         position = tuple(self._nest.values[axis.var] for axis in op.axis)
         self._targets = [Load(*storage.locate(tensor, position)) for tensor in op.outputs]
         self._values = [self._resolve(value) for value in op.body]
+        self._read_by_init = {each.op for each in tensors_read(*(() if op.reduction is None else op.reduction.init))}
         predicate = self._resolve(self._stage._store_predicate)
         own = {loop.var for loop in self._loops if not loop.axis.reduces} | predicate.variables
         idle = [var for var in bounds.threads[place.kernel] if shares(place.scope, var) and var not in own]
@@ -71,6 +72,7 @@ class LoopNest:
             return self._wrap(0, end, self._storing(guard(self._nest.reduction_guard, replacement.body)))
         if not isinstance(reduction, Reduce):
             return self._wrap(0, end, self._storing(_assign(self._targets, self._values)))
+        self._check_init(first)
         if any(loop.axis.reduces and loop.kind is LoopKind.THREAD for loop in self._loops):
             return self._wrap(0, first, self._across_threads(reduction, first))
         if replacement is None:
@@ -82,12 +84,21 @@ class LoopNest:
         update = self._wrap(first, end, self._storing(guard(self._nest.reduction_guard, step)))
         return self._wrap(0, first, seq([self._initialization(reduction, first, end, replacement), update]))
 
+    def _check_init(self, first: int) -> None:
+        """An init is read outside the reduction's loops."""
+        for inner in self._place.attached:
+            if inner.depth >= first and inner.stage.origin_op in self._read_by_init:
+                raise inner.stage._error(
+                    f"gives `{self._stage.name}` its init, so it must be computed outside "
+                    f"`{self._loops[first].axis.name}`, the first loop of that reduction"
+                )
+
     def _initialization(self, reduction: Reduce, first: int, end: int, replacement: Replacement | None) -> Stmt:
         """Covers the spatial loops that stand inside the first reduction loop."""
         if replacement is not None and replacement.reset is not None:
             body = replacement.reset
         else:
-            body, end = _assign(self._targets, reduction.combiner.identity), len(self._loops)
+            body, end = _assign(self._targets, reduction.init or reduction.combiner.identity), len(self._loops)
         spatial = [loop for loop in self._loops[first:end] if not loop.axis.reduces]
         return refresh(wrap_loops(self._place, spatial, range(len(spatial)), self._storing(body), None))
 
@@ -103,12 +114,13 @@ class LoopNest:
         step = guard(reduction.condition, _accumulate(reduction, partial))
         axes = tuple(loop.var for loop in self._loops if loop.axis.reduces and loop.kind is LoopKind.THREAD)
         totals = tuple(Var(f"{target.buffer.name}.total", target.dtype) for target in self._targets)
+        results = combine(reduction.combiner, reduction.init, totals) if reduction.init else totals
         body = seq(
             [
                 _assign(partial, reduction.combiner.identity),
                 self._wrap(first, len(self._loops), guard(self._nest.spatial_guard & self._nest.reduction_guard, step)),
                 AllReduce(totals, reduction.combiner, tuple(partial), axes),
-                self._storing(_assign(self._targets, totals)),
+                self._storing(_assign(self._targets, results)),
             ]
         )
         for buffer in buffers:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from crosswarp.errors import ScheduleError
+from crosswarp.te.axis import IterVar, Range
 from crosswarp.te.bounds import Bounds
 from crosswarp.te.loop_nest import LoopNest, wrap_loops
 from crosswarp.te.placement import Place, place_stages
@@ -11,7 +12,7 @@ from crosswarp.te.storage import Storage
 from crosswarp.te.tensor import ComputeOp, ExternOp, PlaceholderOp, ScanOp, Tensor
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import GLOBAL, Buffer
-from crosswarp.tir.expr import ONE, THREAD_AXES, THREAD_IDX, TRUE, Expr, Scalar, Var
+from crosswarp.tir.expr import ONE, THREAD_AXES, THREAD_IDX, TRUE, ZERO, Expr, Scalar, Var
 from crosswarp.tir.simplify import simplify_stmt
 from crosswarp.tir.stmt import DOUBLE_BUFFER, NOTHING, Allocate, For, Let, LoopKind, Pragma, PrimFunc, Stmt, guard, seq
 from crosswarp.tir.stray_reads import refuse_stray_reads
@@ -39,11 +40,30 @@ def schedule_to_tir(schedule: Schedule, args: Sequence[object], name: str) -> Pr
 def _as_defined(op: ComputeOp) -> Stmt:
     """Loops that make the reads of its definition, whatever the schedule."""
     reduction = op.reduction
-    body = seq(Let(Var(op.name, value.dtype), value) for value in (op.body if reduction is None else reduction.source))
-    body = body if reduction is None else guard(reduction.condition, body)
-    for axis in reversed((*op.axis, *op.reduce_axis)):
-        body = For(axis.var, axis.range.extent, substitute(body, {axis.var: axis.var + axis.range.min}))
-    return body
+
+    def reading(values: Sequence[Expr]) -> Stmt:
+        return seq(Let(Var(op.name, value.dtype), value) for value in values)
+
+    def over(axes: Sequence[IterVar], body: Stmt) -> Stmt:
+        for axis in reversed(axes):
+            body = For(axis.var, axis.range.extent, substitute(body, {axis.var: axis.var + axis.range.min}))
+        return body
+
+    if reduction is None:
+        return over(op.axis, reading(op.body))
+    terms = over(op.reduce_axis, guard(reduction.condition, reading(reduction.source)))
+    return over(op.axis, seq([reading(reduction.init), terms]))
+
+
+def infer_bounds(schedule: Schedule) -> dict[IterVar, Range]:
+    """The `.min` and `.extent` of each stage's axes and loops: what it computes each time that it runs."""
+    bounds: dict[IterVar, Range] = {}
+    for place, nest in Bounds(place_stages(schedule, []), Facts()).nests.items():
+        bounds |= {loop.axis: Range(ZERO, loop.extent) for loop in nest.loops}
+        if isinstance(place.op, ComputeOp):
+            bounds |= dict(zip(place.op.axis, nest.region, strict=True))
+            bounds |= {axis: axis.range for axis in place.op.reduce_axis}
+    return bounds
 
 
 def _parameters(schedule: Schedule, args: Sequence[object], name: str) -> tuple[Buffer | Var, ...]:

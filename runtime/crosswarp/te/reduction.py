@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, overload
 
@@ -30,6 +30,8 @@ class Reduce(Expr):
     axis: tuple[IterVar, ...]
     condition: Expr
     value_index: int
+    init: tuple[Expr, ...] = ()
+    """One more term for each member, whatever the axes and the condition."""
 
     @property
     def dtype(self) -> DType:
@@ -37,14 +39,16 @@ class Reduce(Expr):
 
     @property
     def children(self) -> tuple[Expr, ...]:
-        return *self.source, self.condition
+        return *self.source, self.condition, *self.init
 
-    def with_children(self, children: Sequence[Expr]) -> Expr:
-        return Reduce(self.combiner, tuple(children[:-1]), self.axis, children[-1], self.value_index)
+    def with_children(self, children: Sequence[Expr]) -> Reduce:
+        count = len(self.source)
+        source, (condition, *init) = children[:count], children[count:]
+        return replace(self, source=tuple(source), condition=condition, init=tuple(init))
 
     @cached_property
     def members(self) -> tuple[Reduce, ...]:
-        return tuple(Reduce(self.combiner, self.source, self.axis, self.condition, i) for i in range(len(self.source)))
+        return tuple(replace(self, value_index=i) for i in range(len(self.source)))
 
 
 class CommReducer:
@@ -77,11 +81,13 @@ class CommReducer:
 
     @overload
     def __call__(
-        self, expr: ExprLike, axis: Axes | ExprLike, where: ExprLike | None = None, *more: ExprLike
+        self, expr: ExprLike, axis: Axes | ExprLike, where: ExprLike | None = None, *more: ExprLike, init: Any = None
     ) -> Expr: ...
 
     @overload
-    def __call__(self, expr: Sequence[ExprLike], axis: Axes, where: ExprLike | None = None) -> tuple[Expr, ...]: ...
+    def __call__(
+        self, expr: Sequence[ExprLike], axis: Axes, where: ExprLike | None = None, *, init: Any = None
+    ) -> tuple[Expr, ...]: ...
 
     def __call__(self, expr: Any, *others: Any, **named: Any) -> Any:
         # What is given as `axis=` is never a value to combine, or `sum(A[i, j], axis=1)` would be `A[i, j] + 1`.
@@ -89,7 +95,7 @@ class CommReducer:
             return as_expr(reduce(self._combine, [expr, *others]))
         return self._over_axes(expr, *others, **named)
 
-    def _over_axes(self, expr: Any, axis: Any, where: ExprLike | None = None) -> Any:
+    def _over_axes(self, expr: Any, axis: Any, where: ExprLike | None = None, init: Any = None) -> Any:
         axes = as_tuple(axis)
         for each in axes:
             if not (isinstance(each, IterVar) and each.reduces):
@@ -97,8 +103,11 @@ class CommReducer:
         if len(set(axes)) < len(axes):
             raise ScheduleError(f"`{self._name}` is given an axis twice: {axes}")
         source = tuple(map(as_expr, as_tuple(expr)))
-        combiner = self.for_types([value.dtype for value in source])
-        members = Reduce(combiner, source, axes, as_condition(True if where is None else where), 0).members
+        dtypes = [value.dtype for value in source]
+        combiner, start = self.for_types(dtypes), () if init is None else self._typed("init", init, dtypes)
+        for each in (each for each in axes for value in start if each.var in value.variables):
+            raise ScheduleError(f"the init of `{self._name}` cannot use `{each.name}`, which it reduces over")
+        members = Reduce(combiner, source, axes, as_condition(True if where is None else where), 0, start).members
         return members if isinstance(expr, Sequence) else members[0]
 
 

@@ -1,6 +1,7 @@
 """A schedule: a stage for each operation, and the rewrites that add stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from crosswarp.argument_types import checked
@@ -109,7 +110,7 @@ class Schedule:
         remaining = new_axis(f"{axis.name}.v", partial.axis[place].range.extent, reduces=True)
         position = [each.var for each in (*op.axis[:place], remaining, *op.axis[place:])]
         source = tuple(Load(each, tuple(position)) for each in partial.outputs)
-        self._recompute(stage, Reduce(stage.op.reduction.combiner, source, (remaining,), TRUE, 0).members)
+        self._recompute(stage, replace(stage.op.reduction, source=source, axis=(remaining,), condition=TRUE).members)
         return self._add(partial)
 
     @staticmethod
@@ -129,8 +130,8 @@ def _with_axes_moved(op: ComputeOp, moved: dict[Var, Expr]) -> Sequence[Expr]:
         same = start is axis.range.min and extent is axis.range.extent
         axes.append(axis if same else new_axis(axis.name, extent, start=start, reduces=True))
         moved = {**moved, axis.var: axes[-1].var}
-    *source, condition = (substitute(child, moved) for child in op.reduction.children)
-    return Reduce(op.reduction.combiner, tuple(source), tuple(axes), condition, 0).members
+    children = [substitute(child, moved) for child in op.reduction.children]
+    return replace(op.reduction.with_children(children), axis=tuple(axes)).members
 
 
 def _partial_results(stage: Stage, leaves: list[IterVar], factored: IterVar, place: int) -> ComputeOp:
@@ -147,7 +148,7 @@ def _partial_results(stage: Stage, leaves: list[IterVar], factored: IterVar, pla
         facts = facts.in_loop(loop.var, loop.range.extent)
     positions, in_range = derive_positions(stage._relations, {leaf: new.var for leaf, new in loops.items()}, extents)
     moved |= {k.var: substitute(k.range.min, moved) + positions[k] for k in op.reduce_axis}
-    *source, condition = (substitute(child, moved) for child in op.reduction.children)
+    *source, condition = (substitute(child, moved) for child in (*op.reduction.source, op.reduction.condition))
     inside = simplify(all_of(in_range), facts)
     condition = if_then_else(inside, condition, False) if condition.reads_memory else inside & condition
     remaining = tuple(loop for loop in loops.values() if loop.reduces)
