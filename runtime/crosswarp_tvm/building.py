@@ -82,5 +82,9 @@ def have_int8(compute_version: str) -> bool:
     return parse_compute_version(compute_version) >= (6, 1)
 
 
+def have_bf16(compute_version: str) -> bool:
+    return parse_compute_version(compute_version) >= (8, 0)
+
+
 def have_fp16(compute_version: str) -> bool:
     return parse_compute_version(compute_version) >= (5, 3)

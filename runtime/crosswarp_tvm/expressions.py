@@ -33,7 +33,7 @@ _CALLABLE: dict[str, Function] = {
 }
 
 
-def _node(name: str, make: Function, test: Callable[[Any], bool]) -> type:
+def node_class(name: str, make: Function, test: Callable[[Any], bool]) -> type:
     """A class of TVM's, which programs both call and give to `isinstance`."""
 
     class Node(type):
@@ -47,10 +47,18 @@ def _node(name: str, make: Function, test: Callable[[Any], bool]) -> type:
 
 
 def _constant(name: str, is_float: bool) -> type:
-    return _node(
+    return node_class(
         name,
         lambda dtype, value: tir.const(value, dtype),
         lambda value: isinstance(value, tir.Const) and value.dtype.is_float == is_float,
+    )
+
+
+def _comparison(name: str, sign: str) -> type:
+    return node_class(
+        name,
+        lambda a, b: getattr(as_expr(a), f"__{name.lower()}__")(b),
+        lambda value: isinstance(value, tir.Compare) and value.op == sign,
     )
 
 
@@ -116,30 +124,7 @@ def extern(
     return te.extern(whole(shape), inputs, fcompute, name, dtypes, tag)
 
 
-class IRBuilder(tir.ir_builder.IRBuilder):
-    def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
-        if attr_key.startswith("pragma_"):
-            self.pragma(attr_key.removeprefix("pragma_"), value)
-        elif attr_key not in ("thread_extent", "virtual_thread"):
-            raise missing(f"scope_attr {attr_key!r}", ("thread_extent", "virtual_thread", "pragma_*"))
-        elif not getattr(node, "thread_tag", ""):
-            raise ScheduleError(f"{attr_key} is an attribute of a te.thread_axis, not of {node!r}")
-        elif (position := self.thread(node.thread_tag, whole(value))) is not node.var:
-            self.emit(tir.Let(node.var, position))
-
-    def for_range(  # type: ignore[override]
-        self, begin: Any, end: Any, name: str = "i", dtype: str = "int32", kind: str = "serial", for_type: str = ""
-    ) -> Any:
-        return super().for_range(whole(begin), as_expr(whole(end)).astype(dtype), name, for_type or kind)
-
-    def allocate(self, dtype: object, shape: Any, name: str = "buf", scope: str | None = None) -> Any:
-        return super().allocate(dtype, whole(shape), name, scope or "local")
-
-    def likely(self, expr: Any) -> Any:
-        return expr
-
-
-_ONLY_IN_TE = ("compute", "create_schedule", "decl_tensor_intrin", "derivatives", "extern", "placeholder", "scan")
+_ONLY_IN_TE = "compute create_schedule decl_tensor_intrin derivatives extern infer_bounds placeholder scan"
 _TAKE_EXTENTS = ("placeholder", "compute", "reduce_axis", "thread_axis")
 
 TE: dict[str, Any] = {
@@ -149,16 +134,20 @@ TE: dict[str, Any] = {
     "extern": extern,
     "div": div,
     "nearbyint": te.round,
+    "exp10": lambda x: te.power(tir.const(10, as_expr(x).dtype), x),
 }
 TIR: dict[str, Any] = {
-    **{name: each for name, each in TE.items() if name not in _ONLY_IN_TE},
+    **{name: each for name, each in TE.items() if name not in _ONLY_IN_TE.split()},
     **dict.fromkeys(("call_pure_extern", "call_extern", "call_intrin", "call_pure_intrin"), call),
-    **dict.fromkeys(("Var", "SizeVar"), _node("Var", te.var, lambda value: isinstance(value, tir.Var))),
+    **dict.fromkeys(("Var", "SizeVar"), node_class("Var", te.var, lambda value: isinstance(value, tir.Var))),
     "IntImm": _constant("IntImm", is_float=False),
     "FloatImm": _constant("FloatImm", is_float=True),
-    "Cast": _node("Cast", lambda dtype, value: cast(value, dtype), lambda value: isinstance(value, tir.Cast)),
-    "Select": _node("Select", tir.select, lambda value: isinstance(value, tir.Select)),
-    "Call": _node("Call", lambda dtype, op, args: call(dtype, op, *args), lambda value: isinstance(value, tir.Call)),
+    "Cast": node_class("Cast", lambda dtype, value: cast(value, dtype), lambda value: isinstance(value, tir.Cast)),
+    "Select": node_class("Select", tir.select, lambda value: isinstance(value, tir.Select)),
+    "Call": node_class(
+        "Call", lambda dtype, op, args: call(dtype, op, *args), lambda value: isinstance(value, tir.Call)
+    ),
+    **{name: _comparison(name, sign) for name, sign in {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<="}.items()},
     "PrimExpr": tir.Expr,
     "PrimFunc": tir.PrimFunc,
     "decl_buffer": decl_buffer,

@@ -4,8 +4,10 @@ Subclasses would not do: a program is also handed objects that it did not make, 
 `dev` fixture. Each member here is new, or takes more than before, so code written for crosswarp runs as it did.
 """
 
+import warnings
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import crosswarp as cw
 from crosswarp import te, tir
@@ -14,6 +16,7 @@ from crosswarp_tvm import devices, operators, targets
 from crosswarp_tvm.arguments import Function, missing, renamed, with_whole_extents
 
 _time_evaluator = cw.Module.time_evaluator
+_bound: WeakKeyDictionary[te.Stage, dict[str, te.IterVar]] = WeakKeyDictionary()
 
 
 def _aliases(**paths: str) -> dict[str, property]:
@@ -44,6 +47,26 @@ def _shape(view: BufferView) -> Any:
     return view.buffer.shape
 
 
+def _bind(stage: te.Stage, ivar: te.IterVar, thread_ivar: te.IterVar) -> None:
+    """TVM lets a stage bind one thread axis twice, and then computes only where the two loops' positions are equal."""
+    tag, taken = getattr(thread_ivar, "thread_tag", ""), _bound.setdefault(stage, {})
+    if tag not in taken or tag == "vthread" or not any(leaf is ivar for leaf in stage.leaf_iter_vars):
+        te.Stage.bind(stage, ivar, thread_ivar)
+        taken[tag] = ivar
+    elif taken[tag] is not ivar:
+        warnings.warn(
+            f"stage `{stage.name}` binds `{taken[tag].name}` to {tag} already, so each runs all of `{ivar.name}`",
+            stacklevel=2,
+        )
+
+
+def _flat_index(store: tir.Store) -> Any:
+    index, *others = store.indices or (tir.const(0),)
+    for extent, other in zip(store.buffer.shape[1:], others, strict=False):
+        index = index * extent + other
+    return index
+
+
 def _arithmetic(method: str, name: str, swapped: bool) -> Function:
     def apply(tensor: te.Tensor, other: Any) -> Any:
         if tensor.ndim == 0 and isinstance(other, tir.Expr | te.IterVar):  # In an expression, it is its element.
@@ -70,6 +93,7 @@ MEMBERS: dict[type, dict[str, Any]] = {
         "imported_modules": property(lambda module: [module]),
         "__getitem__": _function,
         "get_function": _function,
+        "entry_func": property(lambda module: module),
         "time_evaluator": renamed(_timer, "self func_name ctx"),
     },
     cw.Target: {
@@ -81,7 +105,7 @@ MEMBERS: dict[type, dict[str, Any]] = {
             thread_warp_size="capabilities.thread_warp_size",
         ),
     },
-    te.Stage: {"split": with_whole_extents(te.Stage.split)},
+    te.Stage: {"split": with_whole_extents(te.Stage.split), "bind": _bind},
     te.Schedule: {"normalize": lambda schedule: schedule},
     te.Tensor: {
         "astype": operators.TOP["cast"],
@@ -93,4 +117,8 @@ MEMBERS: dict[type, dict[str, Any]] = {
         },
     },
     BufferView: {"shape": property(_shape)},
+    tir.Seq: {"__getitem__": lambda sequence, position: sequence.stmts[position], **_aliases(seq="stmts")},
+    tir.If: _aliases(then_case="then", else_case="otherwise"),
+    tir.Store: {"index": property(_flat_index)},
+    tir.Pragma: _aliases(bounds="value"),
 }

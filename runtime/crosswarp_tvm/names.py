@@ -1,13 +1,26 @@
 """Which name stands for what."""
 
 from functools import cache, partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 import crosswarp as cw
 from crosswarp import ops, te, testing
-from crosswarp_tvm import building, devices, expressions, layers, operators, spaces, tags, templates
+from crosswarp_tvm import (
+    building,
+    devices,
+    expressions,
+    files,
+    layers,
+    operators,
+    spaces,
+    statements,
+    tags,
+    templates,
+    tuning,
+)
 from crosswarp_tvm.arguments import missing
 from crosswarp_tvm.devices import FOREIGN_KINDS
 from crosswarp_tvm.targets import Target
@@ -19,11 +32,19 @@ _OLDER_PATHS = {
     "tvm.ir_builder": "tvm.tir.ir_builder",
     "tvm.expr": "tvm.tir.expr",
     "tvm.tensor": "tvm.te.tensor",
+    "tvm.stmt": "tvm.tir.stmt",
+    "tvm.schedule": "tvm.te.schedule",
+    "tvm.contrib.util": "tvm.contrib.utils",
     "tvm.module": "tvm.runtime",
 }
+_TUNERS = ("Tuner", "RandomTuner", "GridSearchTuner", "GATuner", "XGBTuner")
 
 
 class Namespace(ModuleType):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A template takes the modules that it names to the tuner's process."""
+        return import_module, (self.__name__,)
+
     def __getattr__(self, name: str) -> Any:
         if self.__name__ == "tvm.testing":  # Late, since most of these need pytest.
             if name in testing.__all__:
@@ -50,7 +71,10 @@ def _contents() -> dict[str, dict[str, Any]]:
     values = {"const": te.const, "convert": expressions.convert}
     configs = _exported(spaces, "SplitEntity ReorderEntity AnnotateEntity OtherOptionEntity FallbackConfigEntity")
     tasks = _exported(templates, "FallbackContext get_config register_topi_compute register_topi_schedule template")
-    tasks["DispatchContext"] = templates.FallbackContext
+    tasks |= _exported(tuning, "Task create") | {"DispatchContext": templates.FallbackContext}
+    measuring = _exported(tuning, "LocalBuilder LocalRunner MeasureErrorNo MeasureInput MeasureResult measure_option")
+    history = _exported(tuning, "ApplyHistoryBest pick_best")
+    contexts = {"apply_history_best": tuning.ApplyHistoryBest, "ApplyConfig": tuning.ApplyConfig}
     return {
         "tvm": {
             **expressions.TIR,
@@ -64,9 +88,13 @@ def _contents() -> dict[str, dict[str, Any]]:
         },
         "tvm.te": expressions.TE,
         "tvm.te.tensor": _exported(te, "Tensor Operation ComputeOp ExternOp PlaceholderOp ScanOp"),
-        "tvm.tir": expressions.TIR,
+        "tvm.te.schedule": _exported(te, "IterVar Schedule Stage create_schedule") | statements.SCHEDULE,
+        "tvm.ir": {"Range": statements.Range},
+        "tvm.driver": _exported(building, "build lower"),
+        "tvm.tir": expressions.TIR | statements.NODES,
+        "tvm.tir.stmt": statements.NODES,
         "tvm.tir.expr": {name: each for name, each in expressions.TIR.items() if isinstance(each, type)},
-        "tvm.tir.ir_builder": dict.fromkeys(("create", "IRBuilder"), expressions.IRBuilder),
+        "tvm.tir.ir_builder": dict.fromkeys(("create", "IRBuilder"), statements.IRBuilder),
         "tvm.nd": arrays,
         "tvm.runtime": arrays | values | _exported(cw, "Device Module") | _exported(devices, "enabled"),
         "tvm.runtime.ndarray": arrays,
@@ -83,12 +111,19 @@ def _contents() -> dict[str, dict[str, Any]]:
         "tvm.testing.plugin": {},
         "tvm.transform": {"PassContext": building.pass_context},
         "tvm.contrib": {},
-        "tvm.contrib.nvcc": _exported(building, "compile_cuda have_int8 have_fp16 parse_compute_version"),
+        "tvm.contrib.nvcc": _exported(building, "compile_cuda have_bf16 have_fp16 have_int8 parse_compute_version"),
         "tvm.contrib.pickle_memoize": {"memoize": lambda key, save_at_exit=False: lambda function: function},
-        "tvm.autotvm": tasks,
+        "tvm.contrib.utils": {"tempdir": files.TempDirectory, "TempDirectory": files.TempDirectory},
+        "tvm.autotvm": tasks | measuring | contexts,
+        "tvm.autotvm.callback": _exported(tuning, "log_to_file progress_bar"),
+        "tvm.autotvm.measure": measuring,
+        "tvm.autotvm.record": history,
+        "tvm.autotvm.tuner": dict.fromkeys(_TUNERS, tuning.Tuner),
         "tvm.autotvm.task": tasks,
+        "tvm.autotvm.task.task": tasks | {"TASK_TABLE": templates.TASK_TABLE},
         "tvm.autotvm.task.space": configs,
         "tvm.topi": operators.TOP,
+        "tvm.topi.math": operators.TOP,
         "tvm.topi.nn": layers.NN,
         **{f"tvm.topi.{name}": layers.GENERIC for name in ("generic", "hls")},
         **{f"tvm.topi.{name}": layers.GPU for name in ("gpu", "cuda", "mali", "bifrost", "rocm")},

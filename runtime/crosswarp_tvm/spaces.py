@@ -1,12 +1,13 @@
-"""autotvm's search spaces. Nothing is tuned, so each choice is the first of its space until a template sets it."""
+"""autotvm's search spaces. Each choice is the first of its space, unless the tuner, a log or a template sets it."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
-from crosswarp import ArgumentError, te
+from crosswarp import ArgumentError, te, tune
 from crosswarp_tvm.arguments import missing, pick
 
 
@@ -81,11 +82,21 @@ def _splits(length: int, policy: str, num_outputs: int, max_factor: int, no_tail
             yield [-1, *reversed(inner)]
 
 
+def _label(choice: Any) -> Any:
+    """What stands for it in a log."""
+    if isinstance(choice, list | tuple):
+        return tuple(map(_label, choice))
+    if isinstance(choice, Integral) and not isinstance(choice, bool):
+        return int(choice)
+    return choice if isinstance(choice, bool | float | str | None) else str(choice)
+
+
 class FallbackConfigEntity:
     axis = reduce_axis = staticmethod(_axis)
 
-    def __init__(self) -> None:
-        self.is_fallback, self.flop = True, 0
+    def __init__(self, config: tune.Config | None = None) -> None:
+        """With a `config`, each space is declared to that as a knob, which picks from it."""
+        self.is_fallback, self.flop, self._config = config is None, 0, config
         self._entities: dict[str, Any] = {}
         self._lengths: dict[str, int | None] = {}
 
@@ -97,6 +108,18 @@ class FallbackConfigEntity:
 
     def __contains__(self, name: str) -> bool:
         return name in self._entities
+
+    def _define(self, name: str, choices: Iterable[Any], entity: Callable[[Any], Any], empty: str) -> None:
+        if name in self:
+            return
+        offered = itertools.islice(choices, 1) if self._config is None else choices
+        if not (by_label := {_label(choice): choice for choice in offered}):
+            raise ArgumentError(empty)
+        labels = list(by_label)
+        self[name] = entity(by_label[labels[0] if self._config is None else self._config.knob(name, labels, labels[0])])
+
+    def __repr__(self) -> str:
+        return repr(self._entities)
 
     def define_split(
         self,
@@ -115,24 +138,26 @@ class FallbackConfigEntity:
             raise ArgumentError(f"the split `{name}` needs `num_outputs`, the number of loops to make")
         exact = policy == "factors" if no_tail is None else no_tail
         sizes = candidate if policy == "candidate" else _splits(length or 1, policy, num_outputs, max_factor, exact)
-        first = next((entity for size in sizes if filter(entity := SplitEntity(list(size)))), None)
-        if first is None and name not in self:
-            raise ArgumentError(f"no split `{name}` of {length or 'a symbolic extent'} passes its filter")
-        return [VirtualAxis(None) for _ in self._entities.setdefault(name, first).size]
+        passing = (list(size) for size in sizes if filter(SplitEntity(list(size))))
+        none = f"no split `{name}` of {length or 'a symbolic extent'} passes its filter"
+        self._define(name, passing, SplitEntity, none)
+        return [VirtualAxis(None) for _ in self[name].size]
 
     def define_knob(self, name: str, candidate: Sequence[Any]) -> None:
-        self._entities.setdefault(name, OtherOptionEntity(candidate[0]))
+        self._define(name, candidate, OtherOptionEntity, f"the knob `{name}` has no candidates")
 
     def define_reorder(self, name: str, axes: Sequence[Any], policy: str, candidate: Sequence[Any] = ()) -> None:
-        firsts = dict.fromkeys(("identity", "all"), axes) | {"candidate": next(iter(candidate), ())}
+        policies = {"identity": [axes], "all": itertools.permutations(axes), "candidate": candidate}
         places = [*map(id, axes)]
-        order = [places.index(id(axis)) for axis in pick("reorder policy", policy, firsts)]
-        self._entities.setdefault(name, ReorderEntity(order))
+        orders = ([places.index(id(axis)) for axis in order] for order in pick("reorder policy", policy, policies))
+        self._define(name, orders, ReorderEntity, f"the reordering `{name}` has no candidates")
 
     def define_annotate(self, name: str, axes: Sequence[Any], policy: str) -> None:
         if not policy.startswith("try_"):
             raise missing(f"annotation policy {policy!r}")
-        self._entities.setdefault(name, AnnotateEntity(["none"] * len(axes)))
+        marks = ["none", *(mark for mark in ("unroll", "vec") if mark in policy)]
+        choices = (list(each) for each in itertools.product(marks, repeat=len(axes)) if each.count("vec") <= 1)
+        self._define(name, choices, AnnotateEntity, f"the annotation `{name}` has no candidates")
 
     def fallback_split(self, name: str, constraints: Sequence[int]) -> None:
         """From the innermost loop out, each gets the largest divisor of what is left within its limit; -1 is none."""

@@ -8,6 +8,8 @@ from typing import Any
 import crosswarp as cw
 
 _own_attrs: Any = cw.Target.attrs
+_NO_EFFECT = re.compile(r"\s-(model=\S*|supports_(8bit_buffer|16bit_buffer|storage_buffer_storage_class)=1\b)")
+"""`-model` only labels TVM's tuning logs, and a type that a device supports can be stored."""
 
 
 class _AnyTarget(type):
@@ -21,10 +23,14 @@ class Target(cw.Target, metaclass=_AnyTarget):
         """The host's part of a function is run by Python."""
         super().__init__(target)
 
+    @staticmethod
+    def check_and_update_host_consist(target: Any, host: Any = None) -> tuple["Target", Any]:
+        return Target(target), host
+
 
 def init_without_model(target: cw.Target, text: Any) -> None:
-    """`-model` only labels TVM's tuning logs. It may be in any target string, such as those that the plugin reads."""
-    cw.Target.__init__(target, re.sub(r"\s-model=\S*", "", text) if isinstance(text, str) else text)
+    """TVM's options may be in any target string, such as those that the plugin reads."""
+    cw.Target.__init__(target, _NO_EFFECT.sub("", text) if isinstance(text, str) else text)
 
 
 def attrs(target: cw.Target) -> Mapping[str, Any]:

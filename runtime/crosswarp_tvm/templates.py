@@ -12,6 +12,8 @@ from crosswarp_tvm.tags import operations
 
 _WORKLOAD = "workload"
 _running: list[FallbackConfigEntity] = []
+TASK_TABLE: dict[str, dict[str, Function]] = {}
+"""What is registered under each name."""
 
 
 class FallbackContext:
@@ -46,11 +48,11 @@ class FallbackContext:
 FallbackContext.current = FallbackContext()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, te.Tensor):
-        return "TENSOR", _plain(value.shape), str(value.dtype)
+        return "TENSOR", plain(value.shape), str(value.dtype)
     if isinstance(value, list | tuple):
-        return tuple(map(_plain, value))
+        return tuple(map(plain, value))
     if isinstance(value, tir.Expr):
         return value.value if isinstance(value, tir.Const) else str(value)
     return value
@@ -66,35 +68,52 @@ def _registrar(run: Function) -> Function:
     def register(task_name: str, func: Function | None = None) -> Function:
         if func is None:
             return functools.partial(register, task_name)
-        return functools.wraps(func)(lambda *args: run(task_name, func, *args))
+        stand_in = functools.wraps(func)(lambda *args: run(task_name, func, *args))
+        TASK_TABLE.setdefault(task_name, {})[run.__name__] = stand_in
+        return stand_in
 
     return register
 
 
-@_registrar
-def register_topi_compute(task_name: str, compute: Function, *args: Any) -> Any:
-    workload = (task_name, *_plain(args))
+def _compute(task_name: str, compute: Function, *args: Any) -> Any:
+    workload = (task_name, *plain(args))
     result = compute(_config(workload), *args)
     as_tuple(result)[0].op.attrs[_WORKLOAD] = workload
     return result
 
 
-@_registrar
-def register_topi_schedule(task_name: str, schedule: Function, outs: Any, *args: Any) -> Any:
+def _schedule(task_name: str, schedule: Function, outs: Any, *args: Any) -> Any:
     for op in reversed(operations(outs)):
         if op.attrs.get(_WORKLOAD, [None])[0] == task_name:
             return schedule(_config(op.attrs[_WORKLOAD]), outs, *args)
     raise ArgumentError(f"the schedule of {task_name!r} is given {outs!r}, which no compute of that name leads to")
 
 
-@_registrar
-def template(task_name: str, function: Function, *args: Any) -> Any:
-    _running.append(_config((task_name, *_plain(args))))
+def _template(task_name: str, function: Function, *args: Any) -> Any:
+    _running.append(_config((task_name, *plain(args))))
     try:
         return function(*args)
     finally:
         _running.pop()
 
 
+register_topi_compute, register_topi_schedule, template = map(_registrar, (_compute, _schedule, _template))
+
+
 def get_config() -> FallbackConfigEntity:
     return _running[-1] if _running else FallbackConfigEntity()
+
+
+def function_of(task_name: str) -> Function:
+    """Gives a schedule and its tensors, for the arguments of a task of that name."""
+    parts = TASK_TABLE.get(task_name, {})
+    if "_template" in parts:
+        return parts["_template"]
+    if len(parts) < 2:
+        raise ArgumentError(f"{task_name!r} names no template, and no compute that has a schedule")
+    return functools.partial(_scheduled, parts["_compute"], parts["_schedule"])
+
+
+def _scheduled(compute: Function, schedule: Function, *args: Any) -> tuple[te.Schedule, list[te.Tensor]]:
+    outs = as_tuple(compute(*args))
+    return schedule(list(outs)), [*(each for each in args if isinstance(each, te.Tensor)), *outs]

@@ -21,7 +21,7 @@ from crosswarp.tir.operand import ExprLike
 from crosswarp.tir.stmt import LoopKind
 
 
-@extensible("split")
+@extensible("split", "bind")
 class Stage:
     """Get one with `schedule[tensor]`."""
 

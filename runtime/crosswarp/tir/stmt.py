@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from crosswarp.members import extensible
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import FALSE, TRUE, Expr, Load, Var
 
@@ -22,6 +23,7 @@ class Stmt(_Printable):
     """Statements are immutable and compare by identity."""
 
 
+@extensible()
 @dataclass(frozen=True, eq=False, repr=False)
 class Store(Stmt):
     """Indexed as `Load` is."""
@@ -39,6 +41,7 @@ class Let(Stmt):
     value: Expr
 
 
+@extensible("__getitem__")
 @dataclass(frozen=True, eq=False, repr=False)
 class Seq(Stmt):
     """Build it with `seq`, which keeps it flat."""
@@ -71,6 +74,7 @@ class For(Stmt):
 NOTHING = Seq(())
 
 
+@extensible()
 @dataclass(frozen=True, eq=False, repr=False)
 class If(Stmt):
     """Either arm is a scope of its own."""
@@ -88,6 +92,7 @@ class Allocate(Stmt):
     body: Stmt
 
 
+@extensible()
 @dataclass(frozen=True, eq=False, repr=False)
 class Pragma(Stmt):
     """A note on `body` for the pass that knows `key`."""

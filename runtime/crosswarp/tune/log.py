@@ -27,9 +27,16 @@ _chosen: ContextVar[Path | None] = ContextVar("tuning_log", default=None)
 
 
 class Key(NamedTuple):
+    """What the records of one task share."""
+
     operator: str
     workload: str
     device: str
+
+    @classmethod
+    def of(cls, operator: str, workload: str, target: str | Target) -> "Key":
+        """For the device that the target names."""
+        return cls(operator, workload, device_key(Target(target)))
 
 
 def device_key(target: Target) -> str:

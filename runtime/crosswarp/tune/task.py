@@ -15,7 +15,7 @@ from crosswarp.target.target import Target
 from crosswarp.te.schedule import Schedule
 from crosswarp.te.tensor import PlaceholderOp, Tensor
 from crosswarp.tir.evaluate import evaluate_size
-from crosswarp.tune.log import Key, Log, device_key
+from crosswarp.tune.log import Key, Log
 from crosswarp.tune.space import Config
 
 _SECONDS_A_REPEAT, _SECONDS_A_CANDIDATE, _REPEATS = 0.01, 0.5, 9
@@ -39,7 +39,7 @@ class Task:
 
     @property
     def key(self) -> Key:
-        return Key(self.operator, self.workload, device_key(Target(self.target)))
+        return Key.of(self.operator, self.workload, self.target)
 
     def best(self, log: Log | None = None) -> Config:
         """The quickest config in the log, or else the fallbacks."""
@@ -90,7 +90,8 @@ def _attempt(task: Task, point: Mapping[str, Any]) -> Trial:
         actual, right = arrays[tensor].numpy().astype(np.float64), np.asarray(expected, np.float64)
         if actual.shape != right.shape:
             return Trial("wrong", reason=f"`{tensor.name}` has the shape {actual.shape}, the reference {right.shape}")
-        if wrong := np.count_nonzero(~(np.abs(actual - right) <= task.tolerance * np.abs(right).max(initial=0))):
+        allowed = task.tolerance * np.abs(right).max(initial=0, where=np.isfinite(right))
+        if wrong := np.count_nonzero(~np.isclose(actual, right, rtol=0, atol=allowed, equal_nan=True)):
             return Trial("wrong", reason=f"{wrong} of the {actual.size} elements of `{tensor.name}` differ")
     once = module.time_evaluator(module.entry_name, dev, 1)(*arrays.values()).median
     number, repeat = math.ceil(_SECONDS_A_REPEAT / once), min(int(_SECONDS_A_CANDIDATE / once), _REPEATS)

@@ -3,8 +3,9 @@
 import math
 import os
 import pickle
+import pickletools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -38,10 +39,12 @@ def tune(
     timeout: float = 60,
     seed: int = 0,
     progress: bool = True,
+    until: Callable[[Record], object] = lambda record: False,
 ) -> list[Summary]:
     """Goes on until the log has `trials` candidates for each task, not counting pruned ones, or `seconds` are spent.
 
-    The tasks share the seconds. `timeout` is the limit for one candidate.
+    The tasks share the seconds. `timeout` is the limit for one candidate. `until` is given each new record, and ends
+    that task's search by answering True.
     """
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -58,7 +61,8 @@ def tune(
         for position, task in enumerate(chosen):
             now, search = time.monotonic(), Search(partial(_declare, task), seed)
             bar = bars.add_task(f"{task.operator} {task.workload}", total=trials, best="")
-            for done in _run(task, search, book, trials, now + (end - now) / (len(chosen) - position), timeout):
+            share = (end - now) / (len(chosen) - position)
+            for done in _run(task, search, book, trials, now + share, timeout, until):
                 best = book.best(task.key)
                 bars.update(bar, completed=done, best=f"best {best.cost * 1e3:.4g} ms" if best else "")
             records, fallbacks = book.records(task.key), search.resolve({}).values
@@ -71,7 +75,7 @@ def _check(task: Task) -> None:
     if (dev := device(task.target)).emulated:
         raise DeviceError(f"{dev} cannot be tuned for, since its times say nothing of the real device")
     try:
-        if b"__main__" in pickle.dumps((task.template, task.reference)):
+        if any(text == "__main__" for _, text, _ in pickletools.genops(pickle.dumps((task.template, task.reference)))):
             raise pickle.PicklingError("one is in the main script")
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ArgumentError(
@@ -85,7 +89,9 @@ def _declare(task: Task, config: Config) -> None:
         task.instantiate(config)
 
 
-def _run(task: Task, search: Search, log: Log, trials: int, end: float, timeout: float) -> Iterator[int]:
+def _run(
+    task: Task, search: Search, log: Log, trials: int, end: float, timeout: float, until: Callable[[Record], object]
+) -> Iterator[int]:
     """Gives the number of trials so far, at the start and after each."""
     done = 0
     for record in log.records(task.key):
@@ -108,3 +114,5 @@ def _run(task: Task, search: Search, log: Log, trials: int, end: float, timeout:
             search.tell(point, record.cost)
             done += record.outcome != "pruned"
             yield done
+            if until(record):
+                return
