@@ -18,6 +18,7 @@ from crosswarp.conformance.comparison import Comparison, Mismatch
 from crosswarp.conformance.second_opinion import SUSPECT, driver_is_suspect
 from crosswarp.errors import KernelFault
 from crosswarp.report.model import DeviceInfo, Failure, KernelSource, Picture
+from crosswarp.target.target import OF_DEVICE, Target
 from pytest_crosswarp import driver_report
 from pytest_crosswarp.placement import exact_device_of
 from pytest_crosswarp.replay import Trace, repeats
@@ -145,6 +146,9 @@ def _pytest_arguments(item: pytest.Item, device: DeviceInfo) -> list[str]:
         item.path.relative_to(start) if item.path.is_relative_to(start := config.invocation_params.dir) else item.path
     )
     column, *settings = device.id.split("+")
+    if device.simulated:
+        given = Target(device.target)._given
+        column = str(Target(device.kind).with_attrs(**{name: given[name] for name in OF_DEVICE if name in given}))
     arguments = [f"{path}::{item.nodeid.partition('::')[2]}", f"--targets={' -'.join([column, *settings])}"]
     arguments += [f"--without-capability={names}" for names in config.getoption("crosswarp_without_capability") or ()]
     for flag in ("check-kernels", "device-timeout"):

@@ -32,12 +32,14 @@ def add(parser: pytest.Parser) -> None:
 
     option(
         "--targets",
-        "kinds (cuda), devices (vulkan:1) or full target strings, separated by commas, or by ';' if one has a space. "
+        "kinds (cuda), devices (vulkan:1), `fleet` or full target strings ('vulkan -profile=adreno'), "
+        "separated by commas, or by ';' if one has a space. "
         f"Default: ${TARGETS_VARIABLE}, the crosswarp_targets setting, or every CUDA, OpenCL and Vulkan device",
         metavar="TARGETS",
     )
     option("--allow-missing-targets", "report a target with no device as not run, and go on", action="store_true")
-    option("--require-hardware", "count emulated and software devices as missing", action="store_true")
+    option("--require-hardware", "count emulated, simulated and software devices as missing", action="store_true")
+    option("--worst-case", "simulate each device with every freedom that its API leaves", action="store_true")
     option("--without-capability", "run as if the devices lacked these", metavar="NAMES", action="append")
     option("--check-kernels", "check each launch before its driver gets it. Default: on", choices=("on", "off"))
     option("--reuse-launches", "let the checker run equal launches once. Default: on", choices=("on", "off"))

@@ -79,6 +79,7 @@ class Run:
             option("crosswarp_require_hardware"),
             option("crosswarp_allow_missing_targets"),
             hooks.conventions(),
+            option("crosswarp_worst_case"),
         )
 
     def _share_machine(self) -> None:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from crosswarp.discovery.survey import Survey, survey
+from crosswarp.discovery.survey import Survey, described, survey, twin
 from crosswarp.errors import ArgumentError, DeviceError
 from crosswarp.report.model import DeviceInfo, Missing
+from crosswarp.runtime.device import device as find_device
+from crosswarp.runtime.profile import FLEET, fleet
+from crosswarp.target.profiles import can_simulate
 from crosswarp.target.registry import kinds
-from crosswarp.target.target import Target
+from crosswarp.target.target import OF_DEVICE, Target
 from pytest_crosswarp.hooks import Conventions
 
 DEFAULT_KINDS = ("cuda", "opencl", "vulkan")
@@ -29,6 +32,14 @@ class Selection:
     without: list[str] = field(default_factory=list)
     named: bool = False
 
+    def add(self, device: DeviceInfo) -> None:
+        if (same := next((each for each in self.devices if each.id == device.id), None)) is None:
+            self.devices.append(device)
+        elif same.source != device.source:
+            raise ArgumentError(
+                f"two profiles are called `{device.profile}`; rename one: {same.source}; {device.source}"
+            )
+
     def hide_broken_drivers(self, patch: pytest.MonkeyPatch) -> None:
         for name, value in self.environment.items():
             if value:
@@ -41,12 +52,20 @@ class Selection:
         if not is_known(text):
             return []
         wanted = Target(text)
-        exact = [device for device in self.devices if device.target == str(wanted) and "+" in device.id]
-        return exact or [
+        exact = [each for each in self.devices if each.target == str(wanted) and ("+" in each.id or each.simulated)]
+        found = exact or [
             device
             for device in self.devices
             if device.kind == wanted.kind.name and wanted.device_index in (None, Target(device.target).device_index)
         ]
+        # What a test simulates itself gets its own column, so that no real device is credited with it.
+        if found and not exact and wanted.profile:
+            same = [each for each in found if Target(each.target).profile is wanted.profile]
+            found = same or [_with_options(described(find_device(wanted)), wanted, self.without)]
+        if wanted.worst_case:
+            twins = (twin(each, wanted.worst_case) for each in found)
+            found = [*{each.id: each for each in twins}.values()]
+        return found
 
     def specialized(self, device: DeviceInfo, text: str | Target) -> DeviceInfo:
         """The device with a test's own target options on top."""
@@ -84,22 +103,26 @@ def select(
     require_hardware: bool = False,
     allow_missing: bool = False,
     conventions: Conventions | None = None,
+    worst_case: bool = False,
 ) -> Selection:
     conventions = conventions or Conventions()
     names = [*DEFAULT_KINDS, *conventions.more_default_targets] if text is None else split_targets(text)
     foreign = [name for name in names if conventions.allow_foreign_kinds and is_foreign(name)]
-    targets = [Target(name) for name in names if name not in foreign]
+    targets = [target for name in names if name not in foreign for target in _targets_named(name)]
+    if worst_case:
+        targets = [
+            each.with_attrs(worst_case=each.worst_case or 1) if can_simulate(each.kind) else each for each in targets
+        ]
     selection = Selection(named=text is not None, without=_capability_names(without, targets))
-    surveys = survey(list(dict.fromkeys(target.kind.name for target in targets)))
+    surveys = survey(list(dict.fromkeys(target.kind.name for target in targets if not target.profile)))
     for found in surveys.values():
         selection.notes += found.broken
         selection.environment |= found.environment
     for target in targets:
         try:
-            for device in _devices_of(target, surveys[target.kind.name], require_hardware):
-                chosen = _with_options(device, target, selection.without)
-                if all(chosen.id != other.id for other in selection.devices):
-                    selection.devices.append(chosen)
+            found = Survey([described(find_device(target))]) if target.profile else surveys[target.kind.name]
+            for device in _devices_of(target, found, require_hardware):
+                selection.add(_with_options(device, target, selection.without))
         except DeviceError as error:
             selection.missing.append(Missing(str(target), str(error)))
     refused = not selection.devices or (selection.named and bool(selection.missing))
@@ -109,7 +132,15 @@ def select(
         raise DeviceError("\n".join([*lines, "See `crosswarp doctor`, or go on without by --allow-missing-targets."]))
     if selection.without:
         selection.notes.append(f"The devices ran as if they lacked {', '.join(selection.without)}.")
+    if plain := [device.label for device in selection.devices if worst_case and not device.simulated]:
+        selection.notes.append(f"--worst-case did not change {', '.join(plain)}, which cannot be simulated.")
     return selection
+
+
+def _targets_named(name: str) -> list[Target]:
+    """Options after `fleet` go to each of its profiles."""
+    head, _, options = name.partition(" ")
+    return [Target(f"{each.target} {options}") for each in fleet()] if head.lower() == FLEET else [Target(name)]
 
 
 def _capability_names(lists: Sequence[str], targets: Sequence[Target]) -> list[str]:
@@ -135,6 +166,8 @@ def _devices_of(target: Target, found: Survey, require_hardware: bool) -> list[D
         if index >= len(devices):
             raise DeviceError(f"this machine has only {_listed(devices)}")
         devices = [devices[index]]
+    if target.worst_case:
+        devices = [twin(each, target.worst_case) for each in devices]
     if not require_hardware:
         return devices
     # The host's cores are hardware to the `cpu` target, and a stand-in for a GPU to any other.
@@ -155,7 +188,7 @@ def _listed(devices: Sequence[DeviceInfo]) -> str:
 
 def _with_options(device: DeviceInfo, target: Target, without: Sequence[str]) -> DeviceInfo:
     """Options show in the id. What --without-capability takes away does not, so that such a run can be diffed."""
-    given = {name: value for name, value in sorted(target._given.items()) if name != "from_device"}
+    given = {name: value for name, value in sorted(target._given.items()) if name not in OF_DEVICE}
     spelled = [str(Target(device.kind).with_attrs(**{name: value})).partition(" -")[2] for name, value in given.items()]
     given |= {name: False for name in without if name in device.capabilities}
     changed = {

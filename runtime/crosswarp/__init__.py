@@ -18,6 +18,7 @@ from crosswarp.errors import (
 from crosswarp.frontends import Kernel, load_kernel, load_source
 from crosswarp.runtime.device import Device, device, devices
 from crosswarp.runtime.module import Module, Timing, load_module
+from crosswarp.runtime.profile import Profile, profiles
 from crosswarp.runtime.texture import Texture
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
@@ -36,6 +37,7 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "Module",
+    "Profile",
     "ScheduleError",
     "Target",
     "Texture",
@@ -51,6 +53,7 @@ __all__ = [
     "load_source",
     "lower",
     "nd",
+    "profiles",
     "target",
     "te",
     "tir",

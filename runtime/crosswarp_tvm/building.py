@@ -62,7 +62,7 @@ def build(
 ) -> cw.Module:
     chosen = cw.Target(target or cw.Target.current() or "cpu")
     # TVM compiles CUDA for the GPU that is there, and only a device says whether a grid can wait for itself.
-    if chosen.kind.name == "cuda" and chosen.device_index is None and cw.devices("cuda"):
+    if chosen.kind.name == "cuda" and not chosen.names_device and cw.devices("cuda"):
         chosen = cw.device(chosen).target
     options = cw.BuildOptions(**_settings[-1], **(_hooks if chosen.kind.name == "cuda" else {}))
     func = inputs if isinstance(inputs, cw.tir.PrimFunc) else lower(inputs, args, name, binds)

@@ -2,21 +2,39 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+from crosswarp.checker.simulated import SimulatedDriver
 from crosswarp.codegen.emitter import Emitter
 from crosswarp.kernel.compiled import Code, CompiledKernel
 from crosswarp.passes.context import Pass
 from crosswarp.passes.pipeline import PASSES
 from crosswarp.runtime.driver import Driver
+from crosswarp.runtime.profile import Profile
 from crosswarp.target.kind import TargetKind
 from crosswarp.target.needs import Need
 from crosswarp.target.options import BuildOptions
+from crosswarp.target.profile_file import Node
 from crosswarp.target.registry import backends
 from crosswarp.target.target import Target
 from crosswarp.te.schedule import Schedule
 from crosswarp.te.tensor import Tensor
 from crosswarp.tir.stmt import Kernel
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The profiles of a kind whose kernels the engine runs."""
+
+    built_in: Callable[[], Sequence[Profile]]
+    read: Callable[[Node, str], Profile]
+    """From a file's JSON, and what follows `#` in its name."""
+
+    @staticmethod
+    @cache
+    def simulate(profile: Profile, worst_case: int) -> Driver:
+        return SimulatedDriver(profile, worst_case)
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,7 @@ class Backend:
     """The class behind `emit`, in the C family. The checker asks CUDA's what it has named each array."""
     check_saved: Callable[[CompiledKernel, bool], None] = lambda kernel, has_digest: None
     """Raises CompileError for a kernel from a saved module whose code is damaged. A digest has ruled out an edit."""
+    profiles: Profiles | None = None
 
 
 def backend_of(kind: TargetKind) -> Backend:

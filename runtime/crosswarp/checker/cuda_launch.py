@@ -32,8 +32,11 @@ def emulated_width(warp_size: int) -> int:
 
 def architecture(target: Target, default: str | None = None) -> int:
     """80 for sm_80."""
-    if not (name := str(target.attrs.get("arch", default or ""))):
-        return cuda_c.DEFAULT_ARCHITECTURE
+    name = str(target.attrs.get("arch", default or ""))
+    return architecture_named(name) if name else cuda_c.DEFAULT_ARCHITECTURE
+
+
+def architecture_named(name: str) -> int:
     if not (found := re.fullmatch(r"(?:sm|compute)_([1-9]\d\d?)[af]?", name)):
         raise ArgumentError(f"the architecture of a cuda target is a name such as sm_80, not {name!r}")
     return int(found[1])

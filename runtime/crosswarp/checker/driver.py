@@ -145,7 +145,7 @@ class EngineDriver(Driver):
         host[:] = memory.memory.data[memory.span]
 
     def load(self, kernel: CompiledKernel) -> Program:
-        width, device = self._width_of(kernel), self.capabilities if self._like else None
+        width, device = self._width_of(kernel), None if self.meets_any_need else self.capabilities
         if not _is_cuda(kernel.target):
             source = _kept(kernel, device, lambda: _spirv_source(kernel, device))
             return Program(replace(source, flushes_denormals=self.flushes_denormals, worst_case=self.worst_case), width)

@@ -5,15 +5,18 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from crosswarp.checker.simulated import simulated_names
 from crosswarp.discovery.icds import LOADERS
 from crosswarp.errors import ArgumentError
 from crosswarp.processes.channel import Channel
 from crosswarp.processes.child import Child, describe_exit
 from crosswarp.report.model import DeviceInfo
-from crosswarp.runtime.device import devices
+from crosswarp.runtime.device import Device, devices, simulated_id
 from crosswarp.target.registry import discovered, find_kind
+from crosswarp.target.target import Target
 
 TIMEOUT_VARIABLE = "CROSSWARP_DISCOVERY_TIMEOUT"
 
@@ -29,6 +32,29 @@ class Survey:
     """A sentence for each driver that crashed or hung."""
     environment: dict[str, str] = field(default_factory=dict)
     """Variables under which a process sees just these devices, and not the broken drivers. Empty means unset."""
+    profiles: dict[str, Any] = field(default_factory=dict)
+    """By a device's id, the JSON that `-profile=` reads."""
+
+
+def described(dev: Device) -> DeviceInfo:
+    """A simulated device loads no driver, so any process can describe it."""
+    profile = dev.target.profile
+    return DeviceInfo(
+        *(dev.id, dev.kind, dev.name, dev.driver, dev.emulated, dict(dev.capabilities), str(dev.target)),
+        simulated=dev.simulated,
+        profile=profile.name if profile else "",
+        source=profile.source if profile else "",
+    )
+
+
+def twin(device: DeviceInfo, worst_case: int) -> DeviceInfo:
+    """The same device, simulated in the worst case. Nothing is loaded to tell."""
+    target, options = Target(device.target).with_attrs(worst_case=worst_case), device.id.split("+")[1:]
+    id = "+".join([simulated_id(target), *options])
+    if device.simulated:
+        return replace(device, id=id, target=str(target))
+    name, driver = simulated_names(device.name, device.driver)
+    return replace(device, id=id, name=name, driver=driver, emulated=True, target=str(target), simulated=True)
 
 
 def survey(kinds: Sequence[str]) -> dict[str, Survey]:
@@ -96,9 +122,7 @@ def _last_words(log: Iterable[bytes]) -> str:
 def _answer(parent: Channel, kind: str, timeout: float) -> None:
     # A driver that hangs as it loads holds the GIL, and then only this ends a probe whose parent was killed.
     faulthandler.dump_traceback_later(timeout + 1, exit=True)
-    found = [
-        DeviceInfo(dev.id, dev.kind, dev.name, dev.driver, dev.emulated, dict(dev.capabilities), str(dev.target))
-        for dev in devices(kind)
-    ]
-    parent.send(Survey(found, list(discovered(find_kind(kind))[1])))
+    found = devices(kind)
+    profiles = {dev.id: profile.document for dev in found if (profile := dev._driver.describe()) and profile.document}
+    parent.send(Survey(list(map(described, found)), list(discovered(find_kind(kind))[1]), profiles=profiles))
     os._exit(0)

@@ -42,6 +42,10 @@ class DeviceInfo:
     target: str = ""
     simulated: bool = False
     """Whether it is a profile of another device. It is then `emulated` too, which earlier releases go by."""
+    profile: str = ""
+    """The short name of its profile."""
+    source: str = ""
+    """Where the profile's facts come from."""
 
     def __post_init__(self) -> None:
         self.emulated |= self.simulated
@@ -52,7 +56,7 @@ class DeviceInfo:
 
     @property
     def label(self) -> str:
-        return f"{self.id} ({self.tag})" if self.tag else self.id
+        return f"{self.id} ({self.tag})" if self.tag not in self.id else self.id
 
 
 @dataclass

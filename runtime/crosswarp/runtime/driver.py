@@ -64,9 +64,15 @@ class Driver(ABC):
     version: str
     capabilities: Capabilities
     emulated: bool = False
+    simulated: bool = False
+    """Whether it is the engine under a profile. Such a device is emulated too."""
     meets_any_need: bool = False
     """Set by the checker's own device, which stands for whatever device could run the kernel."""
     view_alignment: int = VIEW_ALIGNMENT
+
+    def describe(self) -> Any:
+        """Its `Profile`, if its kind has profiles."""
+        return None
 
     def most_shared_bytes(self, target: Target) -> int:
         """What a block can have if its launch gives some of it. In CUDA that is more than a kernel may declare."""

@@ -8,17 +8,21 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 from crosswarp.errors import ArgumentError
 from crosswarp.members import extensible
 from crosswarp.target.capabilities import Capabilities, Capability
 from crosswarp.target.kind import TargetKind
+from crosswarp.target.profiles import anchored, find_profile, support_of
 from crosswarp.target.registry import find_driver, find_kind
 
 Attribute = Capability | tuple[str, ...]
 
 # Each with an example of its type. Capabilities are attributes too.
-_SETTINGS: dict[str, Attribute] = {"from_device": 0, "device": "", "arch": "", "mcpu": "", "keys": (), "libs": ()}
+OF_DEVICE: dict[str, Attribute] = {"from_device": 0, "profile": "", "worst_case": 0}
+"""The settings that choose a device."""
+_SETTINGS: dict[str, Attribute] = {"device": "", "arch": "", "mcpu": "", "keys": (), "libs": ()}
 _OTHER_NAMES = {"max_num_threads": "max_threads_per_block"}
 _TRUTH = {"1": True, "true": True, "0": False, "false": False}
 
@@ -41,17 +45,39 @@ class Target:
         if colon:
             options.insert(0, f"-from_device={index}")
         self._given = dict(_parse_option(option, self.kind) for option in options)
+        if "profile" in self._given and "from_device" in self._given:
+            raise ArgumentError(f"target {str(text)!r} names both a device of this machine and a profile; give one")
+        if "profile" in self._given or self.worst_case:
+            support_of(self.kind)
 
     @cached_property
     def capabilities(self) -> Capabilities:
-        index = self.device_index
-        base: Capabilities = self.kind.capabilities if index is None else find_driver(self.kind, index).capabilities
+        index, base = self.device_index, self.kind.capabilities
+        if index is not None:
+            base = find_driver(self.kind, index).capabilities
+        elif self.profile is not None:
+            base = self.profile.at_width(self._given.get("thread_warp_size"))
         return replace(base, **{name: value for name, value in self._given.items() if name in base})  # type: ignore[arg-type]
 
     @property
     def device_index(self) -> int | None:
         index = self._given.get("from_device")
         return index if isinstance(index, int) else None
+
+    @cached_property
+    def profile(self) -> Any:
+        """The `Profile` that `-profile=` names, or None."""
+        return find_profile(self.kind, str(self._given["profile"])) if "profile" in self._given else None
+
+    @property
+    def worst_case(self) -> int:
+        """Unless it is 0, its device is simulated with every freedom that the API leaves, and this seeds them."""
+        return int(str(self._given.get("worst_case", 0)))
+
+    @property
+    def names_device(self) -> bool:
+        """Whether its capabilities are those of a device or a profile, rather than the kind's defaults."""
+        return "from_device" in self._given or "profile" in self._given
 
     @property
     def attrs(self) -> Mapping[str, Attribute]:
@@ -89,7 +115,7 @@ class Target:
     def detached(self) -> Target:
         """The same capabilities, spelled out instead of taken from a device of this machine."""
         defaults = self.kind.capabilities
-        settings = {name: value for name, value in self._given.items() if name in _SETTINGS and name != "from_device"}
+        settings = {name: value for name, value in self._given.items() if name in _SETTINGS}
         changed = {name: value for name, value in self.capabilities.items() if value != defaults.get(name)}
         return Target(self.kind.name).with_attrs(**settings, **changed)
 
@@ -129,10 +155,12 @@ def _format_option(name: str, value: Attribute) -> str:
 def _parse_option(option: str, kind: TargetKind) -> tuple[str, Attribute]:
     spelled, equals, text = option.lstrip("-").partition("=")
     name = _OTHER_NAMES.get(spelled, spelled.removeprefix("supports_"))
-    examples = {**_SETTINGS, **kind.capabilities}
+    examples = {**OF_DEVICE, **_SETTINGS, **kind.capabilities}
     if not option.startswith("-") or name not in examples:
         raise ArgumentError(f"target {kind.name} has no option {option!r}; it has -{', -'.join(examples)}")
     example = examples[name]
+    if name == "profile":
+        return name, anchored(text)
     if isinstance(example, bool):
         if equals and text.lower() not in _TRUTH:
             raise ArgumentError(f"target option {option!r} must be 0 or 1")

@@ -1,6 +1,7 @@
 """What a shader declares is enabled on a device that has it, and is an xfail on one that does not."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -80,33 +81,39 @@ SHADERS = {
 
 
 @pytest.fixture
-def physical(dev):
+def pretend(dev, monkeypatch):
     cw.nd.empty(1, "uint8", dev)  # The logical device is made with the true features, before a test hides one.
-    return dev._driver._physical
+
+    def change(api=None, matrices=None, **facts):
+        real = dev._driver.describe()
+        changed = replace(real, api=api or real.api, matrices=matrices or {}, facts=real.facts | facts)
+        monkeypatch.setattr(dev._driver._physical, "profile", changed)
+
+    return change
 
 
 @pytest.mark.parametrize("feature", SHADERS)
-def test_a_feature_is_enabled_where_the_device_has_it(glsl, run, physical, monkeypatch, feature):
+def test_a_feature_is_enabled_where_the_device_has_it(glsl, run, dev, pretend, feature):
     declarations, body, array, expected = SHADERS[feature]
-    if physical.offers(feature):
+    if dev._driver.describe().offers(feature):
         assert run(glsl(declarations, body).bind(1, 4), array)[0].tolist() == expected
-    monkeypatch.setattr(physical, "features", physical.features - {feature})
+    pretend(**{feature: False})
     with pytest.raises(cw.UnsupportedError, match=f"kernel `main` needs {feature}, which .* lacks") as raised:
         run(glsl(declarations, body).bind(1, 4), array)
     assert raised.value.capability == feature
 
 
-def test_a_kind_of_subgroup_operation_is_compared(glsl, run, physical, monkeypatch):
-    monkeypatch.setattr(physical._subgroup, "supportedOperations", 1)
+def test_a_kind_of_subgroup_operation_is_compared(glsl, run, pretend):
+    pretend(VK_SUBGROUP_FEATURE_VOTE_BIT=False)
     kernel = glsl(buffer("uint", "KHR_shader_subgroup_vote"), "b[t] = uint(subgroupAll(t < 2));")
     with pytest.raises(cw.UnsupportedError, match="needs VK_SUBGROUP_FEATURE_VOTE_BIT"):
         run(kernel.bind(1, 4), np.zeros(4, "uint32"))
 
 
-def test_spirv_that_is_too_new_for_the_device_is_an_xfail(glsl, load, run, physical, monkeypatch):
+def test_spirv_that_is_too_new_for_the_device_is_an_xfail(glsl, load, run, pretend, monkeypatch):
     binary = glsl("layout(push_constant) uniform P { uint n; };", "").bind(1, 1).kernels[0].spirv
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(physical, "api", (1, 2))
+    pretend(api=(1, 2))
     with pytest.raises(cw.UnsupportedError, match=r"is SPIR-V 1\.6, but .* has Vulkan 1\.2"):
         run(load(binary[:5] + b"\6" + binary[6:], name="k.spv").bind(1, 1), 1)
 
@@ -116,11 +123,11 @@ def test_spirv_that_is_too_new_for_the_device_is_an_xfail(glsl, load, run, physi
     [(5394, cw.UnsupportedError, "needs VK_NV_cooperative_vector"), (9999, cw.CompileError, "9999, which crosswarp")],
 )
 def test_a_capability_is_an_xfail_only_if_the_device_is_known_to_lack_it(
-    glsl, load, run, physical, monkeypatch, number, error, message
+    glsl, load, run, pretend, number, error, message
 ):
     binary = glsl(buffer("uint"), "b[t] = t;").bind(1, 1).kernels[0].spirv
     kernel = load(binary[:20] + struct.pack("<2I", 2 << 16 | 17, number) + binary[20:], name="k.spv")
-    monkeypatch.setattr(physical, "_extensions", physical._extensions - {"VK_NV_cooperative_vector"})
+    pretend(VK_NV_cooperative_vector=False)
     with pytest.raises(error, match=message):
         run(kernel.bind(1, 1), np.zeros(1, "uint32"))
 
@@ -136,15 +143,14 @@ coopMatLoadNV(y, a, 0, N, true);
 coopMatStoreNV(coopMatMulAddNV(x, y, fcoopmatNV<32, gl_ScopeSubgroup, N, N>(1.0)), c, 0, N, false);"""
 
 
-def test_a_cooperative_matrix_must_have_a_shape_that_the_device_lists(glsl, run, physical, monkeypatch):
+def test_a_cooperative_matrix_must_have_a_shape_that_the_device_lists(glsl, run, pretend):
     module = glsl(PRODUCT, MULTIPLY, constants={"N": 4}).bind(1, 8)
     args = np.zeros(16, "float16"), np.zeros(16, "float32")
-    monkeypatch.setattr(physical, "features", physical.features - {"cooperativeMatrixNV"})
+    pretend(cooperativeMatrixNV=False)
     with pytest.raises(cw.UnsupportedError, match="needs cooperativeMatrixNV"):
         run(module, *args)
     product = {"MSize": 4, "NSize": 4, "KSize": 4, "scope": 3, "AType": 0, "BType": 0, "CType": 0, "DType": 0}
-    monkeypatch.setattr(physical, "features", physical.features | {"cooperativeMatrixNV"})
-    monkeypatch.setattr(physical, "cooperative_matrices", lambda vendor: [product])
+    pretend(cooperativeMatrixNV=True, matrices={"NV": [product]})
     with pytest.raises(cw.UnsupportedError, match="a cooperative matrix of 4 x 4 32-bit floats"):
         run(module, *args)
 

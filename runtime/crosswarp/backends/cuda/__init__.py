@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from crosswarp.backends.cuda import language
+from crosswarp.backends.cuda import language, profiles
 from crosswarp.backends.cuda.emitter import CudaEmitter
-from crosswarp.backends.interface import Backend
+from crosswarp.backends.interface import Backend, Profiles
 from crosswarp.runtime.driver import Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.kind import TargetKind
@@ -23,4 +23,6 @@ def _discover() -> Sequence[Driver]:
     return cuda.discover()
 
 
-backend = Backend(KIND, CudaEmitter.emit, _discover, emitter=CudaEmitter)
+backend = Backend(
+    KIND, CudaEmitter.emit, _discover, emitter=CudaEmitter, profiles=Profiles(profiles.built_in, profiles.read)
+)

@@ -9,12 +9,13 @@ import math
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crosswarp.backends.cuda import libraries as cuda_libraries
-from crosswarp.backends.cuda import nvrtc
+from crosswarp.backends.cuda import nvrtc, profiles
 from crosswarp.backends.cuda.textures import linear_texture
 from crosswarp.engine import cuda_c
 from crosswarp.errors import ArgumentError, CompileError, DeviceError, InternalError, UnsupportedError
@@ -22,7 +23,8 @@ from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.cuda_arguments import parameter_blocks
 from crosswarp.runtime.cache import cached_file
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
-from crosswarp.target.capabilities import Capabilities
+from crosswarp.runtime.profile import Profile
+from crosswarp.target.profile_file import Node
 from crosswarp.target.target import Target
 from crosswarp.tir.dtype import SCALAR_NAMES
 from crosswarp.tir.stmt import LibraryCall
@@ -82,7 +84,6 @@ class CudaDriver(Driver):
         major, minor = divmod(runtime.driverGetVersion() // 10, 100)
         self.arch = f"sm_{properties['major']}{properties['minor']}"
         self._multiprocessors: int = properties["multiProcessorCount"]
-        self._most_shared: int = max(properties["sharedMemPerBlock"], properties.get("sharedMemPerBlockOptin", 0))
         self.name = properties["name"].decode()
         self.cuda_major: int = major
         try:
@@ -90,20 +91,18 @@ class CudaDriver(Driver):
         except CompileError:  # It still loads CUBINs, and building from source says what to install.
             compiler = f"no NVRTC for {self.arch}"
         self.version = f"CUDA {major}.{minor}, {compiler}"
-        self.capabilities = Capabilities(
-            thread_warp_size=properties["warpSize"],
-            subgroup_barrier=True,
-            subgroup_shuffle=True,
-            integer_dot_product=(properties["major"], properties["minor"]) >= (6, 1),
-            grid_barrier=bool(runtime.deviceGetAttribute(runtime.cudaDevAttrCooperativeLaunch, index)),
-            max_threads_per_block=properties["maxThreadsPerBlock"],
-            max_shared_memory_per_block=properties["sharedMemPerBlock"],
-            max_blocks_per_axis=min(properties["maxGridSize"]),
-            # More may fit, but how many depends on the registers that the compiler gives a kernel.
-            max_resident_blocks=self._multiprocessors,
-            max_buffers=4096 // 8,  # Every GPU takes 4 KiB of parameters.
-            max_buffer_bytes=properties["totalGlobalMem"],
-        )
+        document = {name: properties[name] for name in profiles.PROPERTIES if name in properties} | {
+            "name": self.name,
+            "driver": f"CUDA {major}.{minor}",
+            "maxGridSize": list(properties["maxGridSize"]),
+            "sharedMemPerBlockOptin": properties.get("sharedMemPerBlockOptin", 0),
+            "cooperativeLaunch": bool(runtime.deviceGetAttribute(runtime.cudaDevAttrCooperativeLaunch, index)),
+        }
+        self._profile = profiles.read(Node(document, Path(self.name)))
+        self.capabilities = self._profile.capabilities
+
+    def describe(self) -> Profile:
+        return self._profile
 
     @contextmanager
     def _trying_to(self, action: str) -> Iterator[None]:
@@ -119,7 +118,7 @@ class CudaDriver(Driver):
             raise DeviceError(f"`{self.name}` could not {action}: {error}") from None
 
     def most_shared_bytes(self, target: Target) -> int:
-        return self._most_shared
+        return self._profile.most_shared_bytes()
 
     def allocate(self, nbytes: int) -> Any:
         with self._trying_to(f"allocate {nbytes} bytes"):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from crosswarp.backends.interface import Backend
-from crosswarp.backends.opencl import faults, language
+from crosswarp.backends.interface import Backend, Profiles
+from crosswarp.backends.opencl import faults, language, profiles
 from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.emitter import OpenCLEmitter
 from crosswarp.errors import DeviceError
@@ -29,4 +29,5 @@ backend = Backend(
     _discover,
     passes=passes_with(expand_functions=[each_kernel(faults.expand_functions_for_driver)]),
     faults={"sound_vector_functions": faults.calls_vector_functions},
+    profiles=Profiles(profiles.built_in, profiles.read),
 )

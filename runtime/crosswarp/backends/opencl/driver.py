@@ -10,27 +10,28 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from crosswarp.backends.opencl import images
-from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
+from crosswarp.backends.opencl import images, profiles
 from crosswarp.backends.opencl.limits import TOO_LARGE, KernelLimits
+from crosswarp.backends.opencl.profile import MINIMUMS, OpenCLProfile
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.opencl_images import texels
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.profile_file import Node
 
 _HOW_TO_GET_ONE = (
     "install your GPU vendor's OpenCL driver, or for the CPU `apt install pocl-opencl-icd` "
     "(without root, `pip install 'pyopencl[pocl]'`)"
 )
 _SUB_GROUP_SIZES_INTEL = 0x4108
-_PREFERRED_WARP = 16
 _REPEATED = "clBuildProgram failed: BUILD_PROGRAM_FAILURE - "
 MOST_IN_FLIGHT = 1024
 """Calls. A driver may queue them without limit, and its memory would grow with them."""
@@ -90,40 +91,17 @@ def _pinnable_widths(device: cl.Device) -> tuple[int, ...]:
     return tuple(width for width in widths if width > 1) if status == 0 else ()
 
 
-def _float_widths(device: cl.Device, behaviour: int) -> str:
-    """Every float64 has all that we ask about, and a type that the device lacks is no exception to anything."""
-    half = device.half_fp_config if "cl_khr_fp16" in device.extensions.split() else behaviour
-    configs = {16: half, 32: device.single_fp_config, 64: behaviour}
-    return ",".join(str(bits) for bits, config in configs.items() if config & behaviour)
-
-
-def _capabilities(device: cl.Device, widths: Sequence[int]) -> Capabilities:
-    extensions = set(device.extensions.split())
-    on_cpu = bool(device.type & cl.device_type.CPU)
-    return OpenCLCapabilities(
-        device_class="cpu" if on_cpu else "gpu",
-        int64=device.profile == "FULL_PROFILE" or "cles_khr_int64" in extensions,
-        float16="cl_khr_fp16" in extensions,
-        float64="cl_khr_fp64" in extensions,
-        thread_warp_size=min(widths, key=lambda width: abs(width - _PREFERRED_WARP), default=1),
-        subgroup_barrier=bool(widths),
-        subgroup_shuffle=bool(widths),
-        # Its functions are declared only from OpenCL C 3.0 on, which an older device refuses to compile.
-        integer_dot_product="cl_khr_integer_dot_product" in extensions and device.version >= "OpenCL 3",
-        denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
-        # Blocks are launched flat, along x.
-        max_threads_per_block=min(device.max_work_group_size, device.max_work_item_sizes[0]),
-        max_shared_memory_per_block=device.local_mem_size,
-        # OpenCL has no query for this, but NVIDIA's driver has CUDA's limit.
-        max_blocks_per_axis=2**31 - 1 if on_cpu else 65535,
-        max_buffers=device.max_parameter_size // (device.address_bits // 8),
-        max_buffer_bytes=device.max_mem_alloc_size,
-        vector_bytes=max(16, 4 * device.native_vector_width_float),
-        signed_zero_inf_nan_widths=_float_widths(device, cl.device_fp_config.INF_NAN),
-        denormal_widths=_float_widths(device, cl.device_fp_config.DENORM),
-        round_to_even_widths=_float_widths(device, cl.device_fp_config.ROUND_TO_NEAREST),
-        sound_vector_functions=device.platform.name != "Portable Computing Language",
-    )
+def _document(device: cl.Device) -> dict[str, Any]:
+    """All that we ask of a device, as `clinfo --json` would write it."""
+    answers: dict[str, Any] = {"CL_DEVICE_SUB_GROUP_SIZES_INTEL": list(_pinnable_widths(device))}
+    if "cl_khr_fp16" not in device.extensions.split():
+        answers["CL_DEVICE_HALF_FP_CONFIG"] = {"raw": 0}
+    for name, least in MINIMUMS.items():
+        if name not in answers and name != "CL_PLATFORM_NAME":
+            value = getattr(device, name.removeprefix("CL_").removeprefix("DEVICE_").lower())
+            value = list(value) if isinstance(least, tuple) else type(least)(value)
+            answers[name] = {"raw": value} if name in profiles.BIT_FIELDS else value
+    return {"platforms": [{"CL_PLATFORM_NAME": device.platform.name}], "devices": [{"online": [answers]}]}
 
 
 def _with_own_lines(log: str, source: str) -> str:
@@ -192,17 +170,17 @@ class _Launch:
 class OpenCLDriver(Driver):
     def __init__(self, device: cl.Device) -> None:
         self._device = device
-        self._widths = _pinnable_widths(device)
+        self._profile = profiles.read(Node(_document(device), Path(device.name)))
         self._launching = threading.Lock()
         self._must_wait = itertools.cycle([False] * (MOST_IN_FLIGHT - 1) + [True])
-        self.name = device.name.strip()
-        self.version = f"{device.platform.name.strip()} {device.driver_version.strip()}"
-        self.capabilities = _capabilities(device, self._widths)
+        self.name, self.version = self._profile.device, self._profile.driver
+        self.capabilities = self._profile.capabilities
+
+    def describe(self) -> OpenCLProfile:
+        return self._profile
 
     def offers(self, wanted: Capabilities) -> Capabilities:
-        if wanted.thread_warp_size in self._widths:
-            return replace(self.capabilities, thread_warp_size=wanted.thread_warp_size)
-        return self.capabilities
+        return self._profile.at_width(wanted.thread_warp_size)
 
     def _failure(self, action: str, error: Exception) -> DeviceError:
         return DeviceError(f"OpenCL device `{self.name}` could not {action}: {error}")
@@ -292,6 +270,7 @@ class OpenCLDriver(Driver):
         for dispatch in dispatches:
             if id(dispatch.loaded) not in latest:
                 dispatch.loaded.limits.check(dispatch.kernel)
+                self._profile.require_launch(dispatch)
             with self._trying_to(f"make the arguments of kernel `{dispatch.kernel.name}`"):
                 launches.append(_Launch(self._context, dispatch, latest.get(id(dispatch.loaded))))
             latest[id(dispatch.loaded)] = launches[-1]

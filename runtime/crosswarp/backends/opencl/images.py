@@ -17,8 +17,6 @@ def sampler(context: cl.Context, bits: int) -> cl.Sampler:
 class Image:
     def __init__(self, context: cl.Context, kind: ImageType, texels: Texels, buffer: cl.Buffer) -> None:
         [device], self._kind, self._buffer = context.devices, kind, buffer
-        if not device.image_support:
-            raise UnsupportedError("image_format", f"{device.name} has no images")
         order, channel_type = _ORDERS[texels.channels], cl.channel_type.SNORM_INT8 + texels.channel_type
         format = cl.ImageFormat(getattr(cl.channel_order, order), channel_type)
         flags = cl.mem_flags.READ_WRITE if kind.writable else cl.mem_flags.READ_ONLY

@@ -1,7 +1,6 @@
 """The limits of an OpenCL kernel that are known only once it is compiled."""
 
 import math
-import operator
 
 import pyopencl as cl
 
@@ -26,17 +25,12 @@ class KernelLimits:
 
     def check(self, kernel: CompiledKernel) -> None:
         """Comes before a launch."""
-        block, axes = tuple(kernel.block), tuple(self._device.max_work_item_sizes[:3])
+        block = tuple(kernel.block)
         # First, since a driver may give the required size as the kernel's limit, and this is no fault of the device.
         if any(self._required_block) and block != self._required_block:
             raise ImpossibleLaunch(
                 f"cannot launch kernel `{kernel.name}`: it has a reqd_work_group_size of {self._required_block}, "
                 f"but the block is {block} (CL_INVALID_WORK_GROUP_SIZE)"
-            )
-        if any(map(operator.gt, block, axes)):
-            raise UnsupportedError(
-                "max_threads_per_block",
-                f"kernel `{kernel.name}` has a block of {block}, but {self._where} has at most {axes}",
             )
         # NVIDIA's driver gives 256 threads for kernels that run with 1,024. There the limits only explain a refusal.
         if self._device.vendor_id != _NVIDIA:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from crosswarp.backends.interface import Backend
-from crosswarp.backends.vulkan import language
+from crosswarp.backends.interface import Backend, Profiles
+from crosswarp.backends.vulkan import language, profile_reader, profiles
 from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
 from crosswarp.backends.vulkan.emitter.writer import emit
@@ -58,4 +58,5 @@ backend = Backend(
         "sound_widened_comparisons": orders_widened_integers,
     },
     check_saved=check_saved,
+    profiles=Profiles(profiles.built_in, profile_reader.read),
 )

@@ -71,7 +71,7 @@ def test_subgroups_of_a_width_that_cannot_be_pinned_are_not_offered():
 
 def test_any_width_that_can_be_pinned_is_offered(monkeypatch):
     monkeypatch.setattr(opencl, "_pinnable_widths", lambda device: (8, 16, 32))
-    driver = opencl.OpenCLDriver(Changed())
+    driver = opencl.OpenCLDriver(Changed(extensions="cl_intel_subgroups cl_intel_required_subgroup_size"))
     offered = [driver.offers(replace(driver.capabilities, thread_warp_size=n)).thread_warp_size for n in (8, 32, 64)]
     assert offered == [8, 32, 16]
 

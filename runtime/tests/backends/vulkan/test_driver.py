@@ -1,4 +1,3 @@
-import copy
 import gc
 import os
 import subprocess
@@ -179,7 +178,7 @@ def test_the_reported_loop_limit_is_where_the_driver_cuts_loops_short(vulkan):
 
 
 def test_a_module_gets_the_float_controls_of_the_device_that_it_runs_on(vulkan):
-    from crosswarp.backends.vulkan.driver.pipeline import binary_to_load
+    from crosswarp.backends.vulkan.loading import binary_to_load
 
     device = replace(vulkan.capabilities, denormal_widths="32", signed_zero_inf_nan_widths="", round_to_even_widths="")
 
@@ -191,6 +190,10 @@ def test_a_module_gets_the_float_controls_of_the_device_that_it_runs_on(vulkan):
     assert "Preserve" not in loaded("vulkan:0 -signed_zero_inf_nan_widths=32 -denormal_widths=''")
 
 
+def changed(profile, **facts):
+    return replace(profile, facts=profile.facts | facts)
+
+
 @pytest.mark.parametrize(
     ("missing", "lost"),
     [
@@ -200,37 +203,29 @@ def test_a_module_gets_the_float_controls_of_the_device_that_it_runs_on(vulkan):
         ("computeFullSubgroups", {"subgroup_barrier", "subgroup_shuffle"}),
     ],
 )
-def test_a_capability_needs_all_its_features(vulkan, monkeypatch, missing, lost):
-    physical = vulkan._driver._physical
-    monkeypatch.setattr(physical, "features", physical.features - {missing})
-    assert dict(physical.capabilities()) == {**vulkan.capabilities, **dict.fromkeys(lost, False)}
+def test_a_capability_needs_all_its_features(vulkan, missing, lost):
+    assert dict(changed(vulkan._driver.describe(), **{missing: False}).capabilities) == {
+        **vulkan.capabilities,
+        **dict.fromkeys(lost, False),
+    }
 
 
 @pytest.fixture
 def moltenvk(vulkan):
     """Gives the real device with the properties that MoltenVK's source reports for a vendor's GPU."""
-    from crosswarp.backends.vulkan.driver.api import lib, struct
-
-    def on(vendor):
-        physical = copy.copy(vulkan._driver._physical)
-        physical.features -= {"shaderFloat64"}
-        physical._properties = struct("PhysicalDeviceProperties", vendorID=vendor, limits=physical._properties.limits)
-        physical._driver = struct("PhysicalDeviceDriverProperties", driverID=lib.VK_DRIVER_ID_MOLTENVK)
-        physical._sizes = struct(
-            "PhysicalDeviceSubgroupSizeControlProperties",
-            minSubgroupSize=4,
-            maxSubgroupSize=32,
-            maxComputeWorkgroupSubgroups=256,
-        )
-        physical._floats = struct(
-            "PhysicalDeviceFloatControlsProperties",
-            roundingModeIndependence=lib.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE,
-            shaderRoundingModeRTEFloat16=True,
-            shaderRoundingModeRTEFloat32=True,
-        )
-        return physical
-
-    return on
+    return lambda vendor: changed(
+        vulkan._driver.describe(),
+        shaderFloat64=False,
+        vendorID=vendor,
+        driverID="VK_DRIVER_ID_MOLTENVK",
+        minSubgroupSize=4,
+        maxSubgroupSize=32,
+        requiredSubgroupSizeStages=False,
+        roundingModeIndependence="VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE",
+        shaderRoundingModeRTEFloat16=True,
+        shaderRoundingModeRTEFloat32=True,
+        shaderRoundingModeRTEFloat64=False,
+    )
 
 
 APPLE, INTEL = 0x106B, 0x8086
@@ -238,12 +233,12 @@ APPLE, INTEL = 0x106B, 0x8086
 
 @pytest.mark.parametrize(("vendor", "offered"), [(APPLE, True), (INTEL, False)], ids=["Apple", "Intel"])
 def test_moltenvk_has_subgroups_where_metal_keeps_their_size(moltenvk, vendor, offered):
-    capabilities = moltenvk(vendor).capabilities()
+    capabilities = moltenvk(vendor).capabilities
     assert capabilities.subgroup_barrier is capabilities.subgroup_shuffle is offered
 
 
 def test_a_shuffle_runs_where_its_size_cannot_be_required(vulkan, moltenvk, monkeypatch):
-    monkeypatch.setattr(vulkan._driver._context, "physical", moltenvk(APPLE))
+    monkeypatch.setattr(vulkan._driver._physical, "profile", moltenvk(APPLE))
     a, k = te.placeholder((1, 64), "int32"), te.reduce_axis((0, 64))
     total = te.compute((1,), lambda i: te.sum(a[i, k], axis=k))
     s = te.create_schedule(total.op)
@@ -255,10 +250,8 @@ def test_a_shuffle_runs_where_its_size_cannot_be_required(vulkan, moltenvk, monk
 
 
 def test_widths_that_round_together_leave_out_only_a_type_that_the_device_lacks(moltenvk):
-    physical = moltenvk(APPLE)
-    assert physical.capabilities().round_to_even_widths == "16,32"
-    physical.features |= {"shaderFloat64"}
-    assert physical.capabilities().round_to_even_widths == ""
+    assert moltenvk(APPLE).capabilities.round_to_even_widths == "16,32"
+    assert changed(moltenvk(APPLE), shaderFloat64=True).capabilities.round_to_even_widths == ""
 
 
 def test_rewritten_source_is_assembled_or_refused_but_never_ignored(vulkan, tmp_path):

@@ -5,7 +5,6 @@ from typing import Any
 from crosswarp.backends.vulkan.driver.api import call, ffi, lib, struct
 from crosswarp.backends.vulkan.driver.context import Commands, Context
 from crosswarp.backends.vulkan.driver.memory import ON_DEVICE, Region, device_memory
-from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.places import ImageType
 
 _COLOR = lib.VK_IMAGE_ASPECT_COLOR_BIT
@@ -13,19 +12,13 @@ _GENERAL = lib.VK_IMAGE_LAYOUT_GENERAL
 _USAGE = lib.VK_IMAGE_USAGE_STORAGE_BIT | lib.VK_IMAGE_USAGE_TRANSFER_SRC_BIT | lib.VK_IMAGE_USAGE_TRANSFER_DST_BIT
 
 
-def _format(context: Context, kind: ImageType, field: str, feature: int) -> int:
-    number: int = getattr(lib, f"VK_FORMAT_{kind.format}")
-    properties = struct("FormatProperties")
-    lib.vkGetPhysicalDeviceFormatProperties(context.physical.handle, number, properties)
-    if not getattr(properties, field) & feature:
-        raise UnsupportedError("image_format", f"{context.physical.name} has no storage images of {kind.format}")
-    return number
+def _format(kind: ImageType) -> int:
+    return int(getattr(lib, f"VK_FORMAT_{kind.format}"))
 
 
-def texel_buffer(context: Context, owner: Commands, kind: ImageType, region: Region, texels: int) -> Any:
+def texel_buffer(context: Context, owner: Commands, kind: ImageType, region: Region) -> Any:
     """A view of the array's own memory."""
-    context.physical.require("an image", "maxTexelBufferElements", texels)
-    number = _format(context, kind, "bufferFeatures", lib.VK_FORMAT_FEATURE_STORAGE_TEXEL_BUFFER_BIT)
+    number = _format(kind)
     buffer = region.allocation.buffer
     return context.create(owner, "BufferView", buffer=buffer, format=number, offset=region.offset, range=region.nbytes)
 
@@ -34,9 +27,7 @@ class Image:
     def __init__(self, context: Context, kind: ImageType, region: Region, extent: tuple[int, int, int]) -> None:
         self._region, rank = region, int(kind.view[0])
         size, layers = (*extent[:rank], 1, 1)[:3], (*extent, 1)[rank]
-        context.physical.require("an image", f"maxImageDimension{rank}D", max(size))
-        context.physical.require("an image", "maxImageArrayLayers", layers)
-        number = _format(context, kind, "optimalTilingFeatures", lib.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT)
+        number = _format(kind)
         self._handle = context.create(
             self,
             "Image",

@@ -41,7 +41,7 @@ class Allocation:
         context.reclaim()
         self._device = device = context.device
         size = max(nbytes + -nbytes % _SMALLEST, _SMALLEST)
-        self._addressed = "bufferDeviceAddress" in context.physical.features
+        self._addressed = context.physical.profile.offers("bufferDeviceAddress")
         usage = _USAGE | lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._addressed
         self.buffer = context.create(self, "Buffer", size=size, usage=usage)
         needs = struct("MemoryRequirements")

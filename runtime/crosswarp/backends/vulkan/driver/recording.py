@@ -74,7 +74,7 @@ def _arrays(context: Context, commands: Commands, dispatch: Dispatch) -> dict[tu
         if kind is None:
             bound[place.binding, place.element] = region
         elif kind.view == "BUFFER":
-            bound[place.binding, 0] = texel_buffer(context, commands, kind, region, dispatch.shapes[position][0])
+            bound[place.binding, 0] = texel_buffer(context, commands, kind, region)
         else:
             bound[place.binding, 0] = Image(context, kind, region, kind.extent(dispatch.shapes[position]))
     return bound

@@ -1,9 +1,5 @@
 """The optional parts of Vulkan that we enable on a device that has them, for our own kernels and for users' shaders."""
 
-from collections.abc import Container
-
-from crosswarp.backends.vulkan.driver.api import ffi, struct
-
 CORE_FEATURES = (
     "shaderInt16",
     "shaderInt64",
@@ -91,29 +87,3 @@ _TAKEN_IN = {
     "KHR_zero_initialize_workgroup_memory EXT_subgroup_size_control",
 }
 CORE_SINCE = {f"VK_{name}": version for version, names in _TAKEN_IN.items() for name in names.split()}
-
-MEMORY_MODEL = {"vulkanMemoryModel", "vulkanMemoryModelAvailabilityVisibilityChains"}
-_UNWANTED = {
-    "bufferDeviceAddressCaptureReplay",
-    "bufferDeviceAddressMultiDevice",
-    "cooperativeMatrixRobustBufferAccess",
-}
-"""No shader needs these, and they can cost time."""
-
-
-class Switches:
-    """An extension's structure of features, which is a header and then only booleans."""
-
-    def __init__(self, extension: str, on: Container[str] = ()) -> None:
-        if isinstance(known := FEATURES[extension], str):
-            kind = struct(f"PhysicalDevice{known}").sType
-            self._names = [name for name, _ in ffi.typeof(f"VkPhysicalDevice{known}").fields[2:]]
-        else:
-            kind, self._names = known[0], known[1].split()
-        header = ffi.sizeof("VkBaseOutStructure") // 4
-        words = ffi.new("uint32_t[]", [kind, *[0] * (header - 1), *(name in on for name in self._names), 0])
-        self._values = words + header
-        self.pointer = ffi.gc(ffi.cast("VkBaseOutStructure*", words), lambda _: words)
-
-    def on(self) -> set[str]:
-        return {name for place, name in enumerate(self._names) if self._values[place]} - _UNWANTED

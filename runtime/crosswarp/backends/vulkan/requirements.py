@@ -3,10 +3,11 @@
 What is lacking is named as Vulkan names it: a feature, an extension, a property or a bit of subgroup operations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
-from crosswarp.backends.vulkan.driver.features import EXTENSIONS
-from crosswarp.backends.vulkan.driver.physical import PhysicalDevice
+from crosswarp.backends.vulkan.facts import FLOAT_CONTROLS, SUBGROUP_OPERATIONS
+from crosswarp.backends.vulkan.features import EXTENSIONS
 from crosswarp.errors import CompileError, UnsupportedError
 from crosswarp.spirv import validator
 from crosswarp.spirv.instructions import Instruction, decode, read_string, version_of
@@ -26,12 +27,11 @@ from crosswarp.spirv.shader import (
     Shader,
 )
 
-_SUBGROUP_OPERATIONS = ("BASIC", "VOTE", "ARITHMETIC", "BALLOT", "SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD")
 _CAPABILITIES = {
     9: "shaderFloat16", 10: "shaderFloat64", 11: "shaderInt64", 22: "shaderInt16", 39: "shaderInt8",
     30: "shaderStorageBufferArrayDynamicIndexing", 49: "shaderStorageImageExtendedFormats",
     55: "shaderStorageImageReadWithoutFormat", 56: "shaderStorageImageWriteWithoutFormat",
-    **{number: f"VK_SUBGROUP_FEATURE_{name}_BIT" for number, name in enumerate(_SUBGROUP_OPERATIONS, 61)},
+    **dict(enumerate(SUBGROUP_OPERATIONS, 61)),
     4212: "shaderFloat8", 4213: "shaderFloat8CooperativeMatrix", 4423: "VK_EXT_shader_subgroup_ballot",
     4428: "workgroupMemoryExplicitLayout", 4429: "workgroupMemoryExplicitLayout8BitAccess",
     4430: "workgroupMemoryExplicitLayout16BitAccess", 4431: "VK_EXT_shader_subgroup_vote",
@@ -69,11 +69,7 @@ _EXTENSIONS = {
     **{f"SPV{name[2:]}": name for name in EXTENSIONS if name.startswith(("VK_AMD", "VK_GOOGLE"))},
 }
 """Those of SPIR-V that come with no capability."""
-_FLOAT_CONTROLS = dict(
-    enumerate(
-        ("DenormPreserve", "DenormFlushToZero", "SignedZeroInfNanPreserve", "RoundingModeRTE", "RoundingModeRTZ"), 4459
-    )
-)
+_FLOAT_CONTROLS = dict(enumerate(FLOAT_CONTROLS, 4459))
 _ATOMICS = {"AtomicFAddEXT": "AtomicAdd", "AtomicFMinEXT": "AtomicMinMax", "AtomicFMaxEXT": "AtomicMinMax"}
 _GIVE_POINTERS = (
     *("Variable", "FunctionParameter", "AccessChain", "InBoundsAccessChain", "PtrAccessChain", "ImageTexelPointer"),
@@ -84,28 +80,41 @@ _SUBGROUP_SCOPE = 3
 _ENCODINGS = {0: 1000141000, 4214: 1000491002, 4215: 1000491003}
 """The VkComponentTypeKHR of bfloat16 and of the 8-bit floats."""
 _USES = (("A", "M", "K"), ("B", "K", "N"), ("C", "M", "N"), ("Result", "M", "N"), ("D", "M", "N"))
+FEATURE_NAMES = frozenset(filter(None, (*_CAPABILITIES.values(), *_EXTENSIONS.values(), "computeFullSubgroups")))
 
 
-def require_declared(physical: PhysicalDevice, name: str, binary: bytes) -> None:
+class Offer(Protocol):
+    """What this file asks of a `VulkanProfile`."""
+
+    @property
+    def device(self) -> str: ...
+    @property
+    def api(self) -> tuple[int, int]: ...
+    @property
+    def matrices(self) -> Mapping[str, Sequence[Mapping[str, int]]]: ...
+    def offers(self, *names: str) -> bool: ...
+
+
+def require_declared(profile: Offer, name: str, binary: bytes) -> None:
     """Raises UnsupportedError for the first thing that the device lacks."""
     shader, who = Shader(binary), f"kernel `{name}`"
     version = version_of(binary)
-    vulkan = {(1, 4): (1, 1) if physical.has("VK_KHR_spirv_1_4") else (1, 2), (1, 5): (1, 2), (1, 6): (1, 3)}
-    if physical.api < vulkan.get(version, (1, 1)):
-        has = "{} has Vulkan {}.{}".format(physical.name, *physical.api)
+    vulkan = {(1, 4): (1, 1) if profile.offers("VK_KHR_spirv_1_4") else (1, 2), (1, 5): (1, 2), (1, 6): (1, 3)}
+    if profile.api < vulkan.get(version, (1, 1)):
+        has = "{} has Vulkan {}.{}".format(profile.device, *profile.api)
         raise UnsupportedError("spirv_version", "{} is SPIR-V {}.{}, but {}".format(who, *version, has))
     for needed in _needed(shader):
-        if needed and not physical.offers(needed):
-            raise UnsupportedError(needed, f"{who} needs {needed}, which {physical.name} lacks")
+        if needed and not profile.offers(needed):
+            raise UnsupportedError(needed, f"{who} needs {needed}, which {profile.device} lacks")
     # The device may well have this one, so it is no reason for an xfail.
     for number, *_ in shader.all(CAPABILITY):
         if number not in _CAPABILITIES:
             raise CompileError(f"{who} declares SPIR-V's capability {number}, which crosswarp cannot enable")
-    if not physical.offers("scalarBlockLayout") and _has_scalar_layout(binary):
-        raise UnsupportedError("scalarBlockLayout", f"{who} needs scalarBlockLayout, which {physical.name} lacks")
+    if not profile.offers("scalarBlockLayout") and _has_scalar_layout(binary):
+        raise UnsupportedError("scalarBlockLayout", f"{who} needs scalarBlockLayout, which {profile.device} lacks")
     for kind in shader.types.values():
         if kind.opcode in (KHR_MATRIX, NV_MATRIX):
-            _require_matrix(physical, who, shader, kind)
+            _require_matrix(profile, who, shader, kind)
 
 
 def has_cooperative_matrices(binary: bytes) -> bool:
@@ -152,7 +161,7 @@ def _is_extended(shader: Shader, kind: Instruction) -> bool:
     return (opcode == INT and operands[0] != 32) or (opcode == FLOAT and operands[0] == 16)
 
 
-def _require_matrix(physical: PhysicalDevice, who: str, shader: Shader, matrix: Instruction) -> None:
+def _require_matrix(profile: Offer, who: str, shader: Shader, matrix: Instruction) -> None:
     """A device lists the products that it has, and a matrix must be part of one."""
     opcode, (bits, *rest) = shader.types[matrix.operands[0]]
     scope, rows, columns, *use = map(shader.values.number, matrix.operands[1:])
@@ -161,18 +170,18 @@ def _require_matrix(physical: PhysicalDevice, who: str, shader: Shader, matrix: 
         components, spelled = {bits.bit_length() - 1, bits.bit_length() + 3}, f"{bits}-bit integers"
     else:
         components, spelled = {_ENCODINGS.get(rest[0], -2) if rest else bits.bit_length() - 5}, f"{bits}-bit floats"
-    if scope != _SUBGROUP_SCOPE and not physical.offers(feature := "cooperativeMatrixWorkgroupScope"):
-        raise UnsupportedError(feature, f"{who} needs {feature}, which {physical.name} lacks")
+    if scope != _SUBGROUP_SCOPE and not profile.offers(feature := "cooperativeMatrixWorkgroupScope"):
+        raise UnsupportedError(feature, f"{who} needs {feature}, which {profile.device} lacks")
     # With flexible dimensions, the sizes are multiples of some that another query lists. They are left to the driver.
-    flexible = matrix.opcode == KHR_MATRIX and physical.offers("cooperativeMatrixFlexibleDimensions")
+    flexible = matrix.opcode == KHR_MATRIX and profile.offers("cooperativeMatrixFlexibleDimensions")
     parts = _USES if not use else _USES[2:] if use[0] == 2 else _USES[use[0] : use[0] + 1]
     if not any(
         product.get(f"{part}Type", -1) in components
-        and (flexible or (product[f"{down}Size"], product[f"{across}Size"], product["scope"]) == (rows, columns, scope))
-        for product in physical.cooperative_matrices("KHR" if use else "NV")
+        and (flexible or tuple(map(product.get, (f"{down}Size", f"{across}Size", "scope"))) == (rows, columns, scope))
+        for product in profile.matrices.get("KHR" if use else "NV", ())
         for part, down, across in parts
     ):
         raise UnsupportedError(
             "cooperative_matrix_shape",
-            f"{who} has a cooperative matrix of {rows} x {columns} {spelled}, which {physical.name} lacks",
+            f"{who} has a cooperative matrix of {rows} x {columns} {spelled}, which {profile.device} lacks",
         )

@@ -1,0 +1,105 @@
+"""What an OpenCL device can run, from its answers to clGetDeviceInfo. The real driver and the simulated one use it."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
+from crosswarp.errors import UnsupportedError
+from crosswarp.runtime.driver import Dispatch
+from crosswarp.runtime.profile import Profile
+
+DENORM, INF_NAN, ROUND_TO_NEAREST = 1, 2, 4
+_CPU = 2
+_PREFERRED_WARP = 16
+
+MINIMUMS: dict[str, Any] = {
+    "CL_PLATFORM_NAME": "",
+    "CL_DRIVER_VERSION": "",
+    "CL_DEVICE_NAME": "an OpenCL device",
+    "CL_DEVICE_VERSION": "OpenCL 1.2",
+    "CL_DEVICE_PROFILE": "FULL_PROFILE",
+    "CL_DEVICE_EXTENSIONS": "",
+    "CL_DEVICE_TYPE": 0,
+    "CL_DEVICE_ADDRESS_BITS": 64,
+    "CL_DEVICE_MAX_WORK_GROUP_SIZE": 1,
+    "CL_DEVICE_MAX_WORK_ITEM_SIZES": (1, 1, 1),
+    "CL_DEVICE_LOCAL_MEM_SIZE": 32 * 1024,
+    "CL_DEVICE_MAX_MEM_ALLOC_SIZE": 32 * 2**20,
+    "CL_DEVICE_MAX_PARAMETER_SIZE": 1024,
+    "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT": 1,
+    "CL_DEVICE_SINGLE_FP_CONFIG": INF_NAN | ROUND_TO_NEAREST,
+    "CL_DEVICE_HALF_FP_CONFIG": 0,
+    "CL_DEVICE_IMAGE_SUPPORT": False,
+    "CL_DEVICE_SUB_GROUP_SIZES_INTEL": (),
+}
+"""The facts that we read, each with what the full profile guarantees. Wide pointers leave the least room."""
+EMBEDDED_MINIMUMS = {
+    "CL_DEVICE_LOCAL_MEM_SIZE": 1024,
+    "CL_DEVICE_MAX_MEM_ALLOC_SIZE": 2**20,
+    "CL_DEVICE_MAX_PARAMETER_SIZE": 256,
+    "CL_DEVICE_SINGLE_FP_CONFIG": 0,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OpenCLProfile(Profile):
+    kind = "opencl"
+    facts: Mapping[str, Any]
+
+    def has(self, *extensions: str) -> bool:
+        return set(extensions) <= set(self.facts["CL_DEVICE_EXTENSIONS"].split())
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Those that a kernel can insist on. Without that, the compiler picks one for each kernel."""
+        can_insist = self.has("cl_intel_subgroups", "cl_intel_required_subgroup_size")
+        return tuple(width for width in self.facts["CL_DEVICE_SUB_GROUP_SIZES_INTEL"] if can_insist and width > 1)
+
+    def _float_widths(self, behaviour: int) -> str:
+        """Every float64 has all that we ask about, and a type that the device lacks is no exception to anything."""
+        half = self.facts["CL_DEVICE_HALF_FP_CONFIG"] if self.has("cl_khr_fp16") else behaviour
+        configs = {16: half, 32: self.facts["CL_DEVICE_SINGLE_FP_CONFIG"], 64: behaviour}
+        return ",".join(str(bits) for bits, config in configs.items() if config & behaviour)
+
+    def _capabilities(self) -> OpenCLCapabilities:
+        facts, has, widths = self.facts, self.has, self.widths
+        on_cpu = bool(facts["CL_DEVICE_TYPE"] & _CPU)
+        return OpenCLCapabilities(
+            device_class="cpu" if on_cpu else "gpu",
+            int64=facts["CL_DEVICE_PROFILE"] == "FULL_PROFILE" or has("cles_khr_int64"),
+            float16=has("cl_khr_fp16"),
+            float64=has("cl_khr_fp64"),
+            thread_warp_size=min(widths, key=lambda width: abs(width - _PREFERRED_WARP), default=1),
+            subgroup_barrier=bool(widths),
+            subgroup_shuffle=bool(widths),
+            # Its functions are declared only from OpenCL C 3.0 on, which an older device refuses to compile.
+            integer_dot_product=has("cl_khr_integer_dot_product") and facts["CL_DEVICE_VERSION"] >= "OpenCL 3",
+            denormals=bool(facts["CL_DEVICE_SINGLE_FP_CONFIG"] & DENORM),
+            # Blocks are launched flat, along x.
+            max_threads_per_block=min(
+                facts["CL_DEVICE_MAX_WORK_GROUP_SIZE"], facts["CL_DEVICE_MAX_WORK_ITEM_SIZES"][0]
+            ),
+            max_shared_memory_per_block=facts["CL_DEVICE_LOCAL_MEM_SIZE"],
+            # OpenCL has no query for this, but NVIDIA's driver has CUDA's limit.
+            max_blocks_per_axis=2**31 - 1 if on_cpu else 65535,
+            max_buffers=facts["CL_DEVICE_MAX_PARAMETER_SIZE"] * 8 // facts["CL_DEVICE_ADDRESS_BITS"],
+            max_buffer_bytes=facts["CL_DEVICE_MAX_MEM_ALLOC_SIZE"],
+            vector_bytes=max(16, 4 * facts["CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT"]),
+            signed_zero_inf_nan_widths=self._float_widths(INF_NAN),
+            denormal_widths=self._float_widths(DENORM),
+            round_to_even_widths=self._float_widths(ROUND_TO_NEAREST),
+            sound_vector_functions=facts["CL_PLATFORM_NAME"] not in ("", "Portable Computing Language"),
+        )
+
+    def require_launch(self, dispatch: Dispatch) -> None:
+        kernel, where = dispatch.kernel, f"OpenCL device `{self.device}`"
+        block, axes = tuple(kernel.block), self.facts["CL_DEVICE_MAX_WORK_ITEM_SIZES"]
+        if any(map(operator.gt, block, axes)):
+            raise UnsupportedError(
+                "max_threads_per_block",
+                f"kernel `{kernel.name}` has a block of {block}, but {where} has at most {axes}",
+            )
+        if not self.facts["CL_DEVICE_IMAGE_SUPPORT"] and any(each.image for each in kernel.signature.parameters):
+            raise UnsupportedError("image_format", f"{self.device} has no images")

@@ -1,0 +1,184 @@
+"""What a Vulkan device can run, from its facts. The real driver and the simulated one both decide by this."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from crosswarp.backends.vulkan import facts as vk
+from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
+from crosswarp.backends.vulkan.emitter.float_controls import widths_without
+from crosswarp.backends.vulkan.features import CORE_SINCE
+from crosswarp.backends.vulkan.loading import binary_to_load, block_bytes, descriptor_types
+from crosswarp.backends.vulkan.requirements import require_declared
+from crosswarp.engine.launch import WIDTHS
+from crosswarp.errors import UnsupportedError
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime.driver import Dispatch
+from crosswarp.runtime.profile import Profile
+from crosswarp.spirv.grammar import ExecutionMode
+from crosswarp.target.capabilities import Capabilities
+
+# lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
+# together. 26.2 does not. The releases between are not measured, so they count as affected.
+_LAVAPIPE_LOOP_ITERATIONS = 65535
+_LAVAPIPE_WITHOUT_LOOP_LIMIT = (26, 2)
+
+# MoltenVK reports one subgroup size, but on these vendors' GPUs Metal picks one for each kernel.
+_AMD, _INTEL = 0x1002, 0x8086
+
+_FLOAT_FEATURES = {16: ("shaderFloat16", "storageBuffer16BitAccess"), 64: ("shaderFloat64",)}
+_SET_TOGETHER: dict[str, list[tuple[int, ...]]] = {
+    vk.ALL: [(16,), (32,), (64,)],
+    vk.ONLY_32: [(32,), (16, 64)],
+    vk.NONE: [(16, 32, 64)],
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class VulkanProfile(Profile):
+    kind = "vulkan"
+    api: tuple[int, int]
+    facts: vk.Facts
+    matrices: Mapping[str, Sequence[Mapping[str, int]]] = field(default_factory=dict)
+    """The products of cooperative matrices that it has, by the extension of `KHR` or of `NV`."""
+
+    def offers(self, *names: str) -> bool:
+        """Whether shaders can use these features, extensions, float controls and kinds of subgroup operation."""
+        return all(map(self._offers, names))
+
+    def _offers(self, name: str) -> bool:
+        if name in CORE_SINCE and self.api >= CORE_SINCE[name]:
+            return True
+        # The memory model alone would forbid the device scope to every shader, even one that does not use the model.
+        if name.startswith("vulkanMemoryModel") and not self.facts.get("vulkanMemoryModelDeviceScope"):
+            return False
+        return bool(self.facts.get(name) and (self.facts["supportedStages"] or name not in vk.SUBGROUP_OPERATIONS))
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """A profile that stands for many devices gives only the least size."""
+        own, least, most = (self.facts[name] for name in ("subgroupSize", "minSubgroupSize", "maxSubgroupSize"))
+        most = most or (own if self.facts["vendorID"] else WIDTHS[-1])
+        return tuple(width for width in WIDTHS if width == own or (least or own) <= width <= most)
+
+    @property
+    def subgroups_with_required_size(self) -> int:
+        """The most that a block can have if its pipeline requires their size. Zero if no pipeline can."""
+        can_require = self.offers("subgroupSizeControl", "requiredSubgroupSizeStages")
+        return self.facts["maxComputeWorkgroupSubgroups"] if can_require else 0
+
+    @property
+    def _has_one_subgroup_size(self) -> bool:
+        return bool(self.facts["minSubgroupSize"] == self.facts["maxSubgroupSize"])
+
+    @property
+    def _keeps_subgroup_size(self) -> bool:
+        """Before SPIR-V 1.6, Vulkan promises the reported size to a pipeline that does not allow it to vary."""
+        metal_picks = self.facts["driverID"] == vk.MOLTENVK and self.facts["vendorID"] in (_AMD, _INTEL)
+        return bool(self.subgroups_with_required_size or self._has_one_subgroup_size or not metal_picks)
+
+    def _has_subgroup_operations(self, *kinds: str) -> bool:
+        """Whether it has them in subgroups that are certain to be full, and of the size that it reports."""
+        bits = (f"VK_SUBGROUP_FEATURE_{kind}_BIT" for kind in ("BASIC", *kinds))
+        return self._keeps_subgroup_size and self.offers("computeFullSubgroups", *bits)
+
+    def _float_widths(self, control: str, independence: str = vk.ALL) -> str:
+        """The widths that offer a control. Widths that can only be set together count if all that exist do."""
+        offered = {bits for bits in (16, 32, 64) if self.offers(f"{control}Float{bits}")}
+        absent = {bits for bits, features in _FLOAT_FEATURES.items() if not any(map(self.offers, features))}
+        usable = [bits for group in _SET_TOGETHER[independence] if set(group) <= offered | absent for bits in group]
+        return ",".join(map(str, sorted(offered.intersection(usable))))
+
+    def _max_loop_iterations(self) -> int:
+        if self.facts["driverID"] == vk.LLVMPIPE:
+            release = re.search(r"Mesa (\d+)\.(\d+)", self.facts["driverInfo"])
+            if release is None or (int(release[1]), int(release[2])) < _LAVAPIPE_WITHOUT_LOOP_LIMIT:
+                return _LAVAPIPE_LOOP_ITERATIONS
+        return VulkanCapabilities.max_loop_iterations
+
+    def _max_threads(self, width: int) -> int:
+        threads: int = min(self.facts["maxComputeWorkGroupInvocations"], self.facts["maxComputeWorkGroupSize"][0])
+        if self.subgroups_with_required_size and not self._has_one_subgroup_size:
+            return min(threads, self.subgroups_with_required_size * width)
+        return threads
+
+    def _capabilities(self) -> VulkanCapabilities:
+        facts, has, driver = self.facts, self.offers, self.facts["driverID"]
+        denormal_widths = self._float_widths("shaderDenormPreserve", facts["denormBehaviorIndependence"])
+        return VulkanCapabilities(
+            device_class="cpu" if facts["deviceType"] == vk.CPU else "gpu",
+            int8=has("shaderInt8", "storageBuffer8BitAccess"),
+            int16=has("shaderInt16", "storageBuffer16BitAccess"),
+            int64=has("shaderInt64"),
+            float16=has("shaderFloat16", "storageBuffer16BitAccess"),
+            float64=has("shaderFloat64"),
+            thread_warp_size=facts["subgroupSize"],
+            subgroup_barrier=self._has_subgroup_operations(),
+            subgroup_shuffle=self._has_subgroup_operations("SHUFFLE"),
+            integer_dot_product=has("shaderIntegerDotProduct", "shaderInt8"),
+            denormals="32" in denormal_widths,
+            max_threads_per_block=self._max_threads(facts["subgroupSize"]),
+            max_shared_memory_per_block=facts["maxComputeSharedMemorySize"],
+            max_blocks_per_axis=min(*facts["maxComputeWorkGroupCount"], 2**31 - 1),
+            max_buffers=min(facts["maxPerStageDescriptorStorageBuffers"], facts["maxDescriptorSetStorageBuffers"]),
+            max_buffer_bytes=min(facts["maxStorageBufferRange"], facts["maxMemoryAllocationSize"]),
+            max_loop_iterations=self._max_loop_iterations(),
+            # Four floats, SPIR-V's widest vector. CPU drivers spend their wider registers on several invocations.
+            vector_bytes=16,
+            signed_zero_inf_nan_widths=self._float_widths("shaderSignedZeroInfNanPreserve"),
+            denormal_widths=denormal_widths,
+            round_to_even_widths=self._float_widths("shaderRoundingModeRTE", facts["roundingModeIndependence"]),
+            sound_widened_comparisons=driver not in ("", vk.LLVMPIPE),
+            sound_rounding_functions=driver not in ("", vk.LLVMPIPE),
+            sound_float16_round_trips=driver not in ("", vk.NVIDIA),
+        )
+
+    def at_width(self, width: int) -> Capabilities:
+        offered = super().at_width(width)
+        return replace(offered, max_threads_per_block=self._max_threads(offered.thread_warp_size))
+
+    def unpromised(self, kernel: CompiledKernel) -> tuple[frozenset[int], frozenset[int]]:
+        lacking = partial(widths_without, binary_to_load(kernel, self.capabilities))
+        return lacking(ExecutionMode.RoundingModeRTE), lacking(ExecutionMode.DenormPreserve)
+
+    def _require(self, who: str, amounts: Mapping[str, int]) -> None:
+        for limit, amount in amounts.items():
+            if amount > (most := self.facts[limit]):
+                raise UnsupportedError(limit, f"{who} needs {limit} = {amount}, but {self.device} has {most}")
+
+    def require_kernel(self, kernel: CompiledKernel) -> None:
+        who, types, sizes = f"kernel `{kernel.name}`", descriptor_types(kernel.signature), block_bytes(kernel.signature)
+        if kernel.lowered is None:
+            require_declared(self, kernel.name, kernel.spirv)
+        counts = Counter(types.values())
+        amounts = {
+            "maxPushConstantsSize": sizes.pop(None, 0),
+            "maxUniformBufferRange": max(sizes.values(), default=0),
+            "maxBoundDescriptorSets": max((number + 1 for number, _ in types), default=1),
+            "maxPerStageDescriptorUniformBuffers": counts["UNIFORM_BUFFER"],
+            "maxPerStageDescriptorStorageImages": counts["STORAGE_IMAGE"] + counts["STORAGE_TEXEL_BUFFER"],
+        }
+        self._require(who, amounts)
+        for axis, size, most in zip("xyz", kernel.block, self.facts["maxComputeWorkGroupSize"], strict=False):
+            if size > most:
+                limit = "maxComputeWorkGroupSize"
+                raise UnsupportedError(
+                    limit, f"{who} needs {limit} = {size} along {axis}, but {self.device} has {most}"
+                )
+
+    def require_launch(self, dispatch: Dispatch) -> None:
+        for place, shape in zip(dispatch.kernel.signature.places_of("array"), dispatch.shapes, strict=False):
+            if (image := place.image) is None:
+                continue
+            extent = image.extent(shape)
+            if image.view == "BUFFER":
+                use, amounts = "buffer", {"maxTexelBufferElements": math.prod(extent)}
+            else:
+                use, rank = "image", int(image.view[0])
+                amounts = {f"maxImageDimension{rank}D": max(extent[:rank]), "maxImageArrayLayers": (*extent, 1)[rank]}
+            self._require("an image", amounts)
+            if not self.offers(f"{use}:{image.format}"):
+                raise UnsupportedError("image_format", f"{self.device} has no storage images of {image.format}")

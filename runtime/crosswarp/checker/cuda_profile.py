@@ -1,0 +1,66 @@
+"""What a CUDA device can do, for a GPU, a profile and the emulator alike."""
+
+from dataclasses import dataclass
+
+from crosswarp.checker import cuda_launch
+from crosswarp.engine import cuda_c
+from crosswarp.engine.cuda_c.command import HARDWARE_WIDTH
+from crosswarp.errors import UnsupportedError
+from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.runtime.profile import Profile
+from crosswarp.target.capabilities import Capabilities
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CudaProfile(Profile):
+    """The defaults are what every GPU has. No size of memory is guaranteed, so that one is only the engine's."""
+
+    kind = "cuda"
+    architecture: int
+    """80 for sm_80."""
+    multiprocessors: int = 1
+    cooperative: bool = True
+    warp_size: int = HARDWARE_WIDTH
+    threads: int = cuda_launch.MAX_THREADS_PER_BLOCK
+    blocks: int = 65535
+    shared_bytes: int = 48 * 1024
+    opt_in_bytes: int | None = None
+    """The architecture's, unless it is given."""
+    memory_bytes: int = 2**34
+
+    def _capabilities(self) -> Capabilities:
+        return Capabilities(
+            thread_warp_size=self.warp_size,
+            subgroup_barrier=True,
+            subgroup_shuffle=True,
+            integer_dot_product=self.architecture >= 61,
+            grid_barrier=self.cooperative,
+            max_threads_per_block=self.threads,
+            max_shared_memory_per_block=self.shared_bytes,
+            max_blocks_per_axis=self.blocks,
+            # More may fit, but how many depends on the registers that the compiler gives a kernel.
+            max_resident_blocks=self.multiprocessors,
+            max_buffers=4096 // 8,  # Every GPU takes 4 KiB of parameters.
+            max_buffer_bytes=self.memory_bytes,
+        )
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (self.warp_size,)
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.architecture}"
+
+    def most_shared_bytes(self) -> int:
+        given = self.opt_in_bytes
+        return max(self.shared_bytes, cuda_launch.most_shared_bytes(self.architecture) if given is None else given)
+
+    def require_kernel(self, kernel: CompiledKernel) -> None:
+        needed = cuda_launch.architecture(kernel.target, self.arch)
+        if cuda_c.is_ptx(kernel.source):
+            needed = cuda_launch.architecture_of_ptx(kernel.source)
+        if needed > self.architecture:
+            raise UnsupportedError(
+                "arch", f"kernel `{kernel.name}` needs sm_{needed}, but {self.device} is {self.arch}"
+            )
