@@ -184,7 +184,7 @@ def test_a_block_that_the_source_rules_out_is_a_mistake_and_no_limit(tmp_path, l
 
 def test_a_block_past_the_limit_of_one_axis_is_unsupported(tmp_path, monkeypatch):
     (tmp_path / "k.cl").write_text("kernel void k(global int* a) {}")
-    monkeypatch.setattr(cl.Device, "max_work_item_sizes", [1024, 1024, 64])
+    monkeypatch.setitem(cw.device("opencl")._driver.describe().facts, "CL_DEVICE_MAX_WORK_ITEM_SIZES", (1024, 1024, 64))
     with pytest.raises(cw.UnsupportedError, match=r"at most \(1024, 1024, 64\)"):
         cw.load_kernel(tmp_path / "k.cl")(1, (1, 1, 128), cw.nd.empty(1, "int32", cw.device("opencl")))
 
