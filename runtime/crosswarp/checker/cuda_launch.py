@@ -51,7 +51,7 @@ def most_shared_bytes(architecture: int) -> int:
     return 1024 * _SHARED_KIB[max((first for first in _SHARED_KIB if first <= architecture), default=50)]
 
 
-def source(kernel: CompiledKernel, width: int, architecture: int) -> Source:
+def source(kernel: CompiledKernel, width: int, architecture: int, may_fuse: bool = False) -> Source:
     return cuda_c.source_of(
         kernel.source,
         kernel.symbol,
@@ -61,6 +61,7 @@ def source(kernel: CompiledKernel, width: int, architecture: int) -> Source:
         width=width,
         fast_math=kernel.options.fast_math,
         is_own=kernel.lowered is not None,
+        may_fuse=may_fuse,
     )
 
 

@@ -81,7 +81,7 @@ class EngineDriver(Driver):
     advises = True
     """Whether a race gets hints, which take some more runs."""
     flushes_denormals = False
-    worst_case = False
+    worst_case = 0
     """These two are `Source`'s, and hold for the kernels that are loaded after they are set."""
 
     def __init__(
@@ -146,18 +146,20 @@ class EngineDriver(Driver):
 
     def load(self, kernel: CompiledKernel) -> Program:
         width, device = self._width_of(kernel), None if self.meets_any_need else self.capabilities
+        may_fuse = bool(self.worst_case)
         if not _is_cuda(kernel.target):
-            source = _kept(kernel, device, lambda: _spirv_source(kernel, device))
-            return Program(replace(source, flushes_denormals=self.flushes_denormals, worst_case=self.worst_case), width)
+            source = _kept(kernel, (device, may_fuse), lambda: _spirv_source(kernel, device, may_fuse))
+            source = replace(source, flushes_denormals=self.flushes_denormals, worst_case=self.worst_case)
+            return Program(replace(source, unpromised=self.unpromised(kernel)) if self.worst_case else source, width)
         if self._like and kernel.code.binary is not None:
             raise NotCheckable(_OPAQUE)
         architecture = self._architecture or cuda_launch.architecture(kernel.target, getattr(self._like, "arch", None))
 
         def compiled() -> Source:
             with self._excused():
-                return cuda_launch.source(kernel, width, architecture)
+                return cuda_launch.source(kernel, width, architecture, may_fuse)
 
-        source = _kept(kernel, (width, architecture, device), compiled)
+        source = _kept(kernel, (width, architecture, device, may_fuse), compiled)
         return Program(replace(source, worst_case=self.worst_case), width, cuda_launch.first_values(kernel))
 
     @contextmanager
@@ -245,12 +247,12 @@ def _kept(kernel: CompiledKernel, key: object, make: Callable[[], Source]) -> So
     return source
 
 
-def _spirv_source(kernel: CompiledKernel, device: Capabilities | None) -> Source:
+def _spirv_source(kernel: CompiledKernel, device: Capabilities | None, may_fuse: bool) -> Source:
     if kernel.target.kind.language.name == "spirv":
         return shader_source.source(kernel)
     if kernel.code.binary is not None:
         raise NotCheckable(_OPAQUE)
-    return opencl_launch.source(kernel, device)
+    return opencl_launch.source(kernel, device, may_fuse)
 
 
 def _arguments(dispatch: Dispatch) -> dict[Slot, Argument]:

@@ -15,12 +15,14 @@ from crosswarp.target.capabilities import Capabilities
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
 
 
-def source(kernel: CompiledKernel, device: Capabilities | None = None) -> Source:
+def source(kernel: CompiledKernel, device: Capabilities | None = None, may_fuse: bool = False) -> Source:
     """A file's `#ifdef cl_khr_fp64` goes as on a device with these capabilities, or else as when it was loaded."""
     offered = {name for name in _EXTENSIONS if getattr(device, name)} if device else {"float64"}
     offered |= {need.capability for need in kernel.needs}
     without = [extension for name, extension in _EXTENSIONS.items() if name not in offered and kernel.lowered is None]
-    return opencl_c.source_of(kernel.source, kernel.symbol, name=kernel.name, files=kernel.files, without=without)
+    return opencl_c.source_of(
+        kernel.source, kernel.symbol, name=kernel.name, files=kernel.files, without=without, may_fuse=may_fuse
+    )
 
 
 def with_images(dispatch: Dispatch, arrays: Sequence[View]) -> list[View | Image]:

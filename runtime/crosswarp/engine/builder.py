@@ -261,6 +261,13 @@ class Builder:
         operands = (self.convert(value, F64), *_format(type), Constant(I32, int(rounding)))
         return self.from_bits(self.emit("call", I32, operands, "cw_narrow"), type)
 
+    def flushed(self, value: Value) -> Value:
+        """A denormal number becomes the zero of its sign."""
+        type, sign = value.type, 1 << value.type.bits - 1
+        if not isinstance(value, Constant):
+            return self.emit("call", type, (value,), f"flush.{type.name}")
+        return value if value.bits & sign - (sign >> type.exponent_bits) else Constant(type, value.bits & sign)
+
     def unset(self, type: Type, origin: Origin | str) -> Value:
         """A value that must not be used. A string is the name of the variable that it comes from."""
         return self.emit("unset", type, (), origin)
@@ -284,6 +291,10 @@ class Builder:
     def special(self, which: Special, index: int = 0) -> Value:
         self.program.uses_width |= which is Special.WIDTH
         return self.emit("special", I32, (), which + index)
+
+    def thread_index(self) -> Value:
+        """In its block, counted along x first. `Special.FLAT_ID` counts by subgroup and lane, which may differ."""
+        return self.special(Special.FLAT_ID)
 
     # --- Memory ---
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import prod
 
 from crosswarp.engine.binding import Array
 from crosswarp.engine.findings import Finding, Kind, Position, Step, key_of
@@ -10,6 +11,7 @@ from crosswarp.engine.ir import Action, Origin, Place, Scope, Site, Space, Trait
 from crosswarp.engine.launch import Launch, Source
 from crosswarp.engine.native.request import EXITED, NO_SITE, Cause, Fault, Request, Who
 from crosswarp.engine.prepared import Prepared
+from crosswarp.engine.worst.lanes import thread_of
 
 _SCOPES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.IMAGE: "global", Space.PRIVATE: "local"}
 _ACTIONS = {Action.EXCHANGE: "subgroup operation", Action.POLL: "read"}
@@ -160,7 +162,10 @@ class Scene:
         )
 
     def step(self, who: Who) -> Step:
-        thread, block = _position(who.thread, self._launch.block), _position(who.block, self._launch.grid)
+        number, seed = who.thread, self._source.worst_case
+        if seed and not self._source.is_ptx:
+            number = thread_of(number, prod(self._launch.block), seed)
+        thread, block = _position(number, self._launch.block), _position(who.block, self._launch.grid)
         if who.site == EXITED:
             return Step("exit", thread, block, None, "")
         site = self._layout.sites[who.site]

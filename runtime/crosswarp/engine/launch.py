@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,8 +41,27 @@ class Source:
     """Whether nobody wrote its files, so that their coverage is of no interest."""
     flushes_denormals: bool = False
     """Whether arithmetic in SPIR-V takes a denormal float32 for zero. In PTX, each instruction says that itself."""
-    worst_case: bool = False
-    """Whether to use the freedoms that the API leaves a device. The launch's seed chooses among them."""
+    worst_case: int = 0
+    """Unless it is 0, the device takes the liberties that its API leaves it, and this seed chooses how."""
+    unpromised: tuple[frozenset[int], frozenset[int]] = (frozenset(), frozenset())
+    """The widths of float that the worst device rounds towards zero in a shader, and those that it flushes."""
+
+    @property
+    def liberties(self) -> "Liberties":
+        truncated, flushed = self.unpromised if self.worst_case else (frozenset(), frozenset())
+        flushed |= {32} if self.flushes_denormals and not self.is_ptx else set()
+        return Liberties(int(self.worst_case), tuple(sorted(truncated)), tuple(sorted(flushed)))
+
+
+class Liberties(NamedTuple):
+    """What a `Source` says of its device, in the form that a translation needs."""
+
+    worst_case: int = 0
+    truncated: tuple[int, ...] = ()
+    flushed: tuple[int, ...] = ()
+
+
+NO_LIBERTIES = Liberties()
 
 
 @dataclass(eq=False)

@@ -53,11 +53,14 @@ def source_of(
     files: Mapping[str, str] | None = None,
     options: Sequence[str] = (),
     without: Collection[str] = (),
+    may_fuse: bool = False,
 ) -> Source:
     """One kernel of the text. `files` has the text of each file that its `#line` directives name.
 
-    `options` are as for clBuildProgram, and `without` names extensions that the device lacks.
+    `options` are as for clBuildProgram, and `without` names extensions that the device lacks. With `may_fuse`, each
+    multiply-add that FP_CONTRACT lets a device fuse becomes a `mad`.
     """
+    options = [*options, *["-ffp-contract=on"] * may_fuse]
     compiler, translator = clang.find_pair()
     own_file = f"{entry}.cl"
     whole = _whole(text, own_file)

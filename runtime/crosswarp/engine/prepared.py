@@ -12,11 +12,12 @@ from pathlib import Path
 from crosswarp.engine import added_barriers
 from crosswarp.engine.coverage import collectors
 from crosswarp.engine.ir import Program
-from crosswarp.engine.launch import Source
+from crosswarp.engine.launch import NO_LIBERTIES, Liberties, Source
 from crosswarp.engine.native import machine
 from crosswarp.engine.native.lowering import Layout, lower
 from crosswarp.engine.native.request import packed
 from crosswarp.engine.spirv.cooperative import has_matrices
+from crosswarp.engine.worst.fusing import fuse
 from crosswarp.runtime.cache import cached_file
 
 Barriers = tuple[added_barriers.Added, ...]
@@ -41,16 +42,21 @@ def without_collections() -> Iterator[None]:
 
 
 def translate_kernel(
-    binary: bytes, entry: str, width: int, is_ptx: bool, nulls: frozenset[int] = frozenset()
+    binary: bytes,
+    entry: str,
+    width: int,
+    is_ptx: bool,
+    nulls: frozenset[int] = frozenset(),
+    liberties: Liberties = NO_LIBERTIES,
 ) -> tuple[Program, dict[str, str]]:
     """A front end is imported only when the cache lacks a kernel of its."""
     if is_ptx:
         from crosswarp.engine.ptx.translate import translate as translate_ptx
 
-        return translate_ptx(binary.decode(errors="replace"), entry, width), {}
+        return translate_ptx(binary.decode(errors="replace"), entry, width, liberties.worst_case), {}
     from crosswarp.engine.spirv.translate import translate
 
-    return translate(binary, entry, width, nulls)
+    return translate(binary, entry, width, nulls, liberties)
 
 
 class Prepared:
@@ -61,18 +67,28 @@ class Prepared:
     """The files whose text the module holds."""
 
     def __init__(
-        self, binary: bytes, entry: str, width: int, is_ptx: bool, nulls: frozenset[int], counts: bool, added: Barriers
+        self,
+        binary: bytes,
+        entry: str,
+        width: int,
+        is_ptx: bool,
+        nulls: frozenset[int],
+        counts: bool,
+        added: Barriers,
+        liberties: Liberties,
     ) -> None:
         @without_collections()
         def produce(path: Path) -> None:
-            program, texts = translate_kernel(binary, entry, width, is_ptx, nulls)
+            program, texts = translate_kernel(binary, entry, width, is_ptx, nulls, liberties)
             for barrier in added:
                 added_barriers.add(program, barrier)
+            if liberties.worst_case:
+                fuse(program, liberties.worst_case)
             text, layout = lower(program, machine.has_halves(), counts)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
         key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
-        key += map(ascii, (*added, *sorted(nulls)))
+        key += map(ascii, (liberties, *added, *sorted(nulls)))
         self._text, self.layout, self.texts = pickle.loads(cached_file(key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self._code = hashlib.sha256(
@@ -121,4 +137,4 @@ def prepare(source: Source, width: int, added: Barriers = ()) -> Prepared:
     """In SPIR-V, only cooperative matrices make the code depend on the width."""
     width *= source.is_ptx or has_matrices(source.binary)
     counts = bool(collectors) and not source.is_generated and not added
-    return _recent(source.binary, source.entry, width, source.is_ptx, source.nulls, counts, added)
+    return _recent(source.binary, source.entry, width, source.is_ptx, source.nulls, counts, added, source.liberties)

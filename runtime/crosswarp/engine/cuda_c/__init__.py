@@ -31,6 +31,7 @@ __all__ = [
 
 _TO_IR = ("-S", "-emit-llvm", "-O0", "-Xclang", "-disable-llvm-passes", "-fno-discard-value-names", "-gno-column-info")
 _PTX = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+\.version\s")
+_ROUNDED_OPERATOR = re.compile(r"(?s)// begin inline asm.*?// end inline asm|\b(add|sub|mul)\.rn\b")
 _PASSED_OVER = "// Passed over: "
 _USES_MACROS = re.compile(r"^\s*#\s*(?!include|pragma|line)", re.MULTILINE)
 _BY_WIDTH = re.compile(r"warpSize|_sync\b|__syncwarp|__activemask|\b(cooperative_groups|cub)\b")
@@ -69,8 +70,11 @@ def source_of(
     width: int = HARDWARE_WIDTH,
     fast_math: bool = False,
     is_own: bool = False,
+    may_fuse: bool = False,
 ) -> Source:
     """One kernel of the text, which may be PTX already. `files` has the text of each file that it cites.
+
+    With `may_fuse`, the PTX leaves it to the device whether to fuse the source's products and sums.
 
     Raises CompileError if it cannot be built for the architecture, and NotCheckable if not for the width.
     """
@@ -83,10 +87,10 @@ def source_of(
     compiler, build = command.compiler(), command.Build(architecture, fast_math)
 
     def produce(path: Path) -> None:
-        ir = llvm_text(text, build, width, is_own)
-        path.write_bytes(_with_clusters(nvptx.to_ptx(ir, symbol, compiler), text).encode())
+        ptx = nvptx.to_ptx(llvm_text(text, build, width, is_own, may_fuse), symbol, compiler)
+        path.write_bytes(_with_clusters(_free_to_fuse(ptx) if may_fuse else ptx, text).encode())
 
-    key = [*command.identity(), _marking_version(), repr((build, width, is_own)), symbol, text]
+    key = [*command.identity(), _marking_version(), repr((build, width, is_own, may_fuse)), symbol, text]
     ptx = cached_file(key, ".ptx", produce).read_bytes()
     return Source(
         ptx,
@@ -96,6 +100,12 @@ def source_of(
         is_ptx=True,
         is_generated=not files,
     )
+
+
+def _free_to_fuse(ptx: str) -> str:
+    """Without an optimizer Clang gives every operator `.rn`, which forbids fusing. nvcc gives it only where the source
+    asks: in `asm`, and in `__fmul_rn` and its like, which are calls here."""
+    return _ROUNDED_OPERATOR.sub(lambda found: found[1] or found[0], ptx)
 
 
 def _with_clusters(ptx: str, text: str) -> str:
@@ -111,13 +121,15 @@ def _marking_version() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
-def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_own: bool = False) -> str:
+def llvm_text(
+    text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_own: bool = False, unfused: bool = False
+) -> str:
     """Unless it `is_own`, its debug information has types too."""
     whole = f'#line 1 "{command.OWN_FILE}"\n{text}\n'
 
     def compile_with(flags: Sequence[str]) -> str:
         debug = ["-gline-tables-only"] if is_own else ["-g", "-fstandalone-debug"]
-        return command.run([*build.flags(), *flags, *_TO_IR, *debug], whole, build)
+        return command.run([*build.flags(), *flags, *_TO_IR, *debug, *["-ffp-contract=off"] * unfused], whole, build)
 
     if is_own:
         # The small prelude refuses whatever NVIDIA's headers might read in another way.
@@ -129,7 +141,8 @@ def llvm_text(text: str, build: command.Build, width: int = HARDWARE_WIDTH, is_o
     def produce(path: Path) -> None:
         path.write_bytes(_at_width(compile_with, text, build, width).encode())
 
-    return cached_file([*command.identity(), *_TO_IR, repr((build, width)), text], ".ll", produce).read_text("utf-8")
+    key = [*command.identity(), *_TO_IR, repr((build, width, unfused)), text]
+    return cached_file(key, ".ll", produce).read_text("utf-8")
 
 
 def _at_width(compile_with: Callable[[Sequence[str]], str], text: str, build: command.Build, width: int) -> str:

@@ -1,5 +1,11 @@
 """The functions on floats that generated code calls, where no one instruction of LLVM's does the job."""
 
+import sys
+
+import numpy as np
+
+from crosswarp.engine.ir import BF16, F16, F32, F64, Type
+
 _TYPES = {"f32": ("float", "i32"), "f64": ("double", "i64")}
 _BFLOATS = {
     "from_bfloat": """float @from_bfloat(i16 %bits) ATTRIBUTES {
@@ -54,8 +60,53 @@ def _directed(op: str, suffix: str, real: str, count: int) -> str:
 declare {intrinsic}({f"{real}, " * count}metadata, metadata)"""
 
 
+def _flush(type: Type) -> str:
+    real, whole, sign = type.llvm, f"i{type.bits}", 1 << type.bits - 1
+    return f"""{real} @flush.{type.name}({real} %value) ATTRIBUTES {{
+  %bits = bitcast {real} %value to {whole}
+  %exponent = and {whole} %bits, {sign - (sign >> type.exponent_bits)}
+  %is_small = icmp eq {whole} %exponent, 0
+  %sign = and {whole} %bits, {-sign}
+  %kept = select i1 %is_small, {whole} %sign, {whole} %bits
+  %result = bitcast {whole} %kept to {real}
+  ret {real} %result
+}}"""
+
+
+_LONG, _LONG_ONE = "x86_fp80", "0xK3FFF8000000000000000"
+_IN_LONG_DOUBLES = {
+    1: "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 exp10 expm1 lgamma log log10 log1p log2 "
+    "rsqrt sin sinh tan tanh tgamma",
+    2: "atan2 div hypot pow",
+}
+
+
+def _lost(name: str, count: int) -> str:
+    """What a double lacks of the function's value in `long double`, as a share of that double."""
+    parameters, operands = (", ".join(f"{kind}{each}" for each in "ab"[:count]) for kind in ("double %", f"{_LONG} %l"))
+    callee = "sqrtl" if name == "rsqrt" else f"{name}l"
+    call = f"call {_LONG} @{callee}({operands})"
+    exact = {
+        "div": f"%exact = fdiv {_LONG} %la, %lb",
+        "rsqrt": f"%root = {call}\n  %exact = fdiv {_LONG} {_LONG_ONE}, %root",
+    }
+    widened = "\n  ".join(f"%l{each} = fpext double %{each} to {_LONG}" for each in ("near", *"ab"[:count]))
+    return f"""double @lost.{name}(double %near, {parameters}) ATTRIBUTES {{
+  {widened}
+  {exact.get(name, f"%exact = {call}")}
+  %lost = fsub {_LONG} %exact, %lnear
+  %share = fdiv {_LONG} %lost, %lnear
+  %result = fptrunc {_LONG} %share to double
+  ret double %result
+}}
+declare {_LONG} @{callee}({", ".join([_LONG] * count)})"""
+
+
 DECLARATIONS = ["declare void @llvm.set.rounding(i32)"]
-HELPERS = dict(_BFLOATS)
+HELPERS = _BFLOATS | {f"flush.{type.name}": _flush(type) for type in (F16, BF16, F32, F64)}
+if sys.platform == "linux" and np.finfo(np.longdouble).nmant == 63:
+    for _count, _names in _IN_LONG_DOUBLES.items():
+        HELPERS |= {f"lost.{name}": _lost(name, _count) for name in _names.split()}
 for _suffix, (_real, _whole) in _TYPES.items():
     for _name, _order, _merge in ((f"least.{_suffix}", "olt", "or"), (f"greatest.{_suffix}", "ogt", "and")):
         HELPERS[_name] = _extreme(_name, _real, _whole, _order, _merge)

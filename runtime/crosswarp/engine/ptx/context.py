@@ -7,6 +7,7 @@ from typing import Protocol
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Builder, Mismatch
 from crosswarp.engine.ir import BOOL, F32, F64, I32, I64, INTEGERS, Access, Action, Block, Constant, Site, Value
+from crosswarp.engine.number import Number as Scalar
 from crosswarp.engine.ptx.syntax import Address, Not, Number, Opcode, Operand, Register, Sink, Symbol, Variable, Vector
 
 SHARED = ("shared", "shared::cta", "shared::cluster")
@@ -47,8 +48,8 @@ class Context:
     frame: Frame
     symbol: Callable[[Symbol], Value]
 
-    def __init__(self, width: int, architecture: int) -> None:
-        self.builder = Builder()
+    def __init__(self, width: int, architecture: int, builder: Builder | None = None) -> None:
+        self.builder = builder or Builder()
         self.width = width
         """Of a warp. Where it is not 32, a mask may have 64 bits."""
         self.architecture = architecture
@@ -58,6 +59,14 @@ class Context:
         self.clock = self.builder.variable(Constant(I64, 0))
         self.kept: dict[object, object] = {}
         """For handlers that have something to remember from one instruction to another."""
+
+    def compute(self, op: Opcode, formula: Callable[..., Scalar], operands: Sequence[Scalar]) -> Scalar:
+        """One lane of an instruction. This and `call` are where another device may differ."""
+        return formula(op, *operands)
+
+    def call(self, name: str, function: Callable[..., Scalar], operands: Sequence[Scalar]) -> Scalar:
+        """A function of libdevice."""
+        return function(*operands)
 
     def end_thread(self) -> None:
         """What is translated next cannot be reached."""

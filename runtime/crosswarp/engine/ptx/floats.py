@@ -10,7 +10,7 @@ from crosswarp.engine.ptx.formulas import HALVES, REALS, ROUNDINGS, canonical_na
 from crosswarp.engine.ptx.syntax import Opcode
 
 _ROUNDED = " ".join(ROUNDINGS)
-_APPROXIMATED: dict[str, Callable[[Number], Number]] = {
+APPROXIMATED: dict[str, Callable[[Number], Number]] = {
     "rcp": lambda x: 1 / x,
     "rsqrt": reals.rsqrt,
     "sin": lambda x: x.library("sin"),
@@ -71,7 +71,7 @@ def of_upper_word(function: Callable[[Number], Number], a: Number) -> Number:
 @formula("rcp rsqrt", "f64", "approx ftz")
 @formula("rcp rsqrt sin cos lg2 ex2", "f32", "approx ftz")
 def _approximate(op: Opcode, a: Number) -> Number:
-    function = _APPROXIMATED[op.name]
+    function = APPROXIMATED[op.name]
     return of_upper_word(function, a) if a.type is F64 and op.has("ftz") else function(a.to(F64)).to(a.type)
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Mismatch
 from crosswarp.engine.errors import NotCheckable
-from crosswarp.engine.ir import INTEGERS, Constant, Rounding
+from crosswarp.engine.ir import Constant, Rounding
 from crosswarp.engine.number import Number
 from crosswarp.engine.ptx.context import Context
 from crosswarp.engine.ptx.syntax import Opcode, Operand, Symbol, Type
@@ -88,7 +88,7 @@ def formula(names: str, types: str, modifiers: str = "", operands: Sequence[ir.T
         def handler(c: Context, op: Opcode, result: Operand, *sources: Operand) -> None:
             given = zip(sources, (*operands, *[None] * len(sources)), strict=False)
             columns = [[read(c, each, type)] if type else read_lanes(c, op, each, op.type) for each, type in given]
-            write_lanes(c, result, [finished(op, function(op, *row)) for row in zip(*columns, strict=True)])
+            write_lanes(c, result, [finished(op, c.compute(op, function, row)) for row in zip(*columns, strict=True)])
 
         overload(names, types, modifiers, _counts(function, 0))(handler)
         return function
@@ -111,10 +111,7 @@ def write_lanes(c: Context, operand: Operand, lanes: Sequence[Number]) -> None:
 
 
 def flushed(x: Number) -> Number:
-    """A subnormal number becomes the zero of its sign."""
-    bits, sign = x.as_type(INTEGERS[x.type.bits]), 1 << x.type.bits - 1
-    exponent = sign - (sign >> x.type.exponent_bits)
-    return (bits & exponent).equals(0).choose(bits & sign, bits).as_type(x.type)
+    return Number(x.builder, x.builder.flushed(x.value))
 
 
 def saturated(x: Number) -> Number:

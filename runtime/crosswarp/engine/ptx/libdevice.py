@@ -32,10 +32,20 @@ _OF_LLVM = {
 }
 
 
+FUNCTIONS: dict[str, _Formula] = {}
+"""Those that take no pointer, without the `__nv_`."""
+
+
+def apply(c: Context, name: str, *operands: Number) -> Number:
+    return c.call(name, FUNCTIONS[name], operands)
+
+
 def _define(names: str, parameters: Sequence[ir.Type], function: _Formula) -> None:
+    FUNCTIONS.update(dict.fromkeys(names.split(), function))
+
     @external(" ".join(f"__nv_{name}" for name in names.split()))
     def _(c: Context, call: Call) -> None:
-        call.give(function(*_arguments(c, call, parameters)).value)
+        call.give(apply(c, call.name.removeprefix("__nv_"), *_arguments(c, call, parameters)).value)
 
 
 def _arguments(c: Context, call: Call, types: Sequence[ir.Type]) -> list[Number]:
@@ -100,13 +110,10 @@ _FORMULAS: dict[str, tuple[str, _Formula]] = {
     "sinpi": ("x", reals.sinpi),
     "yn": ("nx", partial(special_functions.bessel, "yn")),
 }
-_WITH_POINTERS: dict[str, tuple[int, Callable[..., Sequence[Number | None]]]] = {
+_WITH_POINTERS: dict[str, tuple[int, Callable[..., Sequence[Number]]]] = {
     "frexp": (1, reals.frexp),
     "modf": (1, reals.modf),
     "remquo": (2, reals.remquo),
-    "sincos": (1, lambda x: (None, x.library("sin"), x.library("cos"))),
-    "fast_sincos": (1, lambda x: (None, x.library("sin"), x.library("cos"))),
-    "sincospi": (1, lambda x: (None, reals.sinpi(x), reals.cospi(x))),
 }
 """How many floats each takes. It gives its result, and then what it stores through each pointer."""
 
@@ -115,10 +122,15 @@ def _with_pointers(name: str, type: ir.Type, c: Context, call: Call) -> None:
     count, function = _WITH_POINTERS[name]
     result, *stored = function(*_widened(_arguments(c, call, [type] * count)))
     for position, each in enumerate(stored, count):
-        assert each
         c.store(call.argument(position, I64), [_narrowed(each, type).value])
-    if result:
-        call.give(result.to(type).value)
+    call.give(result.to(type).value)
+
+
+def _sine_and_cosine(type: ir.Type, c: Context, call: Call) -> None:
+    [x] = _arguments(c, call, [type])
+    for position, part in enumerate(("sin", "cos"), 1):
+        name = call.name.removeprefix("__nv_").replace("sincos", part)
+        c.store(call.argument(position, I64), [apply(c, name, x).value])
 
 
 def _norm_of_array(type: ir.Type, c: Context, call: Call) -> None:
@@ -140,8 +152,10 @@ def _define_reals(suffix: str, type: ir.Type) -> None:
             _define(name + suffix, [type] * count, partial(_of_llvm, op))
     for name, (signature, function) in _FORMULAS.items():
         _define(name + suffix, [type if each == "x" else I32 for each in signature], _in_doubles(function, type))
-    for name in _WITH_POINTERS.keys() - {"fast_sincos" * (type is F64)}:
+    for name in _WITH_POINTERS:
         external(f"__nv_{name}{suffix}")(partial(_with_pointers, name, type))
+    for name in ("sincos", "sincospi", "fast_sincos")[: 2 + (type is F32)]:
+        external(f"__nv_{name}{suffix}")(partial(_sine_and_cosine, type))
     external(f"__nv_norm{suffix} __nv_rnorm{suffix}")(partial(_norm_of_array, type))
     _define(f"nextafter{suffix}", [type] * 2, reals.nextafter)
     _define(f"nan{suffix}", [I64], lambda tag: Number(tag.builder, tag.builder.constant(type, nan)))

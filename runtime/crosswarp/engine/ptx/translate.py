@@ -54,14 +54,14 @@ _SHORT_LOCALS = re.compile(r"\bmov\.[bu]32\s+%SPL\b")
 _SIGNS_OF_DAMAGE = (Mismatch, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
-def translate(text: str, entry: str, width: int) -> Program:
+def translate(text: str, entry: str, width: int, worst_case: int = 0) -> Program:
     module = Module(text)
     kernels = sorted(name for name, each in module.functions.items() if each.is_kernel and each.span)
     if entry not in kernels:
         raise InvalidModule(f"this PTX has no kernel `{entry}`; it has {', '.join(kernels) or 'none'}")
     if max(module.functions[entry].directives.get("reqnctapercluster") or (1,)) > 1:
         raise NotCheckable("the checker does not run clusters, and the kernel asks for them, as by `__cluster_dims__`")
-    c, inliner = Context(width, module.architecture), None
+    c, inliner = _context(width, module.architecture, worst_case), None
     if _SHORT_LOCALS.search(text):
         c.short_spaces.add("local")
     try:
@@ -80,6 +80,14 @@ def translate(text: str, entry: str, width: int) -> Program:
     c.builder.end()
     c.builder.program.has_bare_addresses = True
     return c.builder.program
+
+
+def _context(width: int, architecture: int, worst_case: int) -> Context:
+    if not worst_case:
+        return Context(width, architecture)
+    from crosswarp.engine.worst.cuda import WorstContext
+
+    return WorstContext(width, architecture, worst_case)
 
 
 def _cited(place: Place) -> str:

@@ -41,14 +41,14 @@ def _posted(c: Context, given: Value) -> Board:
     """With a slot for each thread."""
     board = Board(c, _MOST_THREADS)
     board.meet()
-    board.put(c.builder.special(Special.FLAT_ID), given)
+    board.put(c.builder.thread_index(), given)
     board.meet()
     return board
 
 
 def combine(c: Context, op: str, how: int, given: Value) -> Value:
     b, board, type = c.builder, _posted(c, given), given.type
-    own, threads = b.special(Special.FLAT_ID), block_threads(b)
+    own, threads = b.thread_index(), block_threads(b)
     with b.when(b.compare("eq", own, 0)), b.loop(1, threads) as slot:
         board.put(slot, b.op(op, board.get(b.op("sub", slot, 1), type), board.get(slot, type)))
     board.meet()

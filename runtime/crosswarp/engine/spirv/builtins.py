@@ -82,11 +82,12 @@ _AXES = {
     32: Special.BLOCK_SIZE,
     33: Special.OFFSET,
 }
-_NUMBERS = {29: Special.FLAT_ID, 30: Special.DIMENSIONS, 36: Special.WIDTH, 37: Special.WIDTH}
+_NUMBERS = {30: Special.DIMENSIONS, 36: Special.WIDTH, 37: Special.WIDTH}
 _MAKERS: dict[int, _Maker] = {
     **{number: partial(lambda which, b, type: _axes(b, which), which) for number, which in _AXES.items()},
     **{number: partial(lambda which, b, type: [b.special(which)], which) for number, which in _NUMBERS.items()},
     28: _global_ids,
+    29: lambda b, type: [b.thread_index()],
     31: _global_sizes,
     34: _global_flat_id,
     38: _subgroups,

@@ -9,7 +9,7 @@ from crosswarp.engine.spirv.semantics import Operands
 from crosswarp.engine.spirv.types import Type
 
 
-class _Call:
+class Call:
     """As `extended.call.Call` describes it."""
 
     def __init__(self, c: Context, type: Type, number: int, operands: tuple[int, ...]) -> None:
@@ -46,4 +46,4 @@ class _Call:
 def _extended(c: Context, type: Type, instruction_set: int, number: int, *operands: int) -> Scalars:
     if (name := c.module.sets[instruction_set]) not in SETS:
         raise NotCheckable(f"the checker cannot run the instructions of {name}")
-    return SETS[name](_Call(c, type, number, operands))
+    return SETS[name](Call(c, type, number, operands))

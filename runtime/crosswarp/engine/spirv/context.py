@@ -85,9 +85,14 @@ class Context:
         handler, has_result = _HANDLERS[op.name]
         if has_result:
             type = self.types[op.words[0]]
-            self.define(op.words[1], type, handler(self, type, *op.words[2:]))
+            self.define(op.words[1], type, self.evaluate(handler, type, op.words[2:]))
         else:
             handler(self, *op.words)
+
+    def evaluate(self, handler: Callable[..., Any], type: Type, operands: tuple[int, ...]) -> Scalars | Pointer:
+        """An instruction that has a result. This is where another device may differ."""
+        made: Scalars | Pointer = handler(self, type, *operands)
+        return made
 
     def define(self, id: int, type: Type, made: Scalars | Pointer) -> None:
         if not isinstance(made, Pointer) and tuple([each.type for each in made]) != type.scalars:

@@ -51,10 +51,14 @@ def reflect(incident: Vector, normal: Vector) -> Vector:
     return [i - twice * n for i, n in lanes([incident, normal])]
 
 
-def refract(incident: Vector, normal: Vector, ratio: Vector) -> Vector:
+def _root(x: Number) -> Number:
+    return x.op("sqrt")
+
+
+def refract(incident: Vector, normal: Vector, ratio: Vector, sqrt: Callable[[Number], Number] = _root) -> Vector:
     eta, cosine = ratio[0], dot(normal, incident)
     k = 1 - eta * eta * (1 - cosine * cosine)
-    bend = eta * cosine + k.op("sqrt")
+    bend = eta * cosine + sqrt(k)
     return [(k < 0).choose(0, eta * i - bend * n) for i, n in lanes([incident, normal])]
 
 
