@@ -197,7 +197,7 @@ class PhysicalDevice:
         products = array(kind, [struct(kind)] * count[0])
         check(name, function(self.handle, count, products))
         fields = [field for field, _ in ffi.typeof(f"Vk{kind}").fields[2:]]
-        return [{field: getattr(product, field) for field in fields} for product in products]
+        return [{field: getattr(products[i], field) for field in fields} for i in range(count[0])]
 
     @property
     def driver_version(self) -> str:
