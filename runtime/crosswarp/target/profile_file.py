@@ -32,13 +32,16 @@ class Node:
         return replace(self, value=value, key=f"{self.key}.{name}" if self.key else name)
 
     def members(self, known: Collection[str] = ()) -> dict[str, Node]:
-        """Tools write many keys that we have no use for, so only one that looks like a slip for `known` is refused."""
+        """Tools write many keys that we have no use for, so only one that looks like a slip for `known` is refused.
+
+        A null, which vulkan.gpuinfo.org writes for a value that it has no name for, counts as left out.
+        """
         if not isinstance(self.value, dict):
             raise self.expected("an object")
         for name in self.value:
             if name not in known and (meant := _slip_for(name, known)):
                 raise self._child(name, None).wrong(f"is not known; did you mean `{meant}`?")
-        return {name: self._child(name, value) for name, value in self.value.items()}
+        return {name: self._child(name, value) for name, value in self.value.items() if value is not None}
 
     def __getitem__(self, name: str) -> Node:
         if name not in (members := self.members()):

@@ -6,7 +6,7 @@ from typing import Any
 from crosswarp.checker.cuda_profile import CudaProfile
 from crosswarp.target.profile_file import Node
 
-_SOURCE = "The CUDA C++ Programming Guide, Technical Specifications per Compute Capability"
+_SOURCE = "NVIDIA's CCCL, cuda::arch_traits"
 _GENERATIONS = {61: "Pascal", 70: "Volta", 75: "Turing", 80: "Ampere", 86: "Ampere", 89: "Ada", 90: "Hopper"}
 _FLEET = (61, 90)
 _NUMBERS = {

@@ -37,7 +37,6 @@ MINIMUMS: dict[str, Any] = {
 """The facts that we read, each with what the full profile guarantees. Wide pointers leave the least room."""
 EMBEDDED_MINIMUMS = {
     "CL_DEVICE_LOCAL_MEM_SIZE": 1024,
-    "CL_DEVICE_MAX_MEM_ALLOC_SIZE": 2**20,
     "CL_DEVICE_MAX_PARAMETER_SIZE": 256,
     "CL_DEVICE_SINGLE_FP_CONFIG": 0,
 }
