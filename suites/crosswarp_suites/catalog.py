@@ -5,10 +5,28 @@ import sys
 from pathlib import Path
 
 from crosswarp import ops
-from crosswarp_suites import test_elementwise, test_layout, test_linear, test_normalization, test_reduction
+from crosswarp_suites import (
+    test_elementwise,
+    test_layout,
+    test_linear,
+    test_normalization,
+    test_reduction,
+    test_scatter,
+    test_sorting,
+    test_transformer,
+)
 from crosswarp_suites.entries import FLOATS, INTEGERS, Entry
 
-SUITES = (test_elementwise, test_reduction, test_layout, test_linear, test_normalization)
+SUITES = (
+    test_elementwise,
+    test_reduction,
+    test_layout,
+    test_linear,
+    test_normalization,
+    test_transformer,
+    test_sorting,
+    test_scatter,
+)
 HEADER = "| Suite | Operator | Types tested |\n"
 
 

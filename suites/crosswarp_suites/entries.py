@@ -43,7 +43,9 @@ _PARTS = {
 
 
 class Input:
-    """`shape` is like "n 3 m". Floats are drawn from `floats` and integers from `integers`, where they are given.
+    """`shape` is like "n 3 m m/8", where a quotient is rounded up.
+
+    Floats are drawn from `floats` and integers from `integers`, where they are given.
 
     Most terms of a maximum or an `any` do not matter, so random data seldom shows that one was lost. `needle` asks for
     one more data set: drawn from its first two numbers, with the third as the very last element.
@@ -63,7 +65,10 @@ class Input:
         self.needle, self.common = needle, common
 
     def shape(self, n: Any, m: Any) -> tuple[Any, ...]:
-        return tuple({"n": n, "m": m}[extent] if extent.isalpha() else int(extent) for extent in self.extents)
+        def size(name: str, share: str = "1") -> Any:
+            return (({"n": n, "m": m}[name] if name.isalpha() else int(name)) + (int(share) - 1)) // int(share)
+
+        return tuple(size(*extent.split("/")) for extent in self.extents)
 
     def data(self, kind: str, size: Size, dtype: str, seed: int) -> Array:
         shape, dtype = self.shape(*size), self.dtype or dtype
@@ -97,6 +102,7 @@ class Entry:
     `least` is the smallest `(n, m)` that has a meaning. A `pointwise` operator gets all combinations of special values.
     `further` are sizes that it takes to reach all of the operator's code; they join the case `block`.
     On the types `constant_on` the result is the same for all data, so a weak pass is all that there can be.
+    `exact` asks for equality. Without `by_default`, the default run takes only `usual`: another entry has its kernels.
     """
 
     def __init__(
@@ -116,6 +122,8 @@ class Entry:
         usual: Sequence[str] = (),
         further: Sequence[Size] = (),
         constant_on: Sequence[str] = (),
+        exact: bool = False,
+        by_default: bool = True,
     ) -> None:
         self.name, self.dtypes, self.options = name, dtypes, options or {}
         self.inputs = [Input(each) if isinstance(each, str) else each for each in inputs]
@@ -123,23 +131,32 @@ class Entry:
         self.realistic, self.least, self.usual = realistic, least, usual
         self.pointwise, self.special, self.constant_on = pointwise, special, constant_on
         self._sizes = {**SIZES, "block": [*SIZES["block"], *further]}
+        self.exact, self.by_default = exact, by_default
         self._call = call or getattr(ops, name)
         self._reference = functools.partial(reference, **self.options)
 
     def check(self, target: str, dev: cw.Device, dtype: str, case: str) -> None:
         constant = {"constant": SIZES["prime"][0], "realistic": self.realistic, "long_rows": LONG_ROWS}.get(case)
+        constant = constant and self._at_least(constant)
         module = _build(self, target, dtype, constant)
         for part in _PARTS.get(case, [case]):
             for inputs in self._data_sets(part, dtype, constant):
-                testing.assert_conforms(module, dev, inputs, self._reference)
+                testing.assert_conforms(module, dev, inputs, self._reference, exact=self.exact)
+
+    def _at_least(self, size: Size) -> Size:
+        return max(size[0], self.least[0]), max(size[1], self.least[1])
 
     def _data_sets(self, case: str, dtype: str, constant: Size | None) -> Iterator[list[Array]]:
         if case == "special":
             if self.special:
-                yield self._combinations(dtype) if self.pointwise else self._data("special", (37, 11), dtype)
+                yield (
+                    self._combinations(dtype)
+                    if self.pointwise
+                    else self._data("special", self._at_least((37, 11)), dtype)
+                )
             return
         for size in [constant] if constant else self._sizes[case]:
-            size = max(size[0], self.least[0]), max(size[1], self.least[1])
+            size = self._at_least(size)
             yield self._data("random", size, dtype)
             # Whole numbers tie, and sum exactly: the bound on a long sum of others could hide a dropped term.
             if case == "prime" or not self.pointwise:
@@ -188,7 +205,11 @@ def cases(entries: Sequence[Entry]) -> pytest.MarkDecorator:
     for entry in entries:
         for dtype in entry.dtypes:
             first = dtype == entry.dtypes[0]
-            usual = {*entry.usual, *([] if entry.name in touched else ["symbolic"])} if first else set()
+            usual = (
+                {*entry.usual, *([] if entry.name in touched or not entry.by_default else ["symbolic"])}
+                if first
+                else set()
+            )
             touched.add(entry.name)
             symbolic = ["symbolic", "long"] if "symbolic" in usual else [*SIZES, *["special"] * entry.special]
             for case in [*symbolic, *["constant", "realistic"] * first, *usual & {"long_rows"}]:

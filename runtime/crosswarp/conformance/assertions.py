@@ -103,7 +103,8 @@ def _has_definition(plan: Plan, inputs: object) -> bool:
     if not tensors or not all(map(_is_computed, outputs)):
         return False
     is_whole = isinstance(inputs, list | tuple) and len(inputs) == len(plan.parameters)
-    return not is_whole and not any(isinstance(op, ExternOp) for op in producers_first(each.op for each in tensors))
+    ops = producers_first(each.op for each in tensors)
+    return not is_whole and not any(isinstance(op, ExternOp) and op.enclosure is None for op in ops)
 
 
 def _conform(

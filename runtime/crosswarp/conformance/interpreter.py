@@ -88,7 +88,7 @@ class Interpreter:
         for op in order:
             if isinstance(op, ScanOp):
                 self._scan(op)
-            elif isinstance(op, ComputeOp) and op not in stepwise:
+            elif isinstance(op, ComputeOp | ExternOp) and op not in stepwise:
                 self._whole(op.outputs[0])
             elif isinstance(op, PlaceholderOp) and (tensor := op.outputs[0]) in self._data:
                 self._values[tensor] = self._rounding.given(self._data[tensor], tensor.dtype.numpy)
@@ -97,6 +97,10 @@ class Interpreter:
         return [range(evaluate_size(extent, self._sizes)) for extent in tensor.shape]
 
     def _compute(self, op: Operation, box: Sequence[range]) -> list[Interval]:
+        if isinstance(op, ExternOp) and op.enclosure is not None:
+            inputs, (tensor,) = map(self._whole, op.input_tensors), op.outputs
+            ends = op.enclosure([(each.low, each.high) for each in inputs], tuple(map(len, self._box(tensor))))
+            return [Interval(*(end[np.ix_(*box)].astype(tensor.dtype.numpy) for end in ends)).collapsed()]
         if not isinstance(op, ComputeOp):
             raise ArgumentError(f"the definition reads `{op.name}`, which is not among its inputs")
         return region.compute(op, box, self._scalars, self._read, self._rounding, self._reading)
@@ -156,7 +160,9 @@ class Interpreter:
 
         for op in order:
             if isinstance(op, ExternOp):
-                raise ArgumentError(f"`{op.name}` is written by hand, so no bound follows from it; {NO_DEFINITION}")
+                if op.enclosure is None:
+                    raise ArgumentError(f"`{op.name}` is written by hand, so no bound follows from it; {NO_DEFINITION}")
+                note(op.enclosure, *op.input_tensors)
             exprs = [extent for tensor in op.outputs for extent in tensor.shape]
             if isinstance(op, ComputeOp):
                 exprs += [*op.exprs, *(axis.var for axis in (*op.axis, *op.reduce_axis))]

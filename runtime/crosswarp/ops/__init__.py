@@ -124,7 +124,12 @@ from crosswarp.ops.normalization import (
     rms_norm,
     softmax,
 )
+from crosswarp.ops.online_attention import fused_attention
+from crosswarp.ops.quantized import dense_int4
 from crosswarp.ops.reduction import all, any, argmax, argmin, logsumexp, max, mean, min, norm, prod, std, sum, var
+from crosswarp.ops.rotary import rotary_embedding
+from crosswarp.ops.scatter import scatter_elements, scatter_nd
+from crosswarp.ops.sorting import argsort, sort, top_k
 from crosswarp.ops.tasks import extract_tasks
 
 __all__ = [
@@ -137,6 +142,7 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "argsort",
     "asin",
     "asinh",
     "astype",
@@ -163,6 +169,7 @@ __all__ = [
     "cumprod",
     "cumsum",
     "dense",
+    "dense_int4",
     "divide",
     "elu",
     "equal",
@@ -176,6 +183,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fused_attention",
     "gather_nd",
     "gelu",
     "global_avg_pool",
@@ -234,8 +242,11 @@ __all__ = [
     "right_shift",
     "rms_norm",
     "roll",
+    "rotary_embedding",
     "round",
     "rsqrt",
+    "scatter_elements",
+    "scatter_nd",
     "schedule",
     "selu",
     "sigmoid",
@@ -246,6 +257,7 @@ __all__ = [
     "softmax",
     "softplus",
     "softsign",
+    "sort",
     "split",
     "sqrt",
     "square",
@@ -262,6 +274,7 @@ __all__ = [
     "tanh",
     "thresholded_relu",
     "tile",
+    "top_k",
     "transpose",
     "tril",
     "triu",

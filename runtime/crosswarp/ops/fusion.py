@@ -1,5 +1,6 @@
 """Schedule a whole computation: decide which tensors get a kernel, and fuse the others into those."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,17 @@ from crosswarp.ops.schedules.planner import Planner
 from crosswarp.ops.schedules.reduction import schedule_rows, split_long_reduction
 from crosswarp.target.target import Target
 from crosswarp.te.schedule import Schedule, create_schedule
-from crosswarp.te.tensor import ComputeOp, Operation, Tensor
-from crosswarp.tir.expr import ONE
+from crosswarp.te.tensor import ComputeOp, Enclosure, ExternOp, Operation, Tensor
+from crosswarp.tir.dtype import DType
+from crosswarp.tir.expr import ONE, Expr
 from crosswarp.tir.ir_builder import as_tuple
+from crosswarp.tir.stmt import Stmt
 from crosswarp.tir.visit import loads
 
-_TEMPLATE = "template"
+_TEMPLATE, _KERNELS = "template", "kernels"
+
+Write = Callable[[Tensor, Target], Stmt]
+"""Gives the kernels that store a tensor, for a target."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,21 @@ class Template:
         return {_TEMPLATE: self}
 
 
+def with_kernels(result: Tensor, inputs: Sequence[Tensor], write: Write) -> Tensor:
+    """Has `schedule` compute `result` from `inputs` by hand. Its definition still says what it means."""
+    result.op.attrs[_KERNELS] = inputs, write
+    return result
+
+
+def enclosed(
+    name: str, shape: tuple[Expr, ...], dtype: DType, inputs: Sequence[Tensor], enclosure: Enclosure, write: Write
+) -> Tensor:
+    """A tensor of integers for which te has no definition of a bearable cost, so that NumPy says what it means."""
+    op = ExternOp(name, "", inputs, [(dtype, shape)])
+    op.enclosure = enclosure
+    return with_kernels(op.output(0), inputs, write)
+
+
 def schedule(outs: Tensor | Sequence[Tensor], target: str | Target | None = None) -> Schedule:
     """A parallel schedule for any computation, whether it comes from `ops` or from te.compute.
 
@@ -46,6 +67,10 @@ def schedule(outs: Tensor | Sequence[Tensor], target: str | Target | None = None
     if (own := backend_of(chosen.kind).schedule) is not None:
         own(s, chosen)
         return s
+    for stage in s.stages:
+        if _KERNELS in stage.op.attrs:
+            inputs, write = stage.op.attrs[_KERNELS]
+            stage._compute_by_hand(inputs, write(stage.op.output(0), chosen))
     chains = _template_chains(s, chosen)
     claims = [[*chain, *(tensor.op for tensor in template.inner)] for template, chain in chains]
     claimed = {op for ops in claims for op in ops}
@@ -70,7 +95,7 @@ def schedule(outs: Tensor | Sequence[Tensor], target: str | Target | None = None
 def _template_chains(s: Schedule, target: Target) -> list[tuple[Template, list[Operation]]]:
     """Each template, with its result and the element-wise operators on that which can share its kernel."""
     ops = [stage.op for stage in s.stages]
-    readers: dict[Operation, list[Operation]] = {op: [] for op in ops}
+    readers: dict[Operation, list[Operation]] = defaultdict(list)
     for op in ops:
         for producer in dict.fromkeys(tensor.op for tensor in op.input_tensors):
             readers[producer].append(op)

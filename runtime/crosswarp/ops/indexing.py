@@ -26,7 +26,7 @@ from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import ZERO, Expr
 
 
-def _from_start(index: Expr, extent: Expr) -> Expr:
+def from_start(index: Expr, extent: Expr) -> Expr:
     """In a signed type that holds both. What lies beyond the end stays there."""
     if index.dtype.kind == "uint":
         return (te.min(index, extent.astype(index.dtype)) if index.dtype.bits >= 32 else index).astype(extent.dtype)
@@ -36,7 +36,7 @@ def _from_start(index: Expr, extent: Expr) -> Expr:
 def _gathered(x: te.Tensor, at: Position, chosen: range) -> Expr:
     """The indices on the chosen axes come from data."""
     safe = [
-        te.max(te.min(_from_start(i, extent), extent - 1), 0).astype(extent.dtype) if axis in chosen else i
+        te.max(te.min(from_start(i, extent), extent - 1), 0).astype(extent.dtype) if axis in chosen else i
         for axis, (i, extent) in enumerate(zip(at, x.shape, strict=True))
     ]
     return te.if_then_else(all_of(x.shape[axis] > 0 for axis in chosen), x(*safe), te.const(0, x.dtype))
@@ -98,6 +98,6 @@ def one_hot(indices: te.Tensor, depth: Extent, axis: int = -1, dtype: object = "
         raise ArgumentError(f"the depth of one_hot cannot be {depth}")
 
     def element(at: Position) -> Expr:
-        return _from_start(indices(*replaced(at, along)), extent).equal(at[along]).astype(DType(dtype))
+        return from_start(indices(*replaced(at, along)), extent).equal(at[along]).astype(DType(dtype))
 
     return define("one_hot", (*indices.shape[:along], extent, *indices.shape[along:]), element)

@@ -8,6 +8,7 @@ from crosswarp.ops.contraction import dense
 from crosswarp.ops.elementwise import astype
 from crosswarp.ops.layout import broadcast_to, expand_dims, squeeze, swapaxes
 from crosswarp.ops.normalization import softmax
+from crosswarp.ops.schedules.machine import known
 from crosswarp.ops.shapes import (
     FLOATS,
     NUMBERS,
@@ -50,15 +51,27 @@ def matmul(a: te.Tensor, b: te.Tensor, out_dtype: object = None) -> te.Tensor:
     return squeeze(product, added) if added else product
 
 
-def _for_each_head(x: te.Tensor, query: te.Tensor) -> te.Tensor:
-    """Groups of query heads may share one head of keys or values."""
+def heads_a_group(x: te.Tensor, query: te.Tensor) -> int:
+    """How many query heads share each head of these keys or values. It is 1 where broadcasting says it all."""
     if min(x.ndim, query.ndim) < 3 or x.shape[-3].variables or query.shape[-3].variables:
+        return 1
+    own, heads = (known(t.shape[-3], 0) for t in (x, query))
+    return heads // own if 1 < own < heads and not heads % own else 1
+
+
+def _for_each_head(x: te.Tensor, query: te.Tensor) -> te.Tensor:
+    if (group := heads_a_group(x, query)) == 1:
         return x
-    own, heads = (int(t.shape[-3]) for t in (x, query))  # type: ignore[call-overload]
-    if not 1 < own < heads or heads % own:
-        return x
-    shape = (*x.shape[:-3], heads, *x.shape[-2:])
-    return define(f"{x.name}.shared", shape, lambda at: x(*at[:-3], at[-3] // (heads // own), *at[-2:]))
+    shape = (*x.shape[:-3], query.shape[-3], *x.shape[-2:])
+    return define(f"{x.name}.shared", shape, lambda at: x(*at[:-3], at[-3] // group, *at[-2:]))
+
+
+def check_attention(who: str, query: te.Tensor, key: te.Tensor, value: te.Tensor) -> None:
+    for operand in (query, key, value):
+        check_tensor(who, operand, FLOATS, 2)
+    check_one_type(who, query, key, value)
+    if not same_shape((query.shape[-1], key.shape[-2]), (key.shape[-1], value.shape[-2])):
+        raise ArgumentError(f"{who} needs `{key!r}` to have the features of `{query!r}` and the rows of `{value!r}`")
 
 
 def attention(
@@ -74,13 +87,7 @@ def attention(
     A bool mask says which keys take part, and `causal` keeps those up to the query's own position. The scale is
     `1 / sqrt(features)` by default. There may be fewer heads of keys and values, each for a group of query heads.
     """
-    for operand in (query, key, value):
-        check_tensor("attention", operand, FLOATS, 2)
-    check_one_type("attention", query, key, value)
-    if not same_shape((query.shape[-1], key.shape[-2]), (key.shape[-1], value.shape[-2])):
-        raise ArgumentError(
-            f"attention needs `{key!r}` to have the features of `{query!r}` and the rows of `{value!r}`"
-        )
+    check_attention("attention", query, key, value)
     scores = _rows_by_rows("attention", query, _for_each_head(key, query), query.dtype)
     if mask is not None:
         check_tensor("attention", mask, ("bool", "float"))

@@ -95,6 +95,8 @@ class _Lowering:
         if isinstance(op, ComputeOp):
             body = LoopNest(place, op, self._bounds, self.storage, self._with_attached).statement()
         elif isinstance(op, ExternOp):
+            if not hasattr(op, "body"):
+                raise place.stage._error("gets its kernels from ops.schedule, so use that for its schedule")
             body = refresh(op.body)
         else:
             loops = self._bounds.nests[place].loops

@@ -11,14 +11,14 @@ from crosswarp.members import extensible
 from crosswarp.te.axis import VTHREAD, IterVar
 from crosswarp.te.intrinsic import TensorIntrin
 from crosswarp.te.relations import Fuse, Relation, Split
-from crosswarp.te.tensor import ComputeOp, Operation, PlaceholderOp, ScanOp, tensors_read
+from crosswarp.te.tensor import ComputeOp, ExternOp, Operation, PlaceholderOp, ScanOp, Tensor, tensors_read
 from crosswarp.tir.buffer import GLOBAL
 from crosswarp.tir.construct import as_condition, as_index
 from crosswarp.tir.dtype import INT32, INT64
 from crosswarp.tir.expr import TRUE, Const, Expr, Index, Scalar
 from crosswarp.tir.ir_builder import as_tuple
 from crosswarp.tir.operand import ExprLike
-from crosswarp.tir.stmt import LoopKind
+from crosswarp.tir.stmt import LoopKind, Stmt
 
 
 @extensible("split", "bind")
@@ -56,6 +56,11 @@ class Stage:
 
     def __repr__(self) -> str:
         return f"<Stage {self.name}: {', '.join(axis.name for axis in self.leaf_iter_vars)}>"
+
+    def _compute_by_hand(self, inputs: Sequence[Tensor], body: Stmt) -> None:
+        """Its tensors are written by `body`, and whatever else they are defined by is not computed."""
+        self.op = ExternOp(self.name, self.op.tag, inputs, [])
+        self.op.outputs, self.op.body, self.leaf_iter_vars = self.origin_op.outputs, body, []
 
     def _error(self, complaint: str) -> ScheduleError:
         return ScheduleError(f"stage `{self.name}` {complaint}")

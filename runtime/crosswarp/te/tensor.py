@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -164,10 +164,19 @@ class ScanOp(Operation):
         self._produce([(state.dtype, state.shape) for state in states])
 
 
+Enclosure = Callable[[Sequence[tuple[Any, Any]], tuple[int, ...]], tuple[Any, Any]]
+"""From the least and the greatest values of each input, as arrays, gives those of an output of the given shape.
+
+Its `repr` must tell it from those that mean something else.
+"""
+
+
 class ExternOp(Operation):
     """Its outputs are written by `body`, a statement built by hand."""
 
     body: Stmt
+    enclosure: Enclosure | None = None
+    """Stands for a definition where error bounds are derived."""
 
     def __init__(
         self, name: str, tag: str, inputs: Sequence[Tensor], layouts: Sequence[tuple[DType, tuple[Expr, ...]]]

@@ -33,6 +33,9 @@ class Magnitudes:
         return self._known[expr]
 
     def _derive(self, expr: Expr) -> Expr:
+        match expr:
+            case Binary("min", a, b) if min(self._facts.bounds(a)[0], self._facts.bounds(b)[0]) >= 0:
+                return minimum(self.of(a), self.of(b))
         if is_index(expr):
             match expr:
                 case Binary("add" | "sub" | "or" | "xor", a, b):
@@ -45,8 +48,6 @@ class Magnitudes:
                     return self.of(a)
                 case Binary("floormod" | "truncmod", _, b):
                     return self.of(b)
-                case Binary("min", a, b) if min(self._facts.bounds(a)[0], self._facts.bounds(b)[0]) >= 0:
-                    return minimum(self.of(a), self.of(b))
                 case Binary("min" | "max", a, b) | Choice(_, a, b):
                     return maximum(self.of(a), self.of(b))
         low, high = self._facts.bounds(expr)

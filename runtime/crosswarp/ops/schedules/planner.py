@@ -17,6 +17,9 @@ from crosswarp.te.tensor import tensors_read
 from crosswarp.tir.expr import ONE, ZERO, Expr, Load, Var
 from crosswarp.tir.visit import loads, substitute
 
+UNPACKS = "unpacks"
+"""The attribute of a tensor that is many times larger than what it is made from, so that storing it saves nothing."""
+
 _TRIP_THROUGH_MEMORY = 8
 """What storing an element and loading it again is taken to cost, in additions."""
 _NEGLIGIBLE = 2
@@ -60,7 +63,7 @@ class Planner:
         if isinstance(op, te.ComputeOp) and origin not in self._stored and origin not in self._templates:
             fits = all(self._has_buffers_for(use.reader.group, op) for use in uses)
             inlinable = fits and op.reduction is None and not self._would_scatter(op, uses)
-            if inlinable and self._is_cheap_to_repeat(op, uses):
+            if (fits and UNPACKS in op.attrs) or (inlinable and self._is_cheap_to_repeat(op, uses)):
                 return self._inline(origin, op, uses)
             if fits and self._join(origin, op, uses):
                 return None
