@@ -83,6 +83,8 @@ class EngineDriver(Driver):
     flushes_denormals = False
     worst_case = 0
     """These two are `Source`'s, and hold for the kernels that are loaded after they are set."""
+    hidden_extensions: tuple[str, ...] = ()
+    """Of OpenCL, which a file is compiled without."""
 
     def __init__(
         self,
@@ -98,6 +100,7 @@ class EngineDriver(Driver):
         self._seed, self._budget, self._traced = seed, budget, traced
         self.capabilities, self.meets_any_need = (like.capabilities, False) if like else (Capabilities(), True)
         if isinstance(like, EngineDriver):
+            self.hidden_extensions = like.hidden_extensions
             self.flushes_denormals, self.worst_case = like.flushes_denormals, like.worst_case
         self.widths: WeakKeyDictionary[CompiledKernel, int] = WeakKeyDictionary()
         """Of what it has run. 1 for a shader or an OpenCL kernel that has no use for subgroups."""
@@ -146,9 +149,9 @@ class EngineDriver(Driver):
 
     def load(self, kernel: CompiledKernel) -> Program:
         width, device = self._width_of(kernel), None if self.meets_any_need else self.capabilities
-        may_fuse = bool(self.worst_case)
+        may_fuse, hidden = bool(self.worst_case), self.hidden_extensions
         if not _is_cuda(kernel.target):
-            source = _kept(kernel, (device, may_fuse), lambda: _spirv_source(kernel, device, may_fuse))
+            source = _kept(kernel, (device, may_fuse, hidden), lambda: _spirv_source(kernel, device, may_fuse, hidden))
             source = replace(source, flushes_denormals=self.flushes_denormals, worst_case=self.worst_case)
             return Program(replace(source, unpromised=self.unpromised(kernel)) if self.worst_case else source, width)
         if self._like and kernel.code.binary is not None:
@@ -247,12 +250,12 @@ def _kept(kernel: CompiledKernel, key: object, make: Callable[[], Source]) -> So
     return source
 
 
-def _spirv_source(kernel: CompiledKernel, device: Capabilities | None, may_fuse: bool) -> Source:
+def _spirv_source(kernel: CompiledKernel, device: Capabilities | None, may_fuse: bool, hidden: Sequence[str]) -> Source:
     if kernel.target.kind.language.name == "spirv":
         return shader_source.source(kernel)
     if kernel.code.binary is not None:
         raise NotCheckable(_OPAQUE)
-    return opencl_launch.source(kernel, device, may_fuse)
+    return opencl_launch.source(kernel, device, may_fuse, hidden)
 
 
 def _arguments(dispatch: Dispatch) -> dict[Slot, Argument]:

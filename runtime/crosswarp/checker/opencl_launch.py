@@ -1,6 +1,6 @@
 """Give the engine the code and the arguments of an OpenCL launch, as the driver would get them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +15,14 @@ from crosswarp.target.capabilities import Capabilities
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
 
 
-def source(kernel: CompiledKernel, device: Capabilities | None = None, may_fuse: bool = False) -> Source:
+def source(
+    kernel: CompiledKernel, device: Capabilities | None = None, may_fuse: bool = False, hidden: Collection[str] = ()
+) -> Source:
     """A file's `#ifdef cl_khr_fp64` goes as on a device with these capabilities, or else as when it was loaded."""
     offered = {name for name in _EXTENSIONS if getattr(device, name)} if device else {"float64"}
     offered |= {need.capability for need in kernel.needs}
-    without = [extension for name, extension in _EXTENSIONS.items() if name not in offered and kernel.lowered is None]
+    lacking = [*(extension for name, extension in _EXTENSIONS.items() if name not in offered), *hidden]
+    without = lacking if kernel.lowered is None else []
     return opencl_c.source_of(
         kernel.source, kernel.symbol, name=kernel.name, files=kernel.files, without=without, may_fuse=may_fuse
     )

@@ -9,6 +9,7 @@ from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.needs import refuse
 from crosswarp.target.target import Target
 
 
@@ -24,6 +25,7 @@ class SimulatedDriver(StandaloneDriver):
         self._profile, self.arch = profile, profile.arch
         self.name, self.version = simulated_names(profile.device, profile.driver)
         self.flushes_denormals, self.worst_case = not profile.capabilities.denormals, worst_case
+        self.hidden_extensions = profile.hidden_extensions
         if self.arch:
             self._architecture = cuda_launch.architecture_named(self.arch)
 
@@ -41,7 +43,11 @@ class SimulatedDriver(StandaloneDriver):
 
     def load(self, kernel: CompiledKernel) -> Program:
         self._profile.require_kernel(kernel)
+        self._require_compiled(kernel)
         return super().load(kernel)
+
+    def _require_compiled(self, kernel: CompiledKernel) -> None:
+        refuse(self._profile.compiled_lacks(kernel), f"kernel `{kernel.name}`", self._profile.device)
 
     def _width_of(self, kernel: CompiledKernel) -> int:
         if not self._profile.widths:
@@ -51,4 +57,5 @@ class SimulatedDriver(StandaloneDriver):
     def record(self, dispatches: Sequence[Dispatch]) -> Callable[[], None]:
         for dispatch in dispatches:
             self._profile.require_launch(dispatch)
+            self._require_compiled(dispatch.kernel)  # One program serves launches with any size of local memory.
         return super().record(dispatches)

@@ -9,6 +9,7 @@ from crosswarp.argument_types import checked
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.needs import Lack
 from crosswarp.target.profiles import built_in
 from crosswarp.target.registry import find_kind, kinds
 from crosswarp.target.target import Target
@@ -53,6 +54,15 @@ class Profile(ABC):
     @property
     def arch(self) -> str | None:
         return None
+
+    @property
+    def hidden_extensions(self) -> tuple[str, ...]:
+        """Those that the engine's compiler has, and it lacks."""
+        return ()
+
+    def compiled_lacks(self, kernel: CompiledKernel) -> list[Lack]:
+        """What a driver learns from its own compiler. Only the simulated device asks."""
+        return []
 
     def at_width(self, width: int) -> Capabilities:
         """What it offers a target that asks for subgroups of this width."""

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
+from crosswarp.backends.opencl.compiled_needs import OPTIONAL, compiled_lacks
 from crosswarp.errors import UnsupportedError
+from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
+from crosswarp.target.needs import Lack
 
 DENORM, INF_NAN, ROUND_TO_NEAREST = 1, 2, 4
 _CPU = 2
@@ -55,6 +58,15 @@ class OpenCLProfile(Profile):
         """Those that a kernel can insist on. Without that, the compiler picks one for each kernel."""
         can_insist = self.has("cl_intel_subgroups", "cl_intel_required_subgroup_size")
         return tuple(width for width in self.facts["CL_DEVICE_SUB_GROUP_SIZES_INTEL"] if can_insist and width > 1)
+
+    @property
+    def hidden_extensions(self) -> tuple[str, ...]:
+        """OpenCL 3.0 has subgroups without `cl_khr_subgroups`, and any extension of them shows that."""
+        implied = ["cl_khr_subgroups"] * ("subgroup" in self.facts["CL_DEVICE_EXTENSIONS"])
+        return tuple(name for name in OPTIONAL if not self.has(name) and name not in implied)
+
+    def compiled_lacks(self, kernel: CompiledKernel) -> list[Lack]:
+        return [] if kernel.lowered else list(compiled_lacks(kernel, self.capabilities, self.hidden_extensions))
 
     def _float_widths(self, behaviour: int) -> str:
         """Every float64 has all that we ask about, and a type that the device lacks is no exception to anything."""

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from operator import eq, ge, gt, le, lt, ne
 
 from crosswarp.engine import clang, cuda_c
 from crosswarp.engine.cuda_c import command
@@ -30,6 +31,10 @@ from crosswarp.kernel.signature import Signature
 
 _ORDER = sorted(cuda_c.ARCHITECTURES, key=lambda each: each != cuda_c.DEFAULT_ARCHITECTURE)
 _BY_ARCHITECTURE = re.compile(r"__CUDA_ARCH|\bNV_(IF|DISPATCH)_|\bCUB_PTX_|\b_CG_HAS_|\b_CCCL_|\b__cccl_")
+_RARER = (61, 70, 86, 89)
+"""The other architectures that have a profile."""
+_COMPARISON = re.compile(r"__CUDA_ARCH__\s*\)?\s*([<>]=?|[=!]=)\s*(\d+)")
+_OPERATORS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 _UNLIKELY = 7919
 
 
@@ -135,8 +140,24 @@ def _selections(files: Files, wanted: str | None) -> dict[int, Selection | Error
     first = select(_ORDER[0])
     if not any(map(_BY_ARCHITECTURE.search, (*files.texts.values(), *map(str, files.defines.values())))):
         return dict.fromkeys(_ORDER, first)
+    order = [*_ORDER, *_told_apart(files)]
     with ThreadPoolExecutor() as threads:
-        return dict(zip(_ORDER, [first, *threads.map(select, _ORDER[1:])], strict=True))
+        return dict(zip(order, [first, *threads.map(select, order[1:])], strict=True))
+
+
+def _told_apart(files: Files) -> list[int]:
+    """Each reading takes time, so a rarer architecture gets one only if a comparison tells it from the one below."""
+    tests = {found for text in files.texts.values() for found in _COMPARISON.findall(text)}
+
+    def answers(architecture: int) -> list[bool]:
+        return [_OPERATORS[sign](10 * architecture, int(number)) for sign, number in tests]
+
+    chosen: list[int] = []
+    for each in _RARER:
+        read = [*_ORDER, *chosen]
+        below = max((other for other in read if other < each), default=min(read))
+        chosen += [each] * (answers(each) != answers(below))
+    return chosen
 
 
 def _select(files: Files, wanted: str | None, architecture: int) -> Selection:
