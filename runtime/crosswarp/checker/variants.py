@@ -19,7 +19,7 @@ from crosswarp.runtime.plan import Plan
 from crosswarp.target.registry import backends
 from crosswarp.tir.evaluate import evaluate_size
 from crosswarp.tir.recursion import deep_recursion
-from crosswarp.tir.stmt import Barrier, Shuffle
+from crosswarp.tir.stmt import Barrier, Shuffle, Subgroup
 from crosswarp.tir.visit import kernels_of, walk_stmts
 
 
@@ -39,6 +39,8 @@ def widths_of(plan: Plan) -> list[int]:
 
 
 def _is_for_one_warp(stmt: object) -> bool:
+    if isinstance(stmt, Subgroup):
+        return stmt.width is None
     return isinstance(stmt, Shuffle) or (isinstance(stmt, Barrier) and stmt.scope == "warp")
 
 

@@ -17,7 +17,23 @@ from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Call, Expr, Ramp, Var
-from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, LoopKind, Seq, Shuffle, Stmt, Store, statements
+from crosswarp.tir.stmt import (
+    Atomic,
+    Barrier,
+    Fence,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    Seq,
+    Shuffle,
+    Stmt,
+    Store,
+    Subgroup,
+    While,
+    statements,
+)
 from crosswarp.tir.visit import walk_exprs
 
 _POSITION_NAMES: dict[Var, str] = {
@@ -46,8 +62,8 @@ class Emitter(ExpressionEmitter):
         named_first: list[Var | Buffer] = [*kernel.buffers, *kernel.scalars, *kernel.allocations]
         for own in named_first:
             self.name(own)
-        used = set(exprs)
-        self.positions = [var for var in _POSITION_NAMES if var in used]
+        self._used = set(exprs)
+        self.positions = [var for var in _POSITION_NAMES if var in self._used]
         for var in self.positions:
             self._names.of(var, _POSITION_NAMES[var])
 
@@ -123,8 +139,17 @@ class Emitter(ExpressionEmitter):
                 self._bind(var, self.text(value))
             case Shuffle(var, value, source):
                 self._bind(var, self.shuffle(self.text(value), self.text(source)))
+            case Subgroup(var, _, operands):
+                self.write_call(var, self.subgroup(stmt, *map(self.exact, operands)))
             case Barrier():
                 self.line(f"{self.barrier(stmt)};")
+            case Atomic(_, _, buffer, (index,), operands):
+                self.write_atomic(stmt, f"&{self.name(buffer)}[{self.text(index)}]", list(map(self.exact, operands)))
+            case Fence():
+                self.line(f"{self.fence(stmt)};")
+            case While(condition, body):
+                with self.braces(f"while ({self.text(condition)})"):
+                    self.write(body)
             case For(kind=LoopKind.SERIAL | LoopKind.UNROLLED):
                 self._write_loop(stmt)
             case If():
@@ -134,6 +159,18 @@ class Emitter(ExpressionEmitter):
 
     def _bind(self, var: Var, value: Text | str) -> None:
         self.line(f"const {self.type(var.dtype)} {self.name(var)} = {value};")
+
+    def write_call(self, result: Var, call: Text) -> None:
+        """One that must happen whether or not its result is used."""
+        if result in self._used:
+            self._bind(result, call)
+        else:
+            self.line(f"{call};")
+
+    def expected_in_place(self, atomic: Atomic, expected: Text) -> str:
+        """For C11's compare-exchange, which leaves the old value where it found the expected one."""
+        self.line(f"{self.type(atomic.var.dtype)} {self.name(atomic.var)} = {expected};")
+        return f"&{self.name(atomic.var)}"
 
     def _write_loop(self, loop: For) -> None:
         counter, end = self.name(loop.var), self.text(loop.extent).within(Binding.SHIFT)
@@ -166,6 +203,15 @@ class Emitter(ExpressionEmitter):
 
     def barrier(self, barrier: Barrier) -> str:
         raise self.not_lowered(barrier)
+
+    def write_atomic(self, atomic: Atomic, address: str, operands: list[Text]) -> None:
+        raise self.not_lowered(atomic)
+
+    def fence(self, fence: Fence) -> str:
+        raise self.not_lowered(fence)
+
+    def subgroup(self, stmt: Subgroup, *operands: Text) -> Text:
+        raise self.not_lowered(stmt)
 
     def shuffle(self, value: Text, source: Text) -> Text:
         raise self.not_lowered(f"shuffle({value}, {source})")

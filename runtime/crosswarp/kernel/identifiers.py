@@ -32,6 +32,8 @@ _PATTERNS = (
     # Families of built-in functions, and our own helpers.
     r"(as|broadcast|convert|min|max|select)_(bool|u?(char|short|int|long)|half|float|double)[\dx]*",
     r"v(load|store)\d+|get_(group_id|local_id|sub_group_\w+)|(intel_)?sub_group_\w+",
+    r"atom(ic)?_(add|min|max|and|or|xor|xchg|cmpxchg|u?int|u?long|\w+_explicit|work_item_fence)|mem_fence",
+    r"atomic(Add|Min|Max|And|Or|Xor|Exch|CAS)(_block)?|memory_(order|scope)_\w+",
     # Macros differ from one compiler's headers to the next, so all that is spelled like one is avoided.
     r"[A-Z]{3}\w*|[A-Z]{1,2}_(\d_)?[A-Z]\w*|cl(es)?_\w+|cuda[A-Z]\w*",
 )

@@ -13,10 +13,11 @@ from typing import cast
 from crosswarp.errors import ScheduleError
 from crosswarp.passes.context import Context
 from crosswarp.tir.accesses import buffers_used, buffers_written
+from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Expr
-from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Stmt, guard, seq
+from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Stmt, While, guard, seq
 from crosswarp.tir.visit import (
     map_inner_stmts,
     refresh,
@@ -36,6 +37,10 @@ def double_buffer(func: PrimFunc, context: Context) -> PrimFunc:
                     "iterations do not follow one another; compute it at a serial loop"
                 )
             return _pipelined(stmt, fills)
+        for fill in _fills(stmt.body) if isinstance(stmt, While) else ():
+            raise ScheduleError(
+                f"stage `{_buffers(fill)[0].name}` is double-buffered in a while loop, which may have no next turn"
+            )
         return stmt
 
     body = rewrite_stmts(func.body, visit)
@@ -61,6 +66,11 @@ def _pipelined(loop: For, fills: list[Pragma]) -> Stmt:
             raise ScheduleError(
                 f"stage `{name}` is double-buffered, so it runs an iteration of `{k.name}` early, "
                 f"but it reads `{source.name}`, which that iteration computes"
+            )
+        if atomics(fill) or orderings(loop.body):
+            raise ScheduleError(
+                f"stage `{name}` is double-buffered, so it runs an iteration of `{k.name}` early, "
+                "but an atomic or a fence in that loop must keep its place"
             )
         for inner in _fills(fill.body):
             raise ScheduleError(

@@ -7,7 +7,7 @@
             acc[i] = tile[v * 64 + i]                   acc[v, i] = tile[v * 64 + i]
 
 Memory allocated inside the loop is repeated only if what is stored in it differs between virtual threads. A
-statement that fills memory which they share runs once.
+statement that fills memory which they share runs once. An atomic runs for each.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from crosswarp.passes.context import Context
 from crosswarp.tir.accesses import buffers_written, own_accesses
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Const, Expr, Var
-from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, For, LoopKind, Pragma, PrimFunc, Seq, Stmt, seq
+from crosswarp.tir.stmt import DOUBLE_BUFFER, Allocate, Atomic, For, LoopKind, Pragma, PrimFunc, Seq, Stmt, seq
 from crosswarp.tir.visit import (
     binding_groups,
     bound_by,
@@ -60,7 +60,7 @@ class _Expansion:
         )
 
     def _spread(self, stmt: Stmt, controlled: bool) -> None:
-        differs = controlled or self._differs(own_exprs(stmt))
+        differs = controlled or isinstance(stmt, Atomic) or self._differs(own_exprs(stmt))
         written = (access.buffer for access in own_accesses(stmt) if access.writes)
         self._buffers.update(buffer for buffer in written if differs or buffer not in self._inside)
         if differs:
@@ -70,7 +70,8 @@ class _Expansion:
 
     def _repeats(self, stmt: Stmt) -> bool:
         """Whether the statement itself, leaving aside those inside it, must run for each virtual thread."""
-        return any(access.buffer in self._buffers for access in own_accesses(stmt)) or self._differs(own_exprs(stmt))
+        touches = any(access.is_atomic or access.buffer in self._buffers for access in own_accesses(stmt))
+        return touches or self._differs(own_exprs(stmt))
 
     def result(self) -> Stmt:
         copies = {buffer: buffer.repeated(self._loop.extent) for buffer in self._inside if buffer in self._buffers}

@@ -3,6 +3,7 @@
 import math
 
 from crosswarp.target.needs import Need
+from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import SHARED
 from crosswarp.tir.construct import const, minimum
 from crosswarp.tir.dtype import INT64, DType
@@ -13,7 +14,7 @@ from crosswarp.tir.visit import inner_stmts, walk_exprs, walk_stmts
 
 
 def infer_needs(kernel: Kernel) -> tuple[Need, ...]:
-    return (*_type_needs(kernel), *_sync_needs(kernel), *_limit_needs(kernel))
+    return (*_type_needs(kernel), *_sync_needs(kernel), *_atomic_needs(kernel), *_limit_needs(kernel))
 
 
 def type_capability(dtype: DType) -> str | None:
@@ -39,6 +40,17 @@ def _sync_needs(kernel: Kernel) -> list[Need]:
     }
     width = [] if kernel.warp_size is None else [Need("thread_warp_size", const(kernel.warp_size))]
     return [*(Need(name) for name, needed in used.items() if needed), *width]
+
+
+def _atomic_needs(kernel: Kernel) -> list[Need]:
+    dtypes = {atomic.var.dtype for atomic in atomics(kernel.body)}
+    used = {
+        "int64_atomics": not dtypes.isdisjoint(("int64", "uint64")),
+        "atomic_float32_add": "float32" in dtypes,
+        "atomic_float64_add": "float64" in dtypes,
+        "sequential_consistency": any(stmt.order == "seq_cst" for stmt in orderings(kernel.body)),
+    }
+    return [Need(name) for name, needed in used.items() if needed]
 
 
 def _limit_needs(kernel: Kernel) -> list[Need]:

@@ -11,6 +11,7 @@ from crosswarp.passes.expand_vthreads import expand_vthreads
 from crosswarp.passes.fit_grid import fit_grid
 from crosswarp.passes.flatten import flatten
 from crosswarp.passes.hoist_guards import hoist_guards
+from crosswarp.passes.legalize.expand_atomics import expand_atomics
 from crosswarp.passes.legalize.expand_float_division import expand_float_division
 from crosswarp.passes.legalize.expand_functions import expand_functions
 from crosswarp.passes.legalize.expand_integers import expand_integers
@@ -25,6 +26,7 @@ from crosswarp.passes.merge_branches import merge_branches
 from crosswarp.passes.simplify_kernel import simplify_kernel
 from crosswarp.passes.split_host_device import split_host_device
 from crosswarp.passes.sync.allreduce import lower_allreduce
+from crosswarp.passes.sync.choose_atomics import choose_atomics
 from crosswarp.passes.sync.choose_scopes import choose_scopes
 from crosswarp.passes.sync.hoist_barriers import hoist_barriers
 from crosswarp.passes.sync.insert_barriers import insert_barriers, insert_grid_barriers
@@ -32,6 +34,7 @@ from crosswarp.passes.sync.lifetimes import forget_lifetimes
 from crosswarp.passes.sync.map_threads import map_threads
 from crosswarp.passes.sync.reuse_shared import reuse_shared
 from crosswarp.passes.sync.split_at_grid_barriers import split_at_grid_barriers
+from crosswarp.passes.sync.subgroups import fix_subgroup_widths, lower_subgroups
 from crosswarp.passes.sync.threads_to_loops import threads_to_loops
 from crosswarp.passes.sync.uniformity import refuse_divergent_barriers
 from crosswarp.passes.unroll import unroll
@@ -51,6 +54,7 @@ STRUCTURE: tuple[Pass, ...] = (
     expand_vthreads,
     double_buffer,
     split_host_device,
+    each_kernel(fix_subgroup_widths),
     each_kernel(refuse_divergent_barriers),
     each_kernel(simplify_kernel),
 )
@@ -58,11 +62,13 @@ STRUCTURE: tuple[Pass, ...] = (
 # Threads come to agree on memory. Accesses still have their axes, and loops are not yet vectors or unrolled.
 SYNCHRONIZATION: tuple[Pass, ...] = (
     each_kernel(choose_scopes),
+    each_kernel(choose_atomics),
     each_kernel(hoist_barriers),
     each_kernel(insert_grid_barriers),
     split_at_grid_barriers,
     each_kernel(reuse_shared),
     each_kernel(lower_allreduce),
+    each_kernel(lower_subgroups),
     each_kernel(insert_barriers),
     each_kernel(threads_to_loops),
     each_kernel(map_threads),
@@ -85,6 +91,7 @@ LOOPS: tuple[Pass, ...] = (
 # Expressions come down to what the language has.
 LEGALIZATION: tuple[Pass, ...] = (
     each_kernel(plain_buffers),
+    each_kernel(expand_atomics),
     expand_narrow_floats,
     each_kernel(split_vectors),
     each_kernel(vector_buffers),

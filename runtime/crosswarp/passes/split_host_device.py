@@ -25,6 +25,7 @@ from crosswarp.tir.limits import MOST_BLOCK_BYTES, MOST_THREAD_BYTES
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import (
     Allocate,
+    Atomic,
     For,
     If,
     Kernel,
@@ -43,6 +44,7 @@ from crosswarp.tir.visit import (
     bound_by,
     free_variables,
     in_order,
+    inner_stmts,
     map_inner_stmts,
     rewrite_stmts,
     substitute,
@@ -118,6 +120,7 @@ def _kernel(name: str, body: Stmt, sizes: frozenset[Var]) -> Kernel:
     if not any(loop.var in set(BLOCK_IDX) for loop in _thread_loops(body)):
         body = _parallel_loops_as_blocks(body)
     extents = _thread_extents(name, body)
+    _refuse_repeated_atomics(name, body, [axis for axis, extent in extents.items() if extent is not ONE])
     allocations: dict[Buffer, None] = {}
 
     def hoist(stmt: Stmt) -> Stmt:
@@ -141,6 +144,17 @@ def _kernel(name: str, body: Stmt, sizes: frozenset[Var]) -> Kernel:
     used = free_variables(body).union(*(expr.variables for expr in (*grid, *shapes)))
     scalars = tuple(var for var in in_order(used) if not isinstance(var, Builtin))
     return Kernel(name, buffers, scalars, grid, block, tuple(allocations), body, sizes.intersection(scalars))
+
+
+def _refuse_repeated_atomics(name: str, stmt: Stmt, unbound: list[Var]) -> None:
+    """Every thread runs what stands outside a thread loop, and an atomic must happen as often as it is written."""
+    if isinstance(stmt, Atomic) and stmt.op != "load" and unbound:
+        raise ScheduleError(
+            f"kernel `{name}` has an atomic {stmt.op} of `{stmt.buffer.name}` outside the scope of {unbound[0]}, so "
+            f"it would happen once for each {unbound[0]}. Put it inside, under a condition such as `{unbound[0]} == 0`"
+        )
+    for inner in inner_stmts(stmt):
+        _refuse_repeated_atomics(name, inner, [x for x in unbound if not (isinstance(stmt, For) and stmt.var is x)])
 
 
 def _parallel_loops_as_blocks(stmt: Stmt) -> Stmt:

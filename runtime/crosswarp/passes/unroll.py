@@ -13,7 +13,7 @@ from crosswarp.target.options import BuildOptions
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Const
 from crosswarp.tir.limits import MOST_STATEMENTS
-from crosswarp.tir.stmt import For, If, Kernel, LoopKind, Pragma, Seq, Stmt, seq
+from crosswarp.tir.stmt import For, If, Kernel, LoopKind, Pragma, Seq, Stmt, While, seq
 from crosswarp.tir.visit import map_inner_stmts, refresh, substitute, walk_stmts
 
 PRAGMAS = ("auto_unroll_max_step", "unroll_explicit")
@@ -37,7 +37,7 @@ def _unroll(stmt: Stmt, options: BuildOptions) -> Stmt:
     if not isinstance(stmt.extent, Const):
         return replace(stmt, kind=LoopKind.SERIAL)
     if stmt.kind is not LoopKind.UNROLLED:
-        innermost = not any(isinstance(inner, For) and inner.kind is LoopKind.SERIAL for inner in walk_stmts(stmt.body))
+        innermost = not any(map(_stays_a_loop, walk_stmts(stmt.body)))
         if not (options.auto_unroll_max_step and innermost and _steps(stmt) <= options.auto_unroll_max_step):
             return stmt
     if not options.unroll_explicit:
@@ -47,6 +47,10 @@ def _unroll(stmt: Stmt, options: BuildOptions) -> Stmt:
             f"unrolling `{stmt.var.name}` would write {size} statements; the limit is {MOST_STATEMENTS}"
         )
     return seq(refresh(substitute(stmt.body, {stmt.var: const(i, stmt.var.dtype)})) for i in range(int(stmt.extent)))
+
+
+def _stays_a_loop(stmt: Stmt) -> bool:
+    return isinstance(stmt, While) or (isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL)
 
 
 def _steps(stmt: Stmt) -> int:

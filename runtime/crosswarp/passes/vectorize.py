@@ -4,7 +4,8 @@
         if base + i < n:        ->      else:
             B[base + i] = ...               for i in range(4): if base + i < n: B[base + i] = A[base + i] * 2.0
 
-A loop whose iterations cannot run side by side, such as one that holds a barrier or a scratch buffer, stays a loop.
+A loop whose iterations cannot run side by side, such as one that holds a barrier, an atomic, a while loop or a
+scratch buffer, stays a loop.
 """
 
 from dataclasses import replace
@@ -17,7 +18,23 @@ from crosswarp.tir.construct import all_of, broadcast, conjuncts, const, if_then
 from crosswarp.tir.expr import Compare, Const, Expr, IfThenElse, Load, Pack, Ramp, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import prove, simplify, simplify_stmt
-from crosswarp.tir.stmt import NOTHING, Barrier, For, If, Kernel, Let, LoopKind, Shuffle, Stmt, Store, seq
+from crosswarp.tir.stmt import (
+    NOTHING,
+    Atomic,
+    Barrier,
+    Fence,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    Shuffle,
+    Stmt,
+    Store,
+    Subgroup,
+    While,
+    seq,
+)
 from crosswarp.tir.visit import (
     free_variables,
     loads,
@@ -29,6 +46,7 @@ from crosswarp.tir.visit import (
 )
 
 _MOST_VECTORS_WRITTEN_OUT = 16
+_SCALAR_ONLY = (Barrier, Shuffle, Subgroup, While, Atomic, Fence)
 
 
 class _StaysScalar(Exception):
@@ -53,7 +71,7 @@ def vectorize(kernel: Kernel, context: Context) -> Kernel:
 
 
 def _in_vectors(loop: For, widths: list[int], written: frozenset[Buffer], facts: Facts) -> Stmt:
-    if not isinstance(loop.extent, Const) or any(isinstance(s, Barrier | Shuffle) for s in walk_stmts(loop.body)):
+    if not isinstance(loop.extent, Const) or any(isinstance(s, _SCALAR_ONLY) for s in walk_stmts(loop.body)):
         raise _StaysScalar
     if any(write.indices is None or loop.var not in write.indices[0].variables for write in writes(loop.body)):
         raise _StaysScalar

@@ -16,7 +16,7 @@ from crosswarp.tir.dtype import INT32, INT64
 from crosswarp.tir.expr import Binary, Cast, Compare, Const, Expr, Index, Load, Ramp
 from crosswarp.tir.magnitude import Magnitudes
 from crosswarp.tir.polynomial import is_index
-from crosswarp.tir.stmt import For, Kernel, Launch, Let, PrimFunc, Require, Stmt, Store, seq
+from crosswarp.tir.stmt import Atomic, For, Kernel, Launch, Let, PrimFunc, Require, Stmt, Store, seq
 from crosswarp.tir.visit import map_own_exprs, own_exprs, rebuild, rewrite_stmts, walk_exprs
 
 _LEAST, _GREATEST = INT32.limits
@@ -69,6 +69,10 @@ class _Widening:
         match stmt:
             case Store(buffer, indices, value):
                 return Store(buffer, tuple(map(self._exact, indices)), self._value(value))
+            case Atomic(indices=indices, operands=operands):
+                return replace(
+                    stmt, indices=tuple(map(self._exact, indices)), operands=tuple(map(self._value, operands))
+                )
             case For(var, expr) | Let(Index() as var, expr) if expr in self._overflowing:
                 raise ScheduleError(f"`{var.name}` depends on `{expr}`, which can pass 32 bits; compute it in int64")
         return map_own_exprs(stmt, self._value)

@@ -37,6 +37,12 @@ OPERANDS: dict[int, tuple[Kind, ...]] = {
     Op.CompositeExtract: ("type", "result", "id", "number"),
     Op.LoopMerge: ("id", "id", grammar.LoopControl),
     Op.SelectionMerge: ("id", grammar.SelectionControl),
+    **dict.fromkeys((Op.AtomicStore, Op.MemoryBarrier), ("id",)),
+    **{
+        op: ("type", "result", "id", grammar.GroupOperation, "id")
+        for op in Op
+        if Op.GroupNonUniformIAdd <= op <= Op.GroupNonUniformBitwiseXor
+    },
     **dict.fromkeys((Op.TypeVoid, Op.TypeBool, Op.TypeArray, Op.TypeRuntimeArray), ("result", "id")),
     **dict.fromkeys((Op.TypeStruct, Op.TypeFunction, Op.Label), ("result", "id")),
     **dict.fromkeys((Op.Store, Op.ControlBarrier, Op.Branch, Op.BranchConditional, Op.Return, Op.FunctionEnd), ("id",)),

@@ -84,6 +84,19 @@ class Op(IntEnum):
     Not = 200
     BitCount = 205
     ControlBarrier = 224
+    MemoryBarrier = 225
+    AtomicLoad = 227
+    AtomicStore = 228
+    AtomicExchange = 229
+    AtomicCompareExchange = 230
+    AtomicIAdd = 234
+    AtomicSMin = 236
+    AtomicUMin = 237
+    AtomicSMax = 238
+    AtomicUMax = 239
+    AtomicAnd = 240
+    AtomicOr = 241
+    AtomicXor = 242
     Phi = 245
     LoopMerge = 246
     SelectionMerge = 247
@@ -91,8 +104,24 @@ class Op(IntEnum):
     Branch = 249
     BranchConditional = 250
     Return = 253
+    GroupNonUniformAll = 334
+    GroupNonUniformAny = 335
+    GroupNonUniformBroadcast = 337
+    GroupNonUniformBallot = 339
     GroupNonUniformShuffle = 345
+    GroupNonUniformIAdd = 349
+    GroupNonUniformFAdd = 350
+    GroupNonUniformIMul = 351
+    GroupNonUniformFMul = 352
+    GroupNonUniformSMin = 353
+    GroupNonUniformUMin = 354
+    GroupNonUniformSMax = 356
+    GroupNonUniformUMax = 357
+    GroupNonUniformBitwiseAnd = 359
+    GroupNonUniformBitwiseOr = 360
+    GroupNonUniformBitwiseXor = 361
     SDot = 4450
+    AtomicFAddEXT = 6035
 
 
 class Capability(IntEnum):
@@ -100,9 +129,13 @@ class Capability(IntEnum):
     Float16 = 9
     Float64 = 10
     Int64 = 11
+    Int64Atomics = 12
     Int16 = 22
     Int8 = 39
     GroupNonUniform = 61
+    GroupNonUniformVote = 62
+    GroupNonUniformArithmetic = 63
+    GroupNonUniformBallot = 64
     GroupNonUniformShuffle = 65
     StorageBuffer16BitAccess = 4433
     StorageBuffer8BitAccess = 4448
@@ -111,6 +144,7 @@ class Capability(IntEnum):
     RoundingModeRTE = 4467
     DotProductInput4x8Bit = 6017
     DotProduct = 6019
+    AtomicFloat32AddEXT = 6033
 
 
 class AddressingModel(IntEnum):
@@ -161,11 +195,20 @@ class BuiltIn(IntEnum):
 
 
 class Scope(IntEnum):
+    Device = 1
     Workgroup = 2
     Subgroup = 3
 
 
+class GroupOperation(IntEnum):
+    Reduce = 0
+    InclusiveScan = 1
+    ExclusiveScan = 2
+
+
 class MemorySemantics(IntEnum):
+    Acquire = 0x2
+    Release = 0x4
     AcquireRelease = 0x8
     UniformMemory = 0x40
     WorkgroupMemory = 0x100

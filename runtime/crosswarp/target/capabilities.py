@@ -30,6 +30,14 @@ class Capabilities(Mapping[str, Capability]):
     subgroup_shuffle: bool = False
     integer_dot_product: bool = False
     grid_barrier: bool = False
+    int64_atomics: bool = True
+    """On global and on shared memory. Atomics on float64 need them too."""
+    atomic_float32_add: bool = False
+    atomic_float64_add: bool = False
+    ordered_atomics: bool = True
+    """Whether atomics can acquire, release, only load or store, and name a scope. If not, fences stand in for them."""
+    sequential_consistency: bool = True
+    """Whether the order `seq_cst` means more than `acq_rel`."""
     denormals: bool = True
     """Whether float32 arithmetic keeps denormal numbers, rather than flush them to zero."""
 

@@ -26,6 +26,12 @@ class Language:
     """The native functions that are given scalars all the same."""
     float16_arithmetic: bool = False
     signed_overflow_wraps: bool = False
+    atomic_extrema: bool = True
+    """Whether it has an atomic `min` and `max` of integers."""
+    orders_one_kind_of_memory: bool = False
+    """Whether an atomic on global memory leaves shared memory unordered, and the other way round."""
+    subgroup_operations: Natives = field(default_factory=dict, repr=False)
+    """Those that it has, each with the capability that a device needs for it, in the place of a function."""
     natives: Natives = field(default_factory=dict, repr=False)
     """The functions that mean what the operation does, for every operand.
 

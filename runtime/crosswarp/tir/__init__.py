@@ -22,12 +22,29 @@ from crosswarp.tir.expr import (
     Var,
 )
 from crosswarp.tir.ir_builder import call_library, storage_sync, thread_allreduce
-from crosswarp.tir.stmt import Allocate, AllReduce, Barrier, For, If, Let, LoopKind, Pragma, PrimFunc, Seq, Stmt, Store
+from crosswarp.tir.stmt import (
+    Allocate,
+    AllReduce,
+    Atomic,
+    Barrier,
+    Fence,
+    For,
+    If,
+    Let,
+    LoopKind,
+    Pragma,
+    PrimFunc,
+    Seq,
+    Stmt,
+    Store,
+    Subgroup,
+    While,
+)
 
 __all__ = [
-    "AllReduce", "Allocate", "Barrier", "Binary", "Broadcast", "Buffer", "Call", "Cast", "Compare", "Const", "DType",
-    "Expr", "For", "If", "IfThenElse", "Lane", "Let", "Load", "LoopKind", "Pack", "Pragma", "PrimFunc", "Ramp",
-    "Reinterpret", "Select", "Seq", "Stmt", "Store", "Var", "call", "call_library",
-    "const", "if_then_else", "ir_builder",
-    "max_value", "min_value", "reinterpret", "select", "storage_sync", "thread_allreduce",
+    "AllReduce", "Allocate", "Atomic", "Barrier", "Binary", "Broadcast", "Buffer", "Call", "Cast", "Compare", "Const",
+    "DType", "Expr", "Fence", "For", "If", "IfThenElse", "Lane", "Let", "Load", "LoopKind", "Pack", "Pragma",
+    "PrimFunc", "Ramp", "Reinterpret", "Select", "Seq", "Stmt", "Store", "Subgroup", "Var", "While", "call",
+    "call_library", "const", "if_then_else", "ir_builder", "max_value", "min_value", "reinterpret", "select",
+    "storage_sync", "thread_allreduce",
 ]  # fmt: skip

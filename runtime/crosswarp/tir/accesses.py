@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Expr
-from crosswarp.tir.stmt import Instruction, Launch, LibraryCall, Stmt, Store, Window
+from crosswarp.tir.stmt import Atomic, Instruction, Launch, LibraryCall, Stmt, Store, Window
 from crosswarp.tir.visit import loads, own_exprs, walk_stmts
 
 
@@ -18,6 +18,7 @@ class Access(NamedTuple):
     indices: tuple[Expr, ...] | None
     """As those of a `Load`. None stands for any elements."""
     writes: bool
+    is_atomic: bool = False
 
 
 def own_accesses(stmt: Stmt) -> Iterator[Access]:
@@ -31,6 +32,11 @@ def _beside_loads(stmt: Stmt) -> Iterator[Access]:
     match stmt:
         case Store(buffer, indices):
             yield Access(buffer, indices, True)
+        case Atomic(_, op, buffer, indices):
+            if op != "store":
+                yield Access(buffer, indices, False, True)
+            if op != "load":
+                yield Access(buffer, indices, True, True)
         case Instruction(_, outputs, inputs):
             # An instruction may add to its outputs, so it reads them too.
             yield from (Access(each.buffer, None, False) for each in (*inputs, *outputs) if isinstance(each, Window))

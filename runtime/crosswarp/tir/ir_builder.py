@@ -21,10 +21,11 @@ from typing import Any, Protocol
 from crosswarp.argument_types import checked
 from crosswarp.errors import ScheduleError
 from crosswarp.members import extensible
+from crosswarp.tir.atomics import make_atomic, make_fence
 from crosswarp.tir.buffer import GLOBAL, LOCAL, Buffer
 from crosswarp.tir.construct import as_condition, as_expr, as_index, broadcast, const
 from crosswarp.tir.dtype import DType
-from crosswarp.tir.expr import THREAD_AXES, THREAD_IDX, Const, Expr, Index, Load, Ramp, Scalar, Var
+from crosswarp.tir.expr import FALSE, THREAD_AXES, THREAD_IDX, Const, Expr, Index, Load, Ramp, Scalar, Var
 from crosswarp.tir.limits import shape_excess
 from crosswarp.tir.operand import ExprLike, Operand
 from crosswarp.tir.polynomial import is_index
@@ -43,9 +44,11 @@ from crosswarp.tir.stmt import (
     Reducer,
     Stmt,
     Store,
+    While,
     Window,
     seq,
 )
+from crosswarp.tir.subgroups import make_subgroup
 from crosswarp.tir.visit import check_depth, own_exprs
 
 __all__ = ["BufferView", "IRBuilder", "create"]
@@ -235,6 +238,59 @@ class IRBuilder:
         return var
 
     @checked
+    def atomic(
+        self,
+        op: str,
+        buffer: Buffer | BufferView,
+        index: Indices,
+        value: ExprLike | None = None,
+        *,
+        expected: ExprLike | None = None,
+        scope: str | None = None,
+        order: str = "relaxed",
+        name: str = "old",
+    ) -> Expr:
+        """Updates an element of global or shared memory in one step, here and once. Gives what it held before.
+
+        `op` is `add`, `min`, `max`, `and`, `or`, `xor`, `exchange`, `compare_exchange` (with `expected`), `load` or
+        `store` (which gives `value`). `scope` is `block` or `device`, and `order` one of C11's, such as `acq_rel`.
+        """
+        if not isinstance(buffer, Buffer | BufferView):
+            raise ScheduleError(f"an atomic takes a buffer and then an index, not {buffer!r}")
+        view = self.buffer_ptr(buffer)
+        given = [each for each in (value, expected) if each is not None]
+        if value is None and given:
+            raise ScheduleError(f"an atomic {op} of `{view.buffer.name}` is given `expected`, but no value")
+        operands = tuple(as_expr(each) if isinstance(each, Operand) else const(each, view.dtype) for each in given)
+        atomic = make_atomic(name, op, view.buffer, view._indices(index), operands, scope, order)
+        self.emit(atomic)
+        return operands[0] if op == "store" else atomic.var
+
+    @checked
+    def fence(self, order: str = "acq_rel", scope: str = "device") -> None:
+        """Gives this order to the relaxed atomics around it, for the threads of the `block` or the `device`."""
+        self.emit(make_fence(order, scope))
+
+    @checked
+    def subgroup(
+        self,
+        op: str,
+        value: ExprLike | None = None,
+        lane: ExprLike | None = None,
+        *,
+        width: int | None = None,
+        word: int = 0,
+        name: str | None = None,
+    ) -> Var:
+        """Combines `value` among each `width` consecutive threads, here and once. The default width is the device's.
+
+        `op` is `any`, `all`, `ballot` (32 lanes to a `word`), `broadcast` (from `lane`), or `reduce_`, `inclusive_` or
+        `exclusive_` before `add`, `mul`, `min`, `max`, `and`, `or` or `xor`. `size` and `lane` take no value.
+        """
+        self.emit(stmt := make_subgroup(name, op, value, lane, width, word))
+        return stmt.var
+
+    @checked
     def thread(self, tag: str, extent: ExprLike) -> Var:
         """Runs the rest of the current scope once for each `blockIdx.*`, `threadIdx.*` or `vthread`."""
         if tag != "vthread" and tag not in THREAD_AXES:
@@ -277,6 +333,18 @@ class IRBuilder:
         var = Index(name, extent.dtype)
         with self._scope(lambda body: For(var, extent, body, _LOOP_KINDS[kind])):
             yield var + start
+
+    @contextmanager
+    def while_loop(self, condition: ExprLike) -> Iterator[None]:
+        """Repeats what is emitted inside while the condition holds. Its loads happen anew before each turn."""
+        test = as_condition(condition)
+        if not test.reads_memory and test is not FALSE:
+            raise ScheduleError(
+                f"the condition `{test}` of a while loop reads no memory, so no turn can change it. Keep the loop's "
+                "state in a buffer from `allocate`, and store to that in the loop"
+            )
+        with self._scope(lambda body: While(test, body)):
+            yield
 
     @contextmanager
     def if_scope(self, condition: ExprLike) -> Iterator[None]:

@@ -10,7 +10,9 @@ from crosswarp.tir.stmt import (
     NOTHING,
     Allocate,
     AllReduce,
+    Atomic,
     Barrier,
+    Fence,
     For,
     If,
     Instruction,
@@ -25,6 +27,8 @@ from crosswarp.tir.stmt import (
     Shuffle,
     Stmt,
     Store,
+    Subgroup,
+    While,
     Window,
 )
 
@@ -124,6 +128,8 @@ class _Printer:
                 yield from self.block(f"if {self.expr(condition)}", then)
                 if otherwise is not NOTHING:
                     yield from self.block("else", otherwise)
+            case While(condition, body):
+                yield from self.block(f"while {self.expr(condition)}", body)
             case Allocate(buffer, body):
                 yield f"{buffer.scope} {self.declare(buffer)}"
                 yield from self.lines(body)
@@ -149,6 +155,14 @@ class _Printer:
                 return f"{self.name(var)} = {self.expr(value)}"
             case Shuffle(var, value, source):
                 return f"{self.name(var)} = shuffle({self.expr(value)}, lane={self.expr(source)})"
+            case Atomic(var, op, buffer, indices, operands, scope, order):
+                call = f"atomic_{op}({self.exprs([Load(buffer, indices), *operands])}, {scope}, {order})"
+                return call if op == "store" else f"{self.name(var)} = {call}"
+            case Subgroup(var, op, operands, width, word):
+                given = [*map(self.expr, operands), *[f"width={width}"] * bool(width), *[f"word={word}"] * bool(word)]
+                return f"{self.name(var)} = subgroup_{op}({', '.join(given)})"
+            case Fence(scope, order):
+                return f"fence({scope}, {order})"
             case Barrier(scope, fences_global):
                 return f"barrier({scope}{', fences_global' if fences_global else ''})"
             case LibraryCall(name, inputs, outputs, options):

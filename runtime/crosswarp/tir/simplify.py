@@ -13,7 +13,7 @@ from crosswarp.tir.construct import binary, cast, compare, conjuncts, const, if_
 from crosswarp.tir.dtype import INT32, INT64, DType
 from crosswarp.tir.expr import FALSE, TRUE, Binary, Call, Compare, Const, Expr, IfThenElse, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
-from crosswarp.tir.stmt import NOTHING, Allocate, For, If, Let, LoopKind, Pragma, Require, Seq, Stmt, seq
+from crosswarp.tir.stmt import NOTHING, Allocate, For, If, Let, LoopKind, Pragma, Require, Seq, Stmt, While, seq
 from crosswarp.tir.visit import map_inner_stmts, map_own_exprs, rebuild, substitute
 
 
@@ -222,7 +222,7 @@ def simplify_stmt(stmt: Stmt, facts: Facts) -> Stmt:
             return NOTHING
         case For(var, Const(1), body, kind) if kind is not LoopKind.THREAD:
             return simplify_stmt(substitute(body, {var: const(0, var.dtype)}), facts)
-        case Require(Const(True)):
+        case Require(Const(True)) | While(Const(False)):
             return NOTHING
     inner = inner_facts(stmt, facts)
     stmt = map_inner_stmts(stmt, lambda _: simplify_stmt(*next(inner)))

@@ -85,6 +85,14 @@ class If(Stmt):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class While(Stmt):
+    """Evaluates `condition` anew before each turn."""
+
+    condition: Expr
+    body: Stmt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Allocate(Stmt):
     """Uninitialized memory for the duration of `body`."""
 
@@ -115,6 +123,38 @@ class Barrier(Stmt):
     scope: SyncScope
     fences_global: bool = False
     """Whether it orders their accesses to global memory as well. A grid barrier always does."""
+
+
+AtomicOp = Literal["add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"]
+MemoryScope = Literal["block", "device"]
+MemoryOrder = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Atomic(Stmt):
+    """Updates one element in one step, and binds `var`, as `Let` does, to what it held. A `store` binds nothing.
+
+    It is a statement so that it happens once and in its place, which no expression promises.
+    """
+
+    var: Var
+    op: AtomicOp
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    operands: tuple[Expr, ...]
+    """The value, if it takes one. Then for `compare_exchange`, the one whose bits the element must have."""
+    scope: MemoryScope = "device"
+    """The threads for which it is atomic, and for which it orders memory."""
+    order: MemoryOrder = "relaxed"
+    """As in C11. It covers both global and shared memory."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fence(Stmt):
+    """Gives its order to the relaxed atomics around it, as in C11. It waits for nobody."""
+
+    scope: MemoryScope
+    order: MemoryOrder
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +188,23 @@ class Shuffle(Stmt):
     var: Var
     value: Expr
     source: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subgroup(Stmt):
+    """Binds `var`, as `Let` does, to a vote, broadcast, reduction or scan among `width` consecutive threads.
+
+    A thread that a guard keeps away, or that lies beyond the end of the block, offers `subgroups.neutral`.
+    """
+
+    var: Var
+    op: str
+    operands: tuple[Expr, ...]
+    """The value, if it takes one. Then for `broadcast`, the lane."""
+    width: int | None = None
+    """None stands for the device's own."""
+    word: int = 0
+    """Which 32 lanes of a `ballot` it gives."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +247,7 @@ class Kernel(_Printable):
     sizes: frozenset[Var] = frozenset()
     """The scalars that are never negative."""
     warp_size: int | None = None
-    """Set where it is right only in full warps of this width, since it uses warp barriers or shuffles."""
+    """Set where it is right only in full warps of this width, since it uses warp barriers or operations."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,7 +20,7 @@ from crosswarp.tir.evaluate import evaluate
 from crosswarp.tir.expr import Compare, Const, Expr, IfThenElse, Load, Scalar, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import prove, simplify
-from crosswarp.tir.stmt import AllReduce, For, If, Let, Stmt
+from crosswarp.tir.stmt import AllReduce, For, If, Let, Stmt, While
 from crosswarp.tir.visit import loads, own_exprs, substitute, walk_exprs
 
 _MOST_POSITIONS_LISTED = 1 << 16
@@ -72,7 +72,7 @@ def _unproved_reads(stmt: Stmt, facts: Facts, place: _Place) -> Iterator[tuple[L
         match stmt:
             case For(var, extent):
                 inside = replace(place, loops={**place.loops, var: place.resolve(extent)})
-            case If(condition):
+            case If(condition) | While(condition):
                 inside = place.under(~condition if number else condition)
         yield from _unproved_reads(inner, known, inside)
         if isinstance(inner, Let) and not inner.value.reads_memory:

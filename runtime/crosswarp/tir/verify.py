@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from crosswarp.tir import atomics, subgroups
 from crosswarp.tir.buffer import GLOBAL, Buffer
 from crosswarp.tir.dtype import BOOL, INT32, INT64
 from crosswarp.tir.expr import (
@@ -33,6 +34,8 @@ from crosswarp.tir.operations import BINARY, COMPARISONS, FUNCTIONS
 from crosswarp.tir.stmt import (
     Allocate,
     AllReduce,
+    Atomic,
+    Fence,
     For,
     If,
     Instruction,
@@ -47,6 +50,8 @@ from crosswarp.tir.stmt import (
     Shuffle,
     Stmt,
     Store,
+    Subgroup,
+    While,
     Window,
 )
 from crosswarp.tir.visit import bound_by, in_order, inner_stmts, own_exprs, walk_exprs
@@ -113,7 +118,14 @@ class _Scope:
                 _check(value.dtype is wanted, f"{value.dtype} is stored in `{buffer.name}`, which takes {wanted}")
             case Let(var, value) | Shuffle(var, value):
                 _check(var.dtype is value.dtype, f"`{var.name}` is {var.dtype}, but is bound to {value.dtype}")
-            case If(condition) | Require(condition):
+            case Atomic() | Fence():
+                if isinstance(stmt, Atomic):
+                    self.check_access(stmt.buffer, stmt.indices)
+                if mistake := atomics.complaint(stmt):
+                    raise Malformed(mistake)
+            case Subgroup() if mistake := subgroups.complaint(stmt):
+                raise Malformed(mistake)
+            case If(condition) | While(condition) | Require(condition):
                 _check(condition.dtype is BOOL, f"a condition is {condition.dtype}, not bool")
             case For(var, extent, _, kind):
                 _check(var.dtype is extent.dtype, f"`{var.name}` is {var.dtype}, but its extent is {extent.dtype}")

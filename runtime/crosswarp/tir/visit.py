@@ -13,6 +13,7 @@ from crosswarp.tir.limits import MOST_LEVELS
 from crosswarp.tir.stmt import (
     Allocate,
     AllReduce,
+    Atomic,
     For,
     If,
     Instruction,
@@ -27,6 +28,8 @@ from crosswarp.tir.stmt import (
     Shuffle,
     Stmt,
     Store,
+    Subgroup,
+    While,
     Window,
     seq,
 )
@@ -39,10 +42,14 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
     match stmt:
         case Store(_, indices, value):
             return *indices, value
-        case Let(_, expr) | For(_, expr) | If(expr) | Require(expr):
+        case Let(_, expr) | For(_, expr) | If(expr) | While(expr) | Require(expr):
             return (expr,)
+        case Atomic(indices=indices, operands=operands):
+            return *indices, *operands
         case Shuffle(_, value, source):
             return value, source
+        case Subgroup(operands=operands):
+            return operands
         case AllReduce(_, reducer, values, _, predicate):
             return *values, predicate, *reducer.identity, *reducer.results
         case Instruction(_, outputs, inputs):
@@ -61,6 +68,12 @@ def map_own_exprs(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             return For(var, change(extent), body, kind)
         case If(condition, then, otherwise):
             return If(change(condition), then, otherwise)
+        case While(condition, body):
+            return While(change(condition), body)
+        case Atomic():
+            return replace(stmt, indices=tuple(map(change, stmt.indices)), operands=tuple(map(change, stmt.operands)))
+        case Subgroup():
+            return replace(stmt, operands=tuple(map(change, stmt.operands)))
         case Require(condition, message):
             return Require(change(condition), message)
         case Shuffle(var, value, source):
@@ -89,7 +102,7 @@ def inner_stmts(stmt: Stmt) -> tuple[Stmt, ...]:
             return stmts
         case If(_, then, otherwise):
             return then, otherwise
-        case For() | Allocate() | Pragma():
+        case For() | While() | Allocate() | Pragma():
             return (stmt.body,)
     return ()
 
@@ -103,7 +116,7 @@ def map_inner_stmts(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
             return If(condition, change(then), change(otherwise))
         case For(var, extent, body, kind):
             return For(var, extent, change(body), kind)
-        case Allocate() | Pragma():
+        case While() | Allocate() | Pragma():
             return replace(stmt, body=change(stmt.body))
     return stmt
 
@@ -111,7 +124,9 @@ def map_inner_stmts(stmt: Stmt, change: Callable[[Stmt], Stmt]) -> Stmt:
 def bound_by(stmt: Stmt) -> tuple[Var, ...]:
     """The variables that the statement itself introduces."""
     match stmt:
-        case Let(var) | Shuffle(var) | For(var):
+        case Let(var) | Shuffle(var) | Subgroup(var) | For(var):
+            return (var,)
+        case Atomic(var, op) if op != "store":
             return (var,)
         case AllReduce(results):
             return results
@@ -246,12 +261,19 @@ def substitute(node: Node, values: Mapping[Var, Expr]) -> Node:
 
 
 def rewrite_accesses(node: Node, move: Callable[[Buffer, tuple[Expr, ...]], tuple[Buffer, tuple[Expr, ...]]]) -> Node:
-    """Redirects each load and store to the buffer and indices that `move` gives for it."""
+    """Redirects each load, store and atomic to the buffer and indices that `move` gives for it."""
     redirect = rewriter(lambda expr: Load(*move(expr.buffer, expr.indices)) if isinstance(expr, Load) else expr)
     if isinstance(node, Expr):
         return redirect(node)  # type: ignore[return-value]
     moved = map_exprs(node, redirect)
-    return rewrite_stmts(moved, lambda s: Store(*move(s.buffer, s.indices), s.value) if isinstance(s, Store) else s)
+
+    def retarget(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Store | Atomic):
+            return stmt
+        buffer, indices = move(stmt.buffer, stmt.indices)
+        return replace(stmt, buffer=buffer, indices=indices)
+
+    return rewrite_stmts(moved, retarget)
 
 
 def use_copy(stmt: Stmt, copies: Mapping[Buffer, Buffer], which: Expr) -> Stmt:
@@ -273,7 +295,7 @@ def refresh(stmt: Stmt) -> Stmt:
 
     def rebind(inner: Stmt) -> Stmt:
         match inner:
-            case Let(var) | Shuffle(var) | For(var):
+            case Let(var) | Shuffle(var) | Subgroup(var) | For(var) | Atomic(var) if var in fresh:
                 return replace(inner, var=fresh[var])
             case AllReduce(results):
                 return replace(inner, results=tuple(fresh[var] for var in results))

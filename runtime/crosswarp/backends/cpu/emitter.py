@@ -14,10 +14,11 @@ from typing import ClassVar
 from crosswarp.codegen.emitter import Emitter
 from crosswarp.codegen.expressions import mask_type
 from crosswarp.codegen.text import Binding, Text, call, cast
+from crosswarp.tir.atomics import acquires
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.dtype import SCALAR_NAMES, DType
 from crosswarp.tir.expr import BLOCK_IDX, Const, Expr
-from crosswarp.tir.stmt import Kernel
+from crosswarp.tir.stmt import Atomic, Fence, Kernel
 
 ALIGNMENT = 64
 _STACK_BYTES = 32 * 1024
@@ -88,6 +89,21 @@ class HostEmitter(Emitter):
     def write_unroll_hint(self, extent: Expr) -> None:
         if isinstance(extent, Const):
             self.line(f"#pragma GCC unroll {min(max(int(extent), 1), _LONGEST_UNROLL)}")
+
+    def write_atomic(self, atomic: Atomic, address: str, operands: list[Text]) -> None:
+        op, order = atomic.op, f"__ATOMIC_{atomic.order.upper()}"
+        if op == "compare_exchange":
+            failure = order if atomic.order == "seq_cst" else f"__ATOMIC_{'ACQUIRE' if acquires(atomic) else 'RELAXED'}"
+            expected = self.expected_in_place(atomic, operands[1])
+            self.line(
+                f"{call('__atomic_compare_exchange_n', address, expected, operands[0], 'false', order, failure)};"
+            )
+        else:
+            name = f"{op}_n" if op in ("load", "store", "exchange") else f"fetch_{op}"
+            self.write_call(atomic.var, call(f"__atomic_{name}", address, *operands, order))
+
+    def fence(self, fence: Fence) -> str:
+        return f"__atomic_thread_fence(__ATOMIC_{fence.order.upper()})"
 
     def _helper(self, operation: str, dtype: DType, parameters: str, body: str) -> str:
         name = f"{operation}_{dtype}"

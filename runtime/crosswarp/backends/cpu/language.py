@@ -18,6 +18,7 @@ C = Language(
     has_threads=False,
     vector_lanes=(2, 4, 8, 16),
     vector_arithmetic=True,
+    atomic_extrema=False,
     natives={**c_library("f"), **natives_for("uint32", popcount="__builtin_popcount")},
     ulp_limits=limits_from(_STATED_ULPS, from_rounded=True),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crosswarp.backends.cuda import language, profiles
+from crosswarp.backends.cuda import atomics, language, profiles
 from crosswarp.backends.cuda.emitter import CudaEmitter
 from crosswarp.backends.interface import Backend, Profiles
 from crosswarp.runtime.driver import Driver
@@ -12,7 +12,13 @@ from crosswarp.target.kind import TargetKind
 KIND = TargetKind(
     "cuda",
     ("gpu", "generic"),
-    Capabilities(thread_warp_size=32, subgroup_barrier=True, subgroup_shuffle=True, integer_dot_product=True),
+    Capabilities(
+        thread_warp_size=32,
+        subgroup_barrier=True,
+        subgroup_shuffle=True,
+        integer_dot_product=True,
+        atomic_float32_add=True,
+    ),
     language.CUDA,
 )
 
@@ -24,5 +30,10 @@ def _discover() -> Sequence[Driver]:
 
 
 backend = Backend(
-    KIND, CudaEmitter.emit, _discover, emitter=CudaEmitter, profiles=Profiles(profiles.built_in, profiles.read)
+    KIND,
+    CudaEmitter.emit,
+    _discover,
+    needs=atomics.needs,
+    emitter=CudaEmitter,
+    profiles=Profiles(profiles.built_in, profiles.read),
 )

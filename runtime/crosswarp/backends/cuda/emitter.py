@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from crosswarp.backends.cuda import atomics
 from crosswarp.codegen.emitter import Emitter
 from crosswarp.codegen.expressions import FLOAT16, is_narrow
-from crosswarp.codegen.text import Text, call
+from crosswarp.codegen.text import Text, call, infix
 from crosswarp.tir.dtype import FLOAT32, INT64, DType
 from crosswarp.tir.expr import LANE_IDX, WARP_IDX, Expr, Var
-from crosswarp.tir.stmt import Barrier
+from crosswarp.tir.stmt import Atomic, Barrier, Fence, Subgroup
 
 _HARDWARE_WARP = 32
 _WIDEST_ACCESS = 16
@@ -56,6 +57,24 @@ class CudaEmitter(Emitter):
             self.declare("#include <cooperative_groups.h>")
             return "cooperative_groups::this_grid().sync()"
         return f"__syncwarp({self._full_mask})" if barrier.scope == "warp" else "__syncthreads()"
+
+    def write_atomic(self, atomic: Atomic, address: str, operands: list[Text]) -> None:
+        operands = operands[::-1]  # What is expected comes first.
+        if function := atomics.function(atomic):
+            self.write_call(atomic.var, call(function, address, *operands))
+            return
+        if atomic.order == "seq_cst":
+            self.line(f"{atomics.FENCES[atomic.scope]};")
+        if atomic.op != "store":
+            self.line(f"{self.type(atomic.var.dtype)} {self.name(atomic.var)};")
+        self.line(f"{atomics.assembly(atomic, self.name(atomic.var), address, operands)};")
+
+    def fence(self, fence: Fence) -> str:
+        return atomics.FENCES[fence.scope]
+
+    def subgroup(self, stmt: Subgroup, *operands: Text) -> Text:
+        votes = call(f"__{stmt.op}_sync", self._full_mask, *operands)
+        return infix(votes, ">>", Text(str(32 * stmt.word))) if stmt.word else votes
 
     def shuffle(self, value: Text, source: Text) -> Text:
         return call("__shfl_sync", self._full_mask, value, source)

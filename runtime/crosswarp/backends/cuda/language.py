@@ -2,6 +2,7 @@
 
 from crosswarp.target.accuracy import limits_from
 from crosswarp.target.language import HARDWARE_FUNCTIONS, Language, c_library, natives_for
+from crosswarp.tir.subgroups import VOTES
 
 # For float32 and float64, from the tables of mathematical functions in the CUDA Programming Guide.
 _STATED_ULPS = {
@@ -16,6 +17,7 @@ CUDA = Language(
     "cuda",
     ties_lanes_to_threads=True,
     vector_lanes=(2, 4),
+    subgroup_operations=natives_for("bool", **dict.fromkeys(VOTES, "subgroup_shuffle")),
     natives={**c_library("f", "rsqrt"), **natives_for("uint32", popcount="__popc")},
     fast_natives=natives_for("float32", **{name: f"__{name}f" for name in HARDWARE_FUNCTIONS}),
     ulp_limits=limits_from(_STATED_ULPS, from_rounded=True),

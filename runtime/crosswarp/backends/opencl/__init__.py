@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crosswarp.backends.interface import Backend, Profiles
-from crosswarp.backends.opencl import faults, language, profiles
+from crosswarp.backends.opencl import atomics, faults, language, profiles
 from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.emitter import OpenCLEmitter
 from crosswarp.errors import DeviceError
@@ -28,6 +28,7 @@ backend = Backend(
     OpenCLEmitter.emit,
     _discover,
     passes=passes_with(expand_functions=[each_kernel(faults.expand_functions_for_driver)]),
+    needs=atomics.needs,
     faults={"sound_vector_functions": faults.calls_vector_functions},
     profiles=Profiles(profiles.built_in, profiles.read),
 )

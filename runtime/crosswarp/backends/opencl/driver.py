@@ -19,7 +19,7 @@ import pyopencl as cl
 
 from crosswarp.backends.opencl import images, profiles
 from crosswarp.backends.opencl.limits import TOO_LARGE, KernelLimits
-from crosswarp.backends.opencl.profile import MINIMUMS, OpenCLProfile
+from crosswarp.backends.opencl.profile import ATOMIC_QUERIES, MINIMUMS, OpenCLProfile
 from crosswarp.errors import CompileError, DeviceError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.opencl_images import texels
@@ -96,6 +96,8 @@ def _document(device: cl.Device) -> dict[str, Any]:
     answers: dict[str, Any] = {"CL_DEVICE_SUB_GROUP_SIZES_INTEL": list(_pinnable_widths(device))}
     if "cl_khr_fp16" not in device.extensions.split():
         answers["CL_DEVICE_HALF_FP_CONFIG"] = {"raw": 0}
+    if device.version < "OpenCL 3":
+        answers |= {name: {"raw": 0} for name in ATOMIC_QUERIES}
     for name, least in MINIMUMS.items():
         if name not in answers and name != "CL_PLATFORM_NAME":
             value = getattr(device, name.removeprefix("CL_").removeprefix("DEVICE_").lower())
@@ -231,6 +233,8 @@ class OpenCLDriver(Driver):
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         if self.capabilities.integer_dot_product:
             options.append("-cl-std=CL3.0")
+        elif any(need.capability == "ordered_atomics" for need in kernel.needs):
+            options.append(f"-cl-std=CL{'2' if self._device.version < 'OpenCL 3' else '3'}.0")
         return options
 
     def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:

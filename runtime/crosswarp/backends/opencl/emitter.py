@@ -1,14 +1,19 @@
-"""OpenCL C 1.2, with Intel's subgroup extensions, the only ones that can pin a subgroup's width."""
+"""OpenCL C 1.2, with Intel's subgroup extensions, the only ones that can pin a subgroup's width.
+
+Only atomics that have an order or a scope need a later version.
+"""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
+from crosswarp.backends.opencl import atomics
 from crosswarp.codegen.emitter import Emitter
 from crosswarp.codegen.text import Binding, Text, call, cast, infix
-from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Var
-from crosswarp.tir.stmt import Barrier
+from crosswarp.tir.stmt import Atomic, Barrier, Fence, Subgroup
 
 _POSITIONS: dict[Var, str] = {
     **{var: f"get_group_id({axis})" for axis, var in enumerate(BLOCK_IDX)},
@@ -48,6 +53,31 @@ class OpenCLEmitter(Emitter):
             raise self.not_lowered(barrier)
         fences = "CLK_LOCAL_MEM_FENCE" + " | CLK_GLOBAL_MEM_FENCE" * barrier.fences_global
         return f"{'sub_group_barrier' if barrier.scope == 'warp' else 'barrier'}({fences})"
+
+    @cached_property
+    def _is_c11(self) -> bool:
+        return atomics.uses_c11(self.kernel)
+
+    def write_atomic(self, atomic: Atomic, address: str, operands: list[Text]) -> None:
+        for kind in ("base", "extended") if atomic.var.dtype.bits == 64 else ():
+            self.declare(f"#pragma OPENCL EXTENSION cl_khr_int64_{kind}_atomics : enable")
+        if not self._is_c11:
+            self.write_call(atomic.var, call(atomics.old_function(atomic), address, *operands[::-1]))
+            return
+        space = self.shared_qualifier if atomic.buffer.scope == SHARED else self.global_qualifier
+        pointer = f"(volatile {space}atomic_{self.type(atomic.var.dtype)}*){address}"
+        function, options = atomics.c11_function(atomic), atomics.c11_options(atomic)
+        if atomic.op == "compare_exchange":
+            expected = self.expected_in_place(atomic, operands[1])
+            self.line(f"{call(function, pointer, expected, operands[0], *options)};")
+        else:
+            self.write_call(atomic.var, call(function, pointer, *operands, *options))
+
+    def fence(self, fence: Fence) -> str:
+        return atomics.fence(fence, self._is_c11)
+
+    def subgroup(self, stmt: Subgroup, *operands: Text) -> Text:
+        return call(f"sub_group_{'scan_' * ('clusive' in stmt.op)}{stmt.op}", *operands)
 
     def shuffle(self, value: Text, source: Text) -> Text:
         return call("intel_sub_group_shuffle", value, source)

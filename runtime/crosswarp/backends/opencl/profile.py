@@ -14,6 +14,9 @@ from crosswarp.runtime.profile import Profile
 from crosswarp.target.needs import Lack
 
 DENORM, INF_NAN, ROUND_TO_NEAREST = 1, 2, 4
+ATOMIC_QUERIES = ("CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES", "CL_DEVICE_ATOMIC_FENCE_CAPABILITIES")
+"""New in OpenCL 3.0, which made optional what every device of 2.0 has."""
+_ACQ_REL, _SEQ_CST, _DEVICE_SCOPE = 2, 4, 32
 _CPU = 2
 _PREFERRED_WARP = 16
 
@@ -35,6 +38,7 @@ MINIMUMS: dict[str, Any] = {
     "CL_DEVICE_SINGLE_FP_CONFIG": INF_NAN | ROUND_TO_NEAREST,
     "CL_DEVICE_HALF_FP_CONFIG": 0,
     "CL_DEVICE_IMAGE_SUPPORT": False,
+    **dict.fromkeys(ATOMIC_QUERIES, 0),
     "CL_DEVICE_SUB_GROUP_SIZES_INTEL": (),
 }
 """The facts that we read, each with what the full profile guarantees. Wide pointers leave the least room."""
@@ -74,6 +78,10 @@ class OpenCLProfile(Profile):
         configs = {16: half, 32: self.facts["CL_DEVICE_SINGLE_FP_CONFIG"], 64: behaviour}
         return ",".join(str(bits) for bits, config in configs.items() if config & behaviour)
 
+    def _has_atomics(self, wanted: int) -> bool:
+        is_2 = self.facts["CL_DEVICE_VERSION"].startswith("OpenCL 2")
+        return is_2 or all(self.facts[name] & wanted == wanted for name in ATOMIC_QUERIES)
+
     def _capabilities(self) -> OpenCLCapabilities:
         facts, has, widths = self.facts, self.has, self.widths
         on_cpu = bool(facts["CL_DEVICE_TYPE"] & _CPU)
@@ -87,6 +95,9 @@ class OpenCLProfile(Profile):
             subgroup_shuffle=bool(widths),
             # Its functions are declared only from OpenCL C 3.0 on, which an older device refuses to compile.
             integer_dot_product=has("cl_khr_integer_dot_product") and facts["CL_DEVICE_VERSION"] >= "OpenCL 3",
+            int64_atomics=has("cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"),
+            ordered_atomics=self._has_atomics(_ACQ_REL | _DEVICE_SCOPE),
+            sequential_consistency=self._has_atomics(_ACQ_REL | _SEQ_CST | _DEVICE_SCOPE),
             denormals=bool(facts["CL_DEVICE_SINGLE_FP_CONFIG"] & DENORM),
             # Blocks are launched flat, along x.
             max_threads_per_block=min(

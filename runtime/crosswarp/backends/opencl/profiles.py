@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from crosswarp.backends.opencl.profile import EMBEDDED_MINIMUMS, MINIMUMS, OpenCLProfile
+from crosswarp.backends.opencl.profile import ATOMIC_QUERIES, EMBEDDED_MINIMUMS, MINIMUMS, OpenCLProfile
 from crosswarp.target.profile_file import Node
 
-BIT_FIELDS = ("CL_DEVICE_TYPE", "CL_DEVICE_SINGLE_FP_CONFIG", "CL_DEVICE_HALF_FP_CONFIG")
+BIT_FIELDS = ("CL_DEVICE_TYPE", "CL_DEVICE_SINGLE_FP_CONFIG", "CL_DEVICE_HALF_FP_CONFIG", *ATOMIC_QUERIES)
 _POSITIVE = ("CL_DEVICE_ADDRESS_BITS", "CL_DEVICE_MAX_WORK_GROUP_SIZE")
 
 

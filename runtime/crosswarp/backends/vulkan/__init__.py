@@ -6,6 +6,7 @@ from crosswarp.backends.interface import Backend, Profiles
 from crosswarp.backends.vulkan import language, profile_reader, profiles
 from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.compare_unsigned import compare_unsigned, orders_widened_integers
+from crosswarp.backends.vulkan.emitter import subgroups
 from crosswarp.backends.vulkan.emitter.writer import emit
 from crosswarp.backends.vulkan.round_before_narrowing import round_before_narrowing, widens_float16_results
 from crosswarp.backends.vulkan.round_from_floor import calls_rounding_functions, round_from_floor
@@ -52,6 +53,7 @@ backend = Backend(
         expand_functions=[each_kernel(round_from_floor)],
         wrap_overflow=[each_kernel(wrap_overflow), each_kernel(compare_unsigned)],
     ),
+    needs=subgroups.needs,
     faults={
         "sound_rounding_functions": calls_rounding_functions,
         "sound_float16_round_trips": widens_float16_results,

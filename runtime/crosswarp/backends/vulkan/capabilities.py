@@ -10,6 +10,10 @@ class VulkanCapabilities(Capabilities):
     """Adds the float controls. Each lists the widths, such as `16,32,64`, for which it can be asked."""
 
     denormals: bool = False
+    sequential_consistency: bool = False
+    subgroup_vote: bool = False
+    subgroup_ballot: bool = False
+    subgroup_arithmetic: bool = False
     signed_zero_inf_nan_widths: str = ""
     denormal_widths: str = ""
     round_to_even_widths: str = ""

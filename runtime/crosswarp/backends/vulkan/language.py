@@ -2,6 +2,7 @@
 
 from crosswarp.target.accuracy import limits_from
 from crosswarp.target.language import Language, natives_for
+from crosswarp.tir.subgroups import FOLDS
 
 # For float32 and float64. `div`, `sqrt` and `rsqrt` are Vulkan's, for float32. It promises float64 only as many right
 # digits, but a device that gave so few would be of no use, so the same count of ULP is asked. The other functions are
@@ -22,6 +23,13 @@ SPIRV = Language(
     float16_arithmetic=True,
     signed_overflow_wraps=True,
     limits_divisors=True,
+    # Other types are a device feature of their own. The `min` and `max` of floats would drop a NaN.
+    subgroup_operations={
+        **natives_for("bool", any="subgroup_vote", all="subgroup_vote", ballot="subgroup_ballot"),
+        **natives_for("int32", "uint32", "float32", broadcast="subgroup_ballot"),
+        **natives_for("int32", "uint32", **dict.fromkeys(FOLDS, "subgroup_arithmetic")),
+        **natives_for("float32", **{op: "subgroup_arithmetic" for op in FOLDS if op.endswith(("add", "mul"))}),
+    },
     natives={
         **natives_for("float32", "float64", abs="FAbs", floor="Floor", ceil="Ceil", trunc="Trunc", round="RoundEven"),
         **natives_for("float32", "float64", fma="Fma", isnan="OpIsNan"),

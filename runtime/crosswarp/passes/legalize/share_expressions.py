@@ -1,6 +1,6 @@
 """Name what is used twice. An expression is a graph, and printed as a tree it can grow exponentially.
 
-A name is bound where its value was first needed, and serves until a store or a barrier may change that value. An arm
+A name is bound where its value was first needed, and serves until a store, a barrier or a fence may change it. An arm
 of `if_then_else` that needs names of its own becomes a branch; cheap arms that cannot fault become a `select`.
 
 t[0] = A[i] * A[i]    ->    A_value = A[i]
@@ -22,8 +22,8 @@ from crosswarp.tir.construct import const, select
 from crosswarp.tir.dtype import INT32
 from crosswarp.tir.expr import ONE, ZERO, Binary, Call, Expr, IfThenElse, Index, Load, Ramp, Var
 from crosswarp.tir.polynomial import is_index
-from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, Stmt, Store, seq, statements
-from crosswarp.tir.visit import inner_stmts, map_inner_stmts, map_own_exprs, own_exprs, walk_stmts
+from crosswarp.tir.stmt import Atomic, Barrier, Fence, For, If, Kernel, Let, Stmt, Store, While, seq, statements
+from crosswarp.tir.visit import inner_stmts, map_inner_stmts, map_own_exprs, own_exprs, refresh, walk_stmts
 
 # In printed nodes.
 _LONGEST_REPEATED_INDEX = 9
@@ -98,6 +98,9 @@ class _Counter:
     def block(self, body: Stmt) -> _Scope:
         scope = _Scope()
         for stmt in statements(body):
+            if isinstance(stmt, While):
+                scope.steps.append(self._while(stmt))
+                continue
             values = self._evaluate(scope, own_exprs(stmt))
             # What a loop changes is also changed before all but its first iteration.
             for effect in walk_stmts(stmt) if isinstance(stmt, For) else (stmt,):
@@ -105,6 +108,15 @@ class _Counter:
             scope.steps.append(_Step(stmt, values, [self.block(inner) for inner in inner_stmts(stmt)]))
         self._forget(scope.values)
         return scope
+
+    def _while(self, loop: While) -> _Step:
+        """Its condition is a scope of its own, which also runs after each turn."""
+        for effect in walk_stmts(loop):
+            self._apply(effect)
+        test = _Scope()
+        values = self._evaluate(test, (loop.condition,))
+        self._forget(test.values)
+        return _Step(loop, values, [test, self.block(loop.body)])
 
     def _evaluate(self, scope: _Scope, roots: tuple[Expr, ...]) -> list[_Value]:
         self._open.append(_Place(scope, roots))
@@ -115,7 +127,7 @@ class _Counter:
     def _apply(self, stmt: Stmt) -> None:
         for write in () if inner_stmts(stmt) else writes(stmt):
             self._forget(self._readers.pop(memory_of(write.buffer), ()))
-        if isinstance(stmt, Barrier):
+        if isinstance(stmt, Barrier | Fence | Atomic):
             for memory in [memory for memory in self._readers if isinstance(memory, str) or memory.scope != LOCAL]:
                 self._forget(self._readers.pop(memory))
 
@@ -191,9 +203,19 @@ class _Writer:
         if isinstance(step.stmt, Let) and step.values[0].written is None:
             self._write(step.values[0], step.stmt.var)
             return
+        if isinstance(step.stmt, While):
+            scope.output.append(self._while(self._write(step.values[0]), *step.inner))
+            return
         exprs, blocks = iter([self._write(value) for value in step.values]), iter(step.inner)
         stmt = map_own_exprs(step.stmt, lambda _: next(exprs))
         scope.output.append(map_inner_stmts(stmt, lambda _: self.block(next(blocks))))
+
+    def _while(self, condition: Expr, test: _Scope, body: _Scope) -> Stmt:
+        if not test.output:
+            return While(condition, self.block(body))
+        self.results.append(going := Buffer("going", INT32, (ONE,), LOCAL))
+        decide = seq([*test.output, Store(going, (ZERO,), select(condition, ONE, ZERO))])
+        return seq([decide, While(Load(going, (ZERO,)).not_equal(0), seq([self.block(body), refresh(decide)]))])
 
     def _write(self, value: _Value, name: Var | None = None) -> Expr:
         if value.written is not None:

@@ -39,7 +39,7 @@ _STRATEGIES: dict[str, tuple[str | None, Callable[[Reduction], Sequence[Expr]]]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scratch(Buffer):
-    """Shared memory that the allreduces of a kernel use in turn."""
+    """Shared memory that the allreduces or the subgroup operations of a kernel use in turn."""
 
 
 def lower_allreduce(kernel: Kernel, context: Context) -> Kernel:

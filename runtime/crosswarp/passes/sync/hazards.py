@@ -6,7 +6,7 @@ Where threads take a branch differently, its `else` arm is a later statement tha
 
 Two accesses are a hazard unless they are proved not to be: an index that comes from data may be any. Only what no
 barrier could order is left for the checker to report: a statement that races with itself, and global memory within
-a loop that threads cannot run in step.
+a loop that threads cannot run in step. Two atomics are never a hazard.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from crosswarp.tir.buffer import GLOBAL, Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Broadcast, Expr, Index, Ramp, Var
 from crosswarp.tir.simplify import prove, simplify
-from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, Pragma, Stmt, seq, statements
+from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, Pragma, Stmt, While, seq, statements
 from crosswarp.tir.visit import substitute
 
 ORDERED = "ordered"
@@ -131,6 +131,8 @@ class Hazards:
                 return If(condition, then, otherwise), _Summary(head, tail, min(taken.orders, other.orders))
             case For():
                 return self._loop(stmt, own, place)
+            case While():
+                return self._while(stmt, own, place)
         return stmt, _Summary(own, own)
 
     def _arm(self, body: Stmt, condition: Expr, own: Exposed, place: _Place, before: Exposed) -> tuple[Stmt, _Summary]:
@@ -172,6 +174,17 @@ class Hazards:
             summary = replace(summary, orders=Reach.THREAD)
         return replace(loop, body=body), self._then(_Summary(own, own), summary)
 
+    def _while(self, loop: While, own: Exposed, place: _Place) -> tuple[Stmt, _Summary]:
+        """The condition, whose accesses are `own`, runs before the first turn and after each."""
+        varies = self._scope is Reach.GRID or self._uniformity.varies(loop.condition)
+        inside = replace(place, ragged=place.ragged or varies, out_of_step=place.out_of_step or varies)
+        body, summary = self._sequence(loop.body, inside)
+        if self._clash(summary.tail, own, inside):
+            body, summary = seq([body, self._barrier()]), self._then(summary, _Summary(orders=self._scope))
+        if self._clash(_either(own, summary.tail), summary.head, inside):
+            body, summary = self._after_barrier(body, summary)
+        return replace(loop, body=body), _Summary(_either(own, summary.head), _either(own, summary.tail))
+
     def _after_barrier(self, body: Stmt, summary: _Summary) -> tuple[Stmt, _Summary]:
         return seq([self._barrier(), body]), self._then(_Summary(orders=self._scope), summary)
 
@@ -195,11 +208,12 @@ class Hazards:
             for first, before in earlier.items()
             for second, after in later.items()
             if first.buffer is second.buffer and (first.writes or second.writes)
+            if not (first.is_atomic and second.is_atomic)
             if not (place.out_of_step and first.buffer.scope == GLOBAL)
         )
 
     def _accesses(self, stmt: Stmt, place: _Place) -> Iterator[PlacedAccess]:
-        for buffer, known, writes in own_accesses(stmt):
+        for buffer, known, writes, is_atomic in own_accesses(stmt):
             if buffer not in self.buffers or (self._only_fenced and buffer.scope != GLOBAL):
                 continue
             indices = (self._anywhere,) if known is None else known
@@ -209,7 +223,7 @@ class Hazards:
             loops = (*place.loops, (lane, const(lanes))) if lanes > 1 else place.loops
             facts = reduce(lambda outer, loop: outer.in_loop(*loop), loops, place.facts)
             offset = simplify(flat_index(buffer, scalars), facts) if len(scalars) != 1 else scalars[0]
-            yield PlacedAccess(buffer, writes, scalars, offset, loops, place.conditions)
+            yield PlacedAccess(buffer, writes, scalars, offset, loops, place.conditions, is_atomic)
 
     def _scalar(self, index: Expr, lane: Var) -> Expr:
         match index:

@@ -39,6 +39,7 @@ class PlacedAccess:
     """The flat index, simplified where it stands. Once a loop's variable is replaced, its digits may not rejoin."""
     loops: tuple[tuple[Var, Expr], ...]
     conditions: tuple[Expr, ...]
+    is_atomic: bool = False
 
     def substitute(self, values: Mapping[Var, Expr]) -> PlacedAccess:
         """Loops whose variable gets a value become conditions on that value."""

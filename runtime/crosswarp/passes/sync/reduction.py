@@ -124,7 +124,7 @@ def by_shuffle(r: Reduction) -> Values:
     own_lane = r.thread % width
     values = _shuffle_down(r, values, rank, r.extent)
     if r.within_a_warp:
-        return values if r.leader_only else [_shuffle(r, value, own_lane - rank) for value in values]
+        return values if r.leader_only else [shuffle(r.stmts, value, own_lane - rank) for value in values]
 
     def first_warp(of: Expr) -> Expr:
         return of * r.extent // width
@@ -148,31 +148,31 @@ def by_shuffle(r: Reduction) -> Values:
     if lanes == 1:
         return _load(totals, ZERO)
     values = _shuffle_down(r, r.bind("partial", _load(totals, ZERO)), own_lane, lanes)
-    return values if r.leader_only else [_shuffle(r, value, ZERO) for value in values]
+    return values if r.leader_only else [shuffle(r.stmts, value, ZERO) for value in values]
 
 
 def _shuffle_down(r: Reduction, values: Values, rank: Expr, extent: int) -> Values:
     """Gives the first lane of each run of consecutive ranks in a warp the result of that run."""
     own_lane = r.thread % r.warp_size
     for offset in _halvings(min(extent, r.warp_size)):
-        others = [_shuffle(r, value, (own_lane + offset) % r.warp_size) for value in values]
+        others = [shuffle(r.stmts, value, (own_lane + offset) % r.warp_size) for value in values]
         in_run = (own_lane + offset < r.warp_size) & (rank + offset < extent)
         combined = combine(r.reducer, values, others)
         values = r.bind("partial", [select(in_run, *pair) for pair in zip(combined, values, strict=True)])
     return values
 
 
-def _shuffle(r: Reduction, value: Expr, source: Expr) -> Expr:
+def shuffle(stmts: list[Stmt], value: Expr, source: Expr) -> Expr:
     """In words of 32 bits, the only size that every device with shuffles can move."""
     dtype = value.dtype
     if dtype.lanes > 1:
-        return Pack(tuple(_shuffle(r, lane(value, i), source) for i in range(dtype.lanes)))
+        return Pack(tuple(shuffle(stmts, lane(value, i), source) for i in range(dtype.lanes)))
     if dtype.bits < 32:
-        return _shuffle(r, value.astype("float32" if dtype.is_float else "int32"), source).astype(dtype)
+        return shuffle(stmts, value.astype("float32" if dtype.is_float else "int32"), source).astype(dtype)
     if dtype.bits > 32:  # By shifts: at 16 lanes, lavapipe 26.2 crashes on a bitcast from a pair of words.
         bits = reinterpret(value, "uint64")
-        low, high = (_shuffle(r, word.astype("uint32"), source).astype("uint64") for word in (bits, bits >> 32))
+        low, high = (shuffle(stmts, word.astype("uint32"), source).astype("uint64") for word in (bits, bits >> 32))
         return reinterpret(high << 32 | low, dtype)
     other = Var("other", dtype)
-    r.stmts.append(Shuffle(other, value, source))
+    stmts.append(Shuffle(other, value, source))
     return other

@@ -11,7 +11,7 @@ from crosswarp.passes.sync.lifetimes import Fresh, start_lifetimes_late
 from crosswarp.tir.accesses import buffers_used, own_accesses
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.expr import ONE, ZERO, Load
-from crosswarp.tir.stmt import NOTHING, For, Kernel, Let, Pragma, Stmt, Store, seq, statements
+from crosswarp.tir.stmt import NOTHING, For, Kernel, Let, Pragma, Stmt, Store, While, seq, statements
 from crosswarp.tir.visit import (
     bound_by,
     free_variables,
@@ -90,7 +90,7 @@ def outliving(kernel: Kernel, is_cut: IsCut) -> list[Buffer]:
             for stmt in run:
                 found.update(access.buffer for access in own_accesses(stmt))
                 for inner in inner_stmts(stmt):
-                    visit(inner, repeats or isinstance(stmt, For))
+                    visit(inner, repeats or isinstance(stmt, For | While))
 
     visit(kernel.body, repeats=False)
     return [buffer for buffer in kernel.allocations if buffer in found]

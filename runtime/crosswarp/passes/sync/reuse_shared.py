@@ -5,7 +5,7 @@
 
 It assumes that barriers are inserted later, which makes the second stage wait until the first is done. So tiles stay
 apart where threads do not wait for each other: in the arms of a branch that they take differently, and in a loop that
-they cannot run in step.
+they cannot run in step. Nor does a barrier part two atomics, so their tiles stay apart too.
 """
 
 from dataclasses import replace
@@ -15,10 +15,11 @@ from crosswarp.passes.flatten import flat_index
 from crosswarp.passes.sync.lifetimes import Fresh
 from crosswarp.passes.sync.uniformity import Uniformity, loops_out_of_step
 from crosswarp.tir.accesses import own_accesses
+from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Expr
-from crosswarp.tir.stmt import NOTHING, For, If, Kernel, Stmt
+from crosswarp.tir.stmt import NOTHING, For, If, Kernel, Stmt, While
 from crosswarp.tir.visit import inner_stmts, rewrite_accesses, walk_stmts
 
 
@@ -26,6 +27,9 @@ def reuse_shared(kernel: Kernel, context: Context) -> Kernel:
     tiles = [buffer for buffer in kernel.allocations if buffer.scope == SHARED and buffer.constant_size]
     if len(tiles) < 2 or not context.options.insert_barriers:  # Barriers placed by hand allow for no reuse.
         return kernel
+    if orderings(kernel.body):  # The barrier between two stages could make a thread wait while it holds a lock.
+        return kernel
+    tiles = [tile for tile in tiles if tile not in {atomic.buffer for atomic in atomics(kernel.body)}]
     spans = _live_spans(kernel)
     slots: list[list[Buffer]] = []
     for tile in sorted((tile for tile in tiles if tile in spans), key=lambda tile: -(tile.constant_size or 0)):
@@ -60,6 +64,8 @@ def _live_spans(kernel: Kernel) -> dict[Buffer, tuple[int, int]]:
         """Whether threads may be in different parts of it at one time."""
         if isinstance(stmt, If):
             return stmt.otherwise is not NOTHING and uniformity.varies(stmt.condition)
+        if isinstance(stmt, While):
+            return uniformity.varies(stmt.condition)
         return isinstance(stmt, For) and stmt.var in out_of_step
 
     def visit(stmt: Stmt, loops: tuple[tuple[int, int], ...], together: tuple[tuple[int, int], ...]) -> None:
@@ -67,13 +73,13 @@ def _live_spans(kernel: Kernel) -> dict[Buffer, tuple[int, int]]:
         position += 1
         if isinstance(stmt, Fresh):
             depth_of_start[stmt.buffer] = len(loops)
-        for buffer, _, _ in own_accesses(stmt):
+        for buffer in (access.buffer for access in own_accesses(stmt)):
             # It lives through the whole of each loop that was entered since it was allocated.
             lives = [*loops[depth_of_start.get(buffer, 0) :], *together, spans.get(buffer, (position, position))]
             spans[buffer] = min(first for first, _ in lives), max(position, *(last for _, last in lives))
-        if isinstance(stmt, For) or side_by_side(stmt):
+        if isinstance(stmt, For | While) or side_by_side(stmt):
             whole = (position, position + sum(1 for _ in walk_stmts(stmt)) - 1)
-            loops += (whole,) if isinstance(stmt, For) else ()
+            loops += (whole,) if isinstance(stmt, For | While) else ()
             together += (whole,) if side_by_side(stmt) else ()
         for inner in inner_stmts(stmt):
             visit(inner, loops, together)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.expr import BLOCK_IDX, ONE, THREAD_IDX, ZERO, Expr, Var
-from crosswarp.tir.stmt import AllReduce, Barrier, Kernel, Shuffle, Stmt
+from crosswarp.tir.stmt import AllReduce, Barrier, Kernel, Shuffle, Stmt, Subgroup
 from crosswarp.tir.visit import walk_stmts
 
 
@@ -46,6 +46,10 @@ def is_grid_barrier(stmt: Stmt) -> bool:
     return isinstance(stmt, Barrier) and stmt.scope == "global"
 
 
+def relies_on_warps(stmt: Stmt) -> bool:
+    return isinstance(stmt, Shuffle | Subgroup) or (isinstance(stmt, Barrier) and stmt.scope == "warp")
+
+
 def collectives(stmt: Stmt) -> Sequence[Stmt]:
     """The statements in it that every thread must reach."""
-    return [inner for inner in walk_stmts(stmt) if isinstance(inner, Barrier | AllReduce | Shuffle)]
+    return [inner for inner in walk_stmts(stmt) if isinstance(inner, Barrier | AllReduce | Shuffle | Subgroup)]

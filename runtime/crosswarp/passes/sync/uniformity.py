@@ -17,7 +17,7 @@ from crosswarp.tir.construct import conjuncts, const
 from crosswarp.tir.expr import THREAD_IDX, Binary, Compare, Expr, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import simplify
-from crosswarp.tir.stmt import AllReduce, Barrier, For, If, Kernel, Let, Shuffle, Stmt
+from crosswarp.tir.stmt import AllReduce, Atomic, Barrier, For, If, Kernel, Let, Shuffle, Stmt, Subgroup, While
 from crosswarp.tir.visit import inner_stmts, loads, own_exprs, walk_stmts
 
 _LONGEST_PADDED_LOOP = 2**16
@@ -67,11 +67,11 @@ class Uniformity:
         match stmt:
             case Let(var, value) if self.varies(value):
                 self.varying.add(var)
-            case Shuffle(var):
+            case Shuffle(var) | Subgroup(var) | Atomic(var):
                 self.varying.add(var)
             case AllReduce(results, _, _, axes) if self._across_blocks or not self._threads <= set(axes):
                 self.varying.update(results)
-            case If(expr) | For(_, expr):
+            case If(expr) | For(_, expr) | While(expr):
                 divergent = divergent or self.varies(expr)
             case _ if not inner_stmts(stmt):
                 private = {buffer for buffer in buffers_written(stmt) if buffer.scope == LOCAL}
@@ -104,6 +104,11 @@ def refuse_divergent_barriers(kernel: Kernel, context: Context) -> Kernel:
         return kernel
     in_block, in_grid = Uniformity(kernel), Uniformity(kernel, across_blocks=True)
     for stmt, facts in walk_with_facts(kernel.body, Facts.of(kernel)):
+        if isinstance(stmt, While) and any(map(is_grid_barrier, collectives(stmt))):
+            raise ScheduleError(
+                f"kernel `{kernel.name}` has a global barrier in the loop `while {stmt.condition}`, but all blocks "
+                "must agree on its turns before the launch. Use for_range up to a bound, with a guard inside it."
+            )
         if not isinstance(stmt, If):
             continue
         for barrier in (inner for inner in collectives(stmt) if isinstance(inner, Barrier)):

@@ -66,3 +66,20 @@ class Blocks:
         self.emit(Op.IAdd, self.types.of(dtype), following, counter, self.types.constant(1, dtype))
         self.emit(Op.Branch, header)
         self.start(merge)
+
+    @contextmanager
+    def loop_while(self, condition: Callable[[], int]) -> Iterator[None]:
+        """The condition gets a block after the header, since it may have branches of its own."""
+        header, test, body, step, merge = (self.layout.new_id() for _ in range(5))
+        self.emit(Op.Branch, header)
+        self.start(header)
+        self.emit(Op.LoopMerge, merge, step, LoopControl.None_)
+        self.emit(Op.Branch, test)
+        self.start(test)
+        self.emit(Op.BranchConditional, condition(), body, merge)
+        self.start(body)
+        yield
+        self.emit(Op.Branch, step)
+        self.start(step)
+        self.emit(Op.Branch, header)
+        self.start(merge)

@@ -5,6 +5,7 @@ from crosswarp.spirv.instructions import Instruction, encode, instruction, strin
 
 _EXTENSIONS = {
     Capability.StorageBuffer8BitAccess: "SPV_KHR_8bit_storage",
+    Capability.AtomicFloat32AddEXT: "SPV_EXT_shader_atomic_float_add",
     Capability.DotProduct: "SPV_KHR_integer_dot_product",
 }
 

@@ -7,6 +7,7 @@ from crosswarp.errors import ScheduleError
 from crosswarp.kernel.places import own_places
 from crosswarp.spirv.grammar import BuiltIn, Capability, Decoration, Op, StorageClass
 from crosswarp.spirv.instructions import instruction
+from crosswarp.tir.atomics import orderings
 from crosswarp.tir.buffer import GLOBAL, LOCAL, SHARED, Buffer
 from crosswarp.tir.dtype import INT32, DType
 from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Var
@@ -55,12 +56,13 @@ class Variables:
 
     def _bind_buffers(self, kernel: Kernel) -> None:
         fenced = any(isinstance(stmt, Barrier) and stmt.fences_global for stmt in walk_stmts(kernel.body))
+        fenced = fenced or bool(orderings(kernel.body))
         for binding, buffer in enumerate(kernel.buffers):
             block = self._types.storage_block(buffer.dtype)
             variable = self._memory[buffer] = self._declare(buffer.name, StorageClass.StorageBuffer, block, binding)
             # A caller may pass one array twice. So none is NonWritable either: drivers move such loads past stores.
             self._layout.decorate(variable, Decoration.Aliased)
-            if fenced:  # A barrier shows one thread's writes to another only in coherent buffers.
+            if fenced:  # A barrier or a release shows one thread's writes to another only in coherent buffers.
                 self._layout.decorate(variable, Decoration.Coherent)
 
     def _allocate(self, kernel: Kernel) -> None:

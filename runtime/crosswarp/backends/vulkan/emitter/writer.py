@@ -1,6 +1,6 @@
 """One kernel as one module: its entry point and its statements."""
 
-from crosswarp.backends.vulkan.emitter import operations
+from crosswarp.backends.vulkan.emitter import atomics, operations, subgroups
 from crosswarp.backends.vulkan.emitter.blocks import Blocks
 from crosswarp.backends.vulkan.emitter.expressions import Expressions, strict_operations
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
@@ -24,7 +24,23 @@ from crosswarp.spirv.instructions import instruction, string_words
 from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.expr import Cast
-from crosswarp.tir.stmt import Barrier, For, If, Kernel, Let, LoopKind, Seq, Shuffle, Stmt, Store, statements
+from crosswarp.tir.stmt import (
+    Atomic,
+    Barrier,
+    Fence,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    Seq,
+    Shuffle,
+    Stmt,
+    Store,
+    Subgroup,
+    While,
+    statements,
+)
 
 _LOOP_CONTROLS = {LoopKind.SERIAL: LoopControl.None_, LoopKind.UNROLLED: LoopControl.Unroll}
 _BARRIER_SCOPES = {"shared": Scope.Workgroup, "warp": Scope.Subgroup}
@@ -82,6 +98,8 @@ class _Writer:
                 exprs.bind(
                     var, operations.shuffle(blocks, exprs.value(value), var.dtype, exprs.value(Cast(source, UINT32)))
                 )
+            case Subgroup(var, _, (value, *_)):
+                exprs.bind(var, subgroups.subgroup(blocks, stmt, exprs.value(value)))
             case If(condition, then, otherwise):
                 second = (lambda: self._write_scope(otherwise)) if statements(otherwise) else None
                 blocks.branch(exprs.value(condition), lambda: self._write_scope(then), second)
@@ -91,6 +109,18 @@ class _Writer:
                 with blocks.loop(count, var.dtype, _LOOP_CONTROLS[kind]) as counter, exprs.scope():
                     exprs.bind(var, counter)
                     self._write(body)
+            case While(condition, body):
+                exprs.forget_memory()
+                with exprs.scope(), blocks.loop_while(lambda: exprs.value(condition)):
+                    self._write(body)
+            case Atomic(var, _, buffer, indices, operands):
+                old = atomics.atomic(blocks, stmt, exprs.element(buffer, indices), list(map(exprs.value, operands)))
+                exprs.forget_memory()
+                if old is not None:
+                    exprs.bind(var, old)
+            case Fence():
+                atomics.fence(blocks, stmt)
+                exprs.forget_memory()
             case Barrier(scope, fences_global) if scope in _BARRIER_SCOPES:
                 # Shared memory is Workgroup memory, also where only a subgroup waits.
                 semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory

@@ -60,6 +60,32 @@ __CW_CAST(double, __longlong_as_double, long long) __CW_CAST(long long, __double
     }
 __CW_EXTREMUM(min, <) __CW_EXTREMUM(max, >)
 
+#define __CW_ATOMIC(name, T, reg, text)                                                           \
+    __CW_INLINE T name(T* address, T value) {                                                     \
+        asm volatile("atom." text " %0, [%1], %2;" : "=" reg(value) : "l"(address), reg(value));  \
+        return value;                                                                             \
+    }
+#define __CW_SWAP(name, T, reg, text)                                                                               \
+    __CW_INLINE T name(T* address, T expected, T value) {                                                           \
+        asm volatile("atom." text " %0, [%1], %2, %3;" : "=" reg(value) : "l"(address), reg(expected), reg(value)); \
+        return value;                                                                                               \
+    }
+#define __CW_UPDATES(suffix, scope, T, reg, bits)                                                                  \
+    __CW_ATOMIC(atomicAdd##suffix, T, reg, scope "add.u" bits) __CW_SWAP(atomicCAS##suffix, T, reg, scope "cas.b" bits) \
+    __CW_ATOMIC(atomicAnd##suffix, T, reg, scope "and.b" bits) __CW_ATOMIC(atomicOr##suffix, T, reg, scope "or.b" bits) \
+    __CW_ATOMIC(atomicXor##suffix, T, reg, scope "xor.b" bits) __CW_ATOMIC(atomicExch##suffix, T, reg, scope "exch.b" bits)
+#define __CW_EXTREMA(suffix, scope, T, reg, type) \
+    __CW_ATOMIC(atomicMin##suffix, T, reg, scope "min." type) __CW_ATOMIC(atomicMax##suffix, T, reg, scope "max." type)
+#define __CW_ATOMICS(suffix, scope)                                                                                \
+    __CW_UPDATES(suffix, scope, int, "r", "32") __CW_UPDATES(suffix, scope, unsigned, "r", "32")                   \
+    __CW_UPDATES(suffix, scope, unsigned long long, "l", "64")                                                     \
+    __CW_EXTREMA(suffix, scope, int, "r", "s32") __CW_EXTREMA(suffix, scope, unsigned, "r", "u32")                 \
+    __CW_EXTREMA(suffix, scope, long long, "l", "s64") __CW_EXTREMA(suffix, scope, unsigned long long, "l", "u64") \
+    __CW_ATOMIC(atomicAdd##suffix, float, "f", scope "add.f32") __CW_ATOMIC(atomicAdd##suffix, double, "d", scope "add.f64")
+__CW_ATOMICS(, "") __CW_ATOMICS(_block, "cta.")
+__CW_INLINE void __threadfence() { asm volatile("membar.gl;" ::: "memory"); }
+__CW_INLINE void __threadfence_block() { asm volatile("membar.cta;" ::: "memory"); }
+
 #define __CW_DOT(T, types)                                                                     \
     __CW_INLINE T __dp4a(T a, T b, T total) {                                                  \
         asm("dp4a." types " %0, %1, %2, %3;" : "=r"(total) : "r"(a), "r"(b), "r"(total));      \
