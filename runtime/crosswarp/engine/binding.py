@@ -175,6 +175,8 @@ class Bound:
         for memory, number in self._numbers.items():
             if copy := self.copies.get(number):
                 memory.data, memory.written = copy.data, copy.written
+                if copy.written is not None and copy.written.all():
+                    memory.written = None
 
     @property
     def nbytes(self) -> int:

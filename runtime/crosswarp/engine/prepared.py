@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from crosswarp.engine import added_barriers
 from crosswarp.engine.coverage import collectors
 from crosswarp.engine.ir import Program
@@ -99,6 +101,8 @@ class Prepared:
         self.is_hot = False
         self.stored: set[int] = set()
         """The storages that a launch has stored to, which spares the next one a false start."""
+        self.noted = np.zeros(len(self.layout.sites), np.uint8)
+        """The same for the sites whose reads of shared memory a store has followed with no barrier between."""
 
     @cached_property
     def lines(self) -> set[tuple[str | None, int]]:

@@ -30,7 +30,7 @@ _MOST_THREADS, _MOST_BLOCKS = 1 << 16, 1 << 48
 _STEPS_PER_OPTIMIZED_INSTRUCTION, _STEPS_TO_START_OPTIMIZER = 40_000, 10_000_000
 """What the optimizer takes, in the time of unoptimized steps."""
 _SECONDS_ASLEEP = 0.05
-_ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.WORTH_OPTIMIZING)
+_ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.NEEDS_NOTES, Status.WORTH_OPTIMIZING)
 _HANGING = (Cause.DEADLOCK, Cause.MASKS_DIFFER, Cause.NEVER_MEET, Cause.TOO_FEW_ARRIVE)
 _ENDING = (Cause.OUT_OF_BOUNDS, Cause.WILD_ADDRESS, Cause.MISALIGNED, Cause.TRAP, *_HANGING)
 """The faults that end or hang a launch on a GPU too."""
@@ -122,7 +122,7 @@ def _complete(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras)
         if done.status == Status.NEEDS_WRITABLE:
             bound.allow_stores(done.culprit)
             prepared.stored = prepared.stored | bound.sole_storage_of(done.culprit)
-        else:
+        elif done.status == Status.WORTH_OPTIMIZING:
             prepared.is_hot = True
     return done
 
@@ -134,7 +134,7 @@ def _request(layout: Layout, launch: Launch, extras: _Extras) -> Request:
         counts=counts.ctypes.data,
         site_count=len(layout.sites),
         point_count=len(layout.points),
-        **{name: getattr(layout, name) for name in ("frame_bytes", "variable_bytes", "offers", "straight_steps")},
+        **{name: getattr(layout, name) for name in ("frame_bytes", "variable_bytes", "offers", "windows", "straight_steps")},
         grid=(*launch.grid, 1, 1)[:3],
         block=(*launch.block, 1, 1)[:3],
         offset=(*launch.offset, 0, 0, 0)[:3],
@@ -163,6 +163,7 @@ def _attempt(prepared: Prepared, bound: Bound, launch: Launch, extras: _Extras) 
     extras.counts[:] = 0
     wanted = _request(layout, launch, extras)
     wanted.code, wanted.sites, wanted.points = prepared.code(), sites.ctypes.data, points.ctypes.data
+    wanted.noted = prepared.noted.ctypes.data
     wanted.patience = _UNLIMITED if prepared.is_hot else patience
     bound.attach(wanted)
     if prepared.is_hot:

@@ -112,37 +112,34 @@ COLD static u8 *needs_writable(Engine *e, Memory *memory) {
 }
 
 // Most reads of shared memory come after a barrier that orders all its stores, and before another that orders all reads.
-// They can race with nothing, so they are only listed. If the memory is touched in any other way before that second
-// barrier, they are noted as they would have been at the time. It assumes that a store to shared memory reaches its block.
-static inline int defers(Engine *e, Memory *memory, u64 address, u32 number) {
+// They can race with nothing, so no note is taken. It assumes that a store to shared memory reaches its block.
+static inline int skips(Engine *e, Memory *memory, u32 number) {
     Thread *t = e->thread;
     if (memory->space != SHARED || t->stamp != e->block->floor[SHARED] || memory->stored >= t->stamp || memory->has_copies ||
-        e->deferred_count == MOST_DEFERRED)
+        e->request->noted[number])
         return 0;
-    e->deferred[e->deferred_count++] = (DeferredRead){address, number, t->number};
-    memory->deferred = e->era;
+    e->skipped[number] = (Skipped){memory, e->block->serial, t->stamp};
+    memory->skipped = t->stamp;
     t->fenced[SHARED] = THREAD;
     return 1;
 }
 
-__attribute__((noinline)) static void note_deferred(Engine *e) {
-    Thread *running = e->thread, then = {.stamp = e->block->floor[SHARED]};
-    e->thread = &then;
-    for (DeferredRead *each = e->deferred; each < e->deferred + e->deferred_count; each++) {
-        Access read = {&e->sites[each->site], each->site, SHARED, each->address >> ALLOCATION_SHIFT, offset_in(each->address)};
-        Allocation *allocation = &e->allocations[read.allocation];
-        then.number = each->thread;
-        retag(e);
-        note(e, allocation->memory, allocation->offset + read.offset, &read, note_read);
+// A store has come before that second barrier. The launch starts again, and takes notes at the sites of those reads.
+// It first ends the block's turn, to learn of more such sites.
+COLD static void regret_skipping(Engine *e, Memory *memory) {
+    u8 *noted = e->request->noted, is_known = 0;
+    for (u64 site = 0; site < e->request->site_count; site++) {
+        Skipped *last = &e->skipped[site];
+        if (last->memory == memory && last->serial == e->block->serial && last->floor == memory->skipped) noted[site] = is_known = 1;
     }
-    drop_deferred(e);
-    e->thread = running;
-    retag(e);
+    if (!is_known) fill(noted, 1, e->request->site_count);  // They have read elsewhere since.
+    memory->skipped = 0, e->has_skipped_too_much = 1;
+    close_windows(e);
 }
 
-static inline void catch_up(Engine *e, Memory *memory, int stores) {
-    if (memory->deferred == e->era) note_deferred(e);
-    if (stores) memory->stored = MAX(memory->stored, e->thread->stamp);
+static inline void before_store(Engine *e, Memory *memory) {
+    if (memory->skipped && memory->skipped == e->block->floor[SHARED]) regret_skipping(e, memory);
+    memory->stored = MAX(memory->stored, e->thread->stamp);
 }
 
 // Blocks that wait for one value should all see it before any goes on to change it. Or else the last would acquire
@@ -163,7 +160,7 @@ static void consider_resting(Engine *e, Site *site, int changes) {
 static void note_ordered(Engine *e, Memory *memory, u64 start, Access *now, int changes) {
     Site *site = now->site;
     int overwrites = site->action == WRITE || site->action == ATOMIC_WRITE;
-    catch_up(e, memory, 1);
+    before_store(e, memory);
     // What it acquires happens before the access itself.
     History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
     if (history && history->handovers && !overwrites && !(site->traits & BLIND)) observe(e, &history->handovers, site);
@@ -193,7 +190,6 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (now.site->traits & POLLS) poll(e, address);
     if (memory->written && !(now.site->traits & BLIND)) require_written(e, memory->written + start, address, number);
-    catch_up(e, memory, 0);
     if (memory->writable && now.site->traits & (STRONG | BACKGROUND)) note_unusual(e, memory, start, &now);
     else if (memory->writable && !ignores(e, RACE)) note(e, memory, start, &now, note_read);
     e->origins = e->no_origins;
@@ -205,20 +201,36 @@ __attribute__((noinline)) static u8 *watched_read(Engine *e, u64 address, u32 nu
     return memory->data + start;
 }
 
+// Generated code then makes that load's reads of the array by itself: for good if nothing stores to the array, and in
+// shared memory for as long as they need no note.
+static inline void open_window(Engine *e, Window *window, Allocation *allocation, u64 address, Site *site) {
+    Memory *memory = allocation->memory;
+    u64 first = allocation->offset + allocation->start, span = allocation->size - allocation->start - site->size + 1;
+    if (allocation->offset & (site->alignment - 1) || (memory->written && !memory->writable) || window->shared_span) return;
+    *window = (Window){address - offset_in(address) + allocation->start, .data = memory->data + first};
+    if (!memory->writable) window->constant_span = span;
+    else window->shared_span = span, window->written = memory->written + first, window->next = e->opened, e->opened = window;
+}
+
 // It calls nothing on its way to an answer, and so saves no registers. It assumes that private memory is writable.
-u8 *cw_read(Engine *e, u64 address, u32 number) {
+__attribute__((always_inline)) static inline u8 *read(Engine *e, u64 address, u32 number, Window *window) {
     Allocation *allocation = allocation_at(e, address);
     Memory *memory = allocation->memory;
     Site *site = &e->sites[number];
     u64 offset = offset_in(address), start = allocation->offset + offset;
-    if (likely(holds(allocation, offset, site->size) && !e->request->trace.size && !(start & (site->alignment - 1)) &&
-               !(site->traits & ~(COPIES | ANY_SPACE)) && (!memory->written || is_written(memory->written + start, site->size)) &&
-               (!memory->writable || defers(e, memory, address, number))))
-        return e->origins = e->no_origins, memory->data + start;
-    return watched_read(e, address, number);
+    if (!likely(holds(allocation, offset, site->size) && !e->request->trace.size && !(start & (site->alignment - 1)) &&
+                !(site->traits & ~(COPIES | ANY_SPACE)) && (!memory->written || is_written(memory->written + start, site->size)) &&
+                (!memory->writable || skips(e, memory, number))))
+        return watched_read(e, address, number);
+    if (window) open_window(e, window, allocation, address, site);
+    e->origins = e->no_origins;
+    return memory->data + start;
 }
 
-u8 *cw_write(Engine *e, u64 address, u32 number) {
+u8 *cw_read(Engine *e, u64 address, u32 number) { return read(e, address, number, 0); }
+u8 *cw_read_opening(Engine *e, u64 address, u32 number, Window *window) { return read(e, address, number, window); }
+
+__attribute__((noinline)) static u8 *watched_write(Engine *e, u64 address, u32 number) {
     Allocation *allocation = resolve(e, address, number);
     if (!allocation) return nowhere(e);
     Memory *memory = allocation->memory;
@@ -227,9 +239,28 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (!memory->writable) return needs_writable(e, memory);
     if (memory->written) mark_written(memory->written + start, now.site->size);
-    catch_up(e, memory, 1);
+    before_store(e, memory);
     if (!likely(!(now.site->traits & (STRONG | BACKGROUND)))) note_unusual(e, memory, start, &now);
     else if (!ignores(e, RACE)) note(e, memory, start, &now, note_write);
+    e->changes += memory->space != SHARED;
+    return memory->data + start;
+}
+
+// Most stores fill one cell, which is empty or holds an access of the same thread.
+u8 *cw_write(Engine *e, u64 address, u32 number) {
+    Allocation *allocation = allocation_at(e, address);
+    Memory *memory = allocation->memory;
+    Site *site = &e->sites[number];
+    u64 offset = offset_in(address), start = allocation->offset + offset, size = site->size;
+    if (!likely(e->tag && e->is_plain && memory->cells && size == 1u << memory->shift && holds(allocation, offset, size) &&
+                !(start & ((size - 1) | (site->alignment - 1))) && !(site->traits & (STRONG | BACKGROUND))))
+        return watched_write(e, address, number);
+    u64 *cell = memory->cells + (start >> memory->shift);
+    if (*cell && (history_in(*cell) || *cell >> THREAD_SHIFT != e->tag >> THREAD_SHIFT)) return watched_write(e, address, number);
+    if (memory->written) mark_written(memory->written + start, size);
+    before_store(e, memory);
+    e->thread->fenced[memory->space] = THREAD;
+    *cell = e->tag | number << SITE_SHIFT | ONE_WRITE;
     e->changes += memory->space != SHARED;
     return memory->data + start;
 }

@@ -67,7 +67,7 @@ static void retire(Engine *e, Block *block) {
     for (u32 each = 0; block->copies && each < e->threads; each++) drop_copies(e, &block->extras[each]);
     EACH_SHARED(each, e->request) {
         Memory *memory = &block->memories[each];
-        memory->stored = memory->has_copies = 0;
+        memory->stored = memory->skipped = memory->has_copies = 0;
         if (!memory->cells) continue;
         for (u64 *cell = memory->cells; cell < memory->cells + cell_count(memory); cell++)
             if (*cell) forget(e, cell);
@@ -92,8 +92,8 @@ static enum Rest give_turn(Engine *e, Block *block) {
     e->fuel = fuel;
     EACH_SHARED(each, r) r->memories[each] = block->memories[each];
     enum Rest rest = run_block(e);
-    if (rest == DONE) drop_deferred(e);
-    else note_deferred(e);
+    close_windows(e);
+    if (e->has_skipped_too_much) r->status = NEEDS_NOTES;
     compare_stored(e);
     EACH_SHARED(each, r) block->memories[each] = r->memories[each];
     block->steps += fuel - e->fuel;
@@ -230,8 +230,8 @@ static void survey(Engine *e) {
 static int set_up(Engine *e, Request *r) {
     *e = (Engine){.request = r, .sites = r->sites, .allocations = r->allocations, .allocation_count = r->allocation_count,
                   .threads = r->block[0] * r->block[1] * r->block[2], .width = r->width, .changes = 1, .event_count = 1,
-                  .era = 1, .absent = {{0, 1}, {0, 2}}};
-    e->origins = e->no_origins;
+                  .is_plain = !(r->trace.size || r->study || r->ignored >> RACE & 1), .absent = {{0, 1}, {0, 2}}};
+    e->origins = e->all_set = e->no_origins;
     survey(e);
     while (1u << e->thread_bits < MAX(e->threads, e->width)) e->thread_bits++;
     // Threads that never wait can all use one frame.
@@ -241,9 +241,9 @@ static int set_up(Engine *e, Request *r) {
     for (u32 axis = 0; axis < 3; axis++) e->special[GLOBAL_OFFSET + axis] = r->offset[axis];
     e->special[WIDTH] = r->width;
     e->special[DIMENSIONS] = r->dimensions;
-    e->deferred = malloc(MOST_DEFERRED * sizeof *e->deferred);
+    e->skipped = calloc(r->site_count + 1, sizeof *e->skipped);
     e->widened = malloc(MOST_WIDENED * sizeof *e->widened);
-    if (!e->deferred || !e->widened) return stop(e, OUT_OF_MEMORY), 0;
+    if (!e->skipped || !e->widened) return stop(e, OUT_OF_MEMORY), 0;
     if (!(e->positions = take(e, e->threads * sizeof *e->positions))) return 0;
     for (u32 each = 0; each < e->threads; each++) {
         e->positions[each][0] = each % r->block[0];
@@ -263,15 +263,17 @@ static void tear_down(Engine *e) {
     for (Memory *each = r->memories; each < r->memories + r->memory_count; each++)
         if (each->space != SHARED) free(each->cells);
     for (void **chunk = e->chunks, **next; chunk; chunk = next) next = *chunk, free(chunk);
-    free(e->events), free(e->positions), free(e->deferred), free(e->widened), free(e);
+    free(e->events), free(e->positions), free(e->skipped), free(e->widened);
+    free((Window *)e - r->windows);
 }
 
 void cw_launch(Request *r) {
-    Engine *e = calloc(1, sizeof *e);
-    if (!e) {
+    Window *windows = calloc(1, r->windows * sizeof(Window) + sizeof(Engine));
+    if (!windows) {
         r->status = OUT_OF_MEMORY;
         return;
     }
+    Engine *e = (Engine *)(windows + r->windows);
     if (set_up(e, r)) run_blocks(e);
     tear_down(e);
 }

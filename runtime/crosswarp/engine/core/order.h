@@ -244,7 +244,7 @@ static void merge(Engine *e, Party *party, u32 class, u32 stamp) {
     for (u32 half = 0; half < WIDEST / GROUP; half++)
         if (masks[half]) known = add_event(e, (Event){e->block->number, masks[half], group + half, stamp, .parents = {known}});
     if (party->level == BLOCK) e->block->floor[class] = stamp;
-    if (party->level == BLOCK && class == SHARED) drop_deferred(e);
+    if (party->level == BLOCK && class == SHARED) close_windows(e);
     EACH_MEMBER(t, party) {
         t->known[class] = known;
         if (party->is_whole) t->subgroup_floor[class] = stamp;

@@ -32,7 +32,7 @@ typedef struct {
     u32 space, writable;
     u64 *cells;  // The core's own: one for each 1 << shift bytes.
     u32 shift;
-    u32 stored, deferred;  // Of shared memory: the latest stamp of a store or atomic, and the era of a deferred read.
+    u32 stored, skipped;  // Of shared memory: the latest stamp of a store or atomic, and of a read that left no note.
     u32 has_copies;        // Whether one in the background may be under way.
     struct Trail **trails;
 } Memory;
@@ -76,7 +76,7 @@ typedef struct {
     Log nearby;
 } Study;
 
-enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY };
+enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY, NEEDS_NOTES };
 
 struct Engine;
 // Runs a thread from a point, 0 being its start. Gives the point at which it waits, or 0 at its end.
@@ -93,11 +93,12 @@ typedef struct {
     Code code;
     Site *sites;
     u32 *points;  // The site of each.
+    u8 *noted;    // For each site, whether its reads of shared memory must leave a note. The core sets more.
     Memory *memories;
     Allocation *allocations;
     Memory *grid_barrier;
     u64 site_count, point_count, memory_count, allocation_count;
-    u64 frame_bytes, variable_bytes, offers, straight_steps;
+    u64 frame_bytes, variable_bytes, offers, windows, straight_steps;
     u64 grid[3], block[3], offset[3], dimensions, width, seed, is_strict;
     u64 budget, patience, block_limit, launch_limit, memory_limit;
 

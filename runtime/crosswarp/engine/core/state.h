@@ -89,10 +89,18 @@ typedef struct {
     u64 bits, origin;
 } Offer;
 
+// Where and when a site last read shared memory without a note.
 typedef struct {
-    u64 address;
-    u32 site, thread;
-} DeferredRead;
+    Memory *memory;
+    u64 serial, floor;
+} Skipped;
+
+// The addresses from `low` on that one load may read without a call. native/windows.py reads it.
+typedef struct Window {
+    u64 low, constant_span, shared_span;
+    u8 *data, *written;
+    struct Window *next;
+} Window;
 
 // A store whose value a study has yet to see.
 typedef struct {
@@ -102,19 +110,20 @@ typedef struct {
     u32 site;
 } Stored;
 
-enum { MOST_DEFERRED = 1 << 18, MOST_WIDENED = 1 << 18 };
+enum { MOST_WIDENED = 1 << 18 };
 
 // ir.Special gives the order.
 enum { LOCAL_ID = 0, BLOCK_ID = 3, BLOCK_SIZE = 6, GRID_SIZE = 9, FLAT_ID = 12, WIDTH, DIMENSIONS, ACTIVE, GLOBAL_OFFSET = 19, SPECIALS = 22 };
 
 typedef struct Engine {
-    // Generated code reads these seven, at the offsets in native/helpers.py.
+    // Generated code reads these eight, at the offsets in native/helpers.py and native/windows.py.
     i64 fuel;
     u8 *origins;
     u32 spinning, yielding;
     Offer *offer;
     Request *request;
     u32 special[SPECIALS];
+    u8 *all_set;
 
     Site *sites;
     Allocation *allocations;
@@ -123,16 +132,18 @@ typedef struct Engine {
     u64 frame_stride, block_bytes;
     u32 (*positions)[3];
     u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index, is_preempted, is_impatient;
-    u8 has_extras, has_strong, has_counts, has_waiters, is_independent;
+    u8 has_extras, has_strong, has_counts, has_waiters, is_independent, has_skipped_too_much;
+    u8 is_plain;  // Races are looked for, and nothing is traced or studied.
 
     Block *block, *spare;
     Thread *thread;
     u8 *variables;
     u64 tag;  // The running thread and its stamp as a cell holds them, or 0 if they do not fit.
     u64 serial, changes, bytes;
-    DeferredRead *deferred;
+    Skipped *skipped;  // For each site.
     u64 **widened;  // Cells that have been given a history since the last block ended.
-    u32 deferred_count, era, widened_count;
+    Window *opened;  // Those on shared memory.
+    u32 widened_count;
 
     struct Handover *arrivals;  // At the barrier of the grid, in its present phase.
     u64 arrival_count;
@@ -216,7 +227,11 @@ COLD static void report(Engine *e, enum Cause cause, Who first, Who second, u32 
     else r->faults[r->fault_count++] = (Fault){first, second, cause, subject, offset, extent, 1};
 }
 
-static void drop_deferred(Engine *e) { e->deferred_count = 0, e->era++; }
+_Static_assert(__builtin_offsetof(Engine, all_set) == 128 && sizeof(Window) == 48, "native/windows.py");
+
+static void close_windows(Engine *e) {
+    for (; e->opened; e->opened = e->opened->next) e->opened->shared_span = 0;
+}
 
 static u64 mix(u64 hash, u64 word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;
@@ -241,4 +256,8 @@ static u64 tag_of(Engine *e, u64 block, u32 thread, u64 stamp) {
     return fits ? (block << e->thread_bits | thread) << THREAD_SHIFT | stamp << STAMP_SHIFT : 0;
 }
 
-static void retag(Engine *e) { e->tag = tag_of(e, e->block->number, e->thread->number, e->thread->stamp); }
+static void retag(Engine *e) {
+    Thread *t = e->thread;
+    e->tag = tag_of(e, e->block->number, t->number, t->stamp);
+    if (t->stamp != e->block->floor[SHARED] || t->fenced[SHARED] != THREAD) close_windows(e);
+}

@@ -1,12 +1,13 @@
 """The small functions that generated code calls. The optimizer inlines them."""
 
-from crosswarp.engine.native import floats
+from crosswarp.engine.native import floats, windows
 
 FUEL, ORIGINS, SPINNING, YIELDING, OFFER, REQUEST, SPECIALS = 0, 8, 16, 20, 24, 32, 40
 """Offsets in the core's `Engine`."""
 
 CORE = {
     "cw_read": "ptr @cw_read(ptr, i64, i32)",
+    "cw_read_opening": "ptr @cw_read_opening(ptr, i64, i32, ptr) cold",
     "cw_write": "ptr @cw_write(ptr, i64, i32)",
     "cw_move": "void @cw_move(ptr, i64, i64, i32, i32)",
     "cw_peek": "i64 @cw_peek(ptr, i64, i32)",
@@ -134,7 +135,7 @@ _CORE_HALVES = {
 
 def preamble(called: dict[str, str], has_halves: bool) -> list[str]:
     """`called` has the signature of each function that the kernel calls."""
-    helpers = _HELPERS | floats.HELPERS | (_NATIVE_HALVES if has_halves else _CORE_HALVES)
+    helpers = _HELPERS | floats.HELPERS | windows.HELPERS | (_NATIVE_HALVES if has_halves else _CORE_HALVES)
     lines = [f"declare {signature} nounwind" for signature in CORE.values()] + floats.DECLARATIONS
     for name, signature in called.items():
         if name in helpers:

@@ -27,6 +27,7 @@ class Layout:
     frame_bytes: int
     variable_bytes: int
     offers: int
+    windows: int
     straight_steps: int
     instructions: int
     uses_width: bool
@@ -49,5 +50,5 @@ def lower(program: Program, has_halves: bool, counts: bool) -> tuple[str, Layout
     names = {number: name for name, number in origins.names.items()}
     instructions = sum(len(block.instructions) for block in program.blocks)
     tables = list(writer.sites), writer.points, program.storages, writer.homes, names
-    sizes = writer.frame_bytes, writer.variable_bytes, writer.offers, straight_steps, instructions
+    sizes = writer.frame_bytes, writer.variable_bytes, writer.offers, writer.windows, straight_steps, instructions
     return writer.text(has_halves), Layout(*tables, *sizes, program.uses_width, counters)

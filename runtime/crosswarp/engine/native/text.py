@@ -19,7 +19,7 @@ from crosswarp.engine.ir import (
     Value,
     address_of,
 )
-from crosswarp.engine.native import helpers
+from crosswarp.engine.native import helpers, windows
 from crosswarp.engine.native.liveness import analyze
 from crosswarp.engine.native.unset import Origins, may_be_private
 
@@ -46,7 +46,7 @@ class Writer:
         self.sites: dict[Site, int] = {}
         self.points = [0]
         """The site of each."""
-        self.offers = 0
+        self.offers = self.windows = 0
         self._program, self._origins, self._liveness = program, origins, analyze(program)
         self._labels = {block: f"b{number}" for number, block in enumerate(program.blocks)}
         self._called: dict[str, str] = {}
@@ -86,8 +86,11 @@ class Writer:
                 end = start + storage.size
         self.variable_bytes = _rounded(end)
 
+    def _space_of(self, access: Access) -> Space:
+        return self._program.storages[access.storage].space
+
     def _is_private(self, access: Access) -> bool:
-        return self._program.storages[access.storage].space is Space.PRIVATE
+        return self._space_of(access) is Space.PRIVATE
 
     def _lay_out_registers(self) -> None:
         liveness, lasting = self._liveness, 0
@@ -219,7 +222,13 @@ class Writer:
         access, address = each.detail, self._typed(each.operands[0])
         if not self._is_private(access):
             self._may_escape |= may_be_private(self._program, each)
-            return self._invoke("ptr", function, "ptr %e", address, self._site(access.site))
+            where = "ptr %e", address, self._site(access.site)
+            if each.op == "load" and (reader := windows.reader(access.site, self._space_of(access))):
+                tells_origins = len(each.results) > len(access.offsets)
+                facts = f"i64 {self.windows}", f"i64 {access.site.alignment - 1}", f"i1 {tells_origins:d}"
+                self.windows += 1
+                return self._invoke("ptr", reader, *where, *facts)
+            return self._invoke("ptr", function, *where)
         starts = max(0, self._program.storages[access.storage].size - access.site.size + 1)
         base, home = address_of(access.storage), self.homes.get(access.storage, 0)
         if isinstance(fixed := each.operands[0], Constant) and 0 <= fixed.bits - base < starts:
