@@ -8,11 +8,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from crosswarp.engine import limits
 from crosswarp.runtime import cache
 from pytest_crosswarp import options
 from pytest_crosswarp.placement import device_of
 
-# PoCL before and since 4.0, Intel's CPU runtime, lavapipe, and the `cpu` target with the BLAS libraries.
+# PoCL before and since 4.0, Intel's CPU runtime, lavapipe, the `cpu` target with the BLAS libraries, and the checker.
 THREAD_VARIABLES = (
     "POCL_MAX_PTHREAD_COUNT",
     "POCL_CPU_MAX_CU_COUNT",
@@ -21,6 +22,7 @@ THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
+    limits.THREADS.variable,
 )
 
 
@@ -28,8 +30,7 @@ def share_cores(workers: int, environment: pytest.MonkeyPatch) -> None:
     """Gives this worker's drivers and BLAS their part of the cores. What the user has set stands."""
     from threadpoolctl import threadpool_limits
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = max(1, cores // workers)
+    threads = max(1, limits.usable_cores() // workers)
     # NumPy has already read its variables.
     if not os.environ.keys() & {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}:
         threadpool_limits(threads, "blas")

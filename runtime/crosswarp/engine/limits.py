@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from crosswarp.errors import ArgumentError
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @dataclass(frozen=True)
 class Limit:
     variable: str
@@ -37,3 +41,5 @@ INSTRUCTIONS = Limit("CROSSWARP_CHECK_INSTRUCTIONS", 500_000)
 """Of a kernel, once its calls are inlined and its vectors are taken apart."""
 BUDGET = Limit("CROSSWARP_CHECK_BUDGET", 200_000_000)
 """The steps of a launch that is checked on its way to a driver. A longer one is checked on a sample of its blocks."""
+THREADS = Limit("CROSSWARP_CHECK_THREADS", usable_cores())
+"""How many share the blocks of a long launch."""

@@ -260,6 +260,7 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     if (memory->written) mark_written(memory->written + start, size);
     before_store(e, memory);
     e->thread->fenced[memory->space] = THREAD;
+    memory->touched[start >> PAGE_SHIFT] = 1;
     *cell = e->tag | number << SITE_SHIFT | ONE_WRITE;
     e->changes += memory->space != SHARED;
     return memory->data + start;

@@ -228,6 +228,11 @@ static void note_volatile_write(Engine *e, u64 *cell, Access *now) {
 
 static u64 cell_count(Memory *memory) { return (memory->size >> memory->shift) + 1; }
 
+enum { PAGE_SHIFT = 11 };
+
+static u64 page_count(Memory *memory) { return (memory->size >> PAGE_SHIFT) + 1; }
+static u64 cell_bytes(Memory *memory) { return cell_count(memory) * sizeof(u64) + page_count(memory); }
+
 static void push_all(Engine *e, Accesses **end, Accesses *list) {
     for (; list && (push(e, end, *list), *end); list = list->next) end = &(*end)->next;
 }
@@ -246,15 +251,17 @@ static u64 duplicate(Engine *e, u64 cell) {
 COLD static int refine(Engine *e, Memory *memory, u64 edges) {
     Memory old = *memory, finer = *memory;
     finer.shift = __builtin_ctzll(edges | 16);
-    if (!(finer.cells = take(e, cell_count(&finer) * sizeof(u64)))) return 0;
+    if (!(finer.cells = take(e, cell_bytes(&finer)))) return 0;
+    finer.touched = (u8 *)(finer.cells + cell_count(&finer));
     *memory = finer;
     if (!old.cells) return 1;
     e->widened_count = 0;
+    copy(finer.touched, old.touched, page_count(&old));
     for (u64 each = 0; each < cell_count(&finer); each++) {
         u64 cell = old.cells[each >> (old.shift - finer.shift)];
         if (cell) finer.cells[each] = each & ((1 << (old.shift - finer.shift)) - 1) ? duplicate(e, cell) : cell;
     }
-    give(e, old.cells, cell_count(&old) * sizeof(u64));
+    give(e, old.cells, cell_bytes(&old));
     return 1;
 }
 
@@ -265,6 +272,7 @@ static inline u64 *note(Engine *e, Memory *memory, u64 start, Access *now, void 
     u64 size = now->site->size;
     if ((!memory->cells || (start | size) & ((1 << memory->shift) - 1)) && !refine(e, memory, start | size)) return 0;
     e->thread->fenced[now->class] = THREAD;
+    memory->touched[start >> PAGE_SHIFT] = memory->touched[(start + size - 1) >> PAGE_SHIFT] = 1;
     if (!likely(!e->request->study)) study(e, memory, start, now);
     u64 *first = memory->cells + (start >> memory->shift);
     for (u64 *cell = first; cell < first + (size >> memory->shift); cell++, now->offset += 1 << memory->shift)

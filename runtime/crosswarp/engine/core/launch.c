@@ -13,6 +13,7 @@
 #include "matrices.h"
 #include "printing.h"
 #include "block.h"
+#include "team.h"
 
 #define EACH_SHARED(index, r) for (u64 index = 0; index < (r)->memory_count; index++) if ((r)->memories[index].space == SHARED)
 
@@ -128,6 +129,9 @@ static void keep_to_budget(Engine *e, Queue *queue) {
     double expected = r->steps + MIN(needed, room);
     if (r->steps > r->patience / 16 && expected > r->patience) stop(e, WORTH_OPTIMIZING);
     if (r->steps > r->launch_limit / 1024 && expected > r->launch_limit) stop(e, TOO_LONG);
+    if (needed <= room && needed > STEPS_WORTH_A_TEAM && r->steps > STEPS_WORTH_A_TEAM / 64 && left > 1 &&
+        !(queue->count >> 32) && may_have_team(e))
+        form_team(e, queue->taken, queue->count);
     // Until a quarter is spent, the first blocks may not be like the rest.
     if (needed <= room || r->steps < r->budget / 4) return;
     u64 skipped = e->polls          ? (room < 0 ? left : 0)
@@ -151,6 +155,23 @@ static void move_first_to_end(Block **list) {
     Block *first = *list;
     for (*list = first->next; *list;) list = &(*list)->next;
     *list = first, first->next = 0;
+}
+
+// With no atomics, no block waits for another.
+static void run_shares(Engine *e) {
+    Request *r = e->request;
+    Queue queue = make_queue(r);
+    for (u64 start; (start = claim(e)) < queue.count;)
+        for (u64 index = start; index < MIN(queue.count, start + e->team->share); index++) {
+            Block *block = start_block(e, (queue.next + index * queue.stride) % queue.count);
+            if (!block) return call_off(e->team);
+            if (give_turn(e, block) != DONE) stop(e, NEEDS_ONE_CORE);
+            r->blocks_run++;
+            retire(e, block);
+            e->event_count = 1, e->search.root = 0;
+            if (r->steps > r->launch_limit / r->cores) stop(e, TOO_LONG);
+            if (has_failed(r)) return call_off(e->team);
+        }
 }
 
 static void run_blocks(Engine *e) {
@@ -179,6 +200,7 @@ static void run_blocks(Engine *e) {
             if (waiters) continue;
             if (!e->crosses_blocks) e->event_count = 1, e->search.root = 0;
             keep_to_budget(e, &queue);
+            if (e->team) return run_shares(e), disband(e);
         } else if (all_stuck && e->is_impatient) {
             report_deadlock(e, waiters);
             break;
@@ -213,6 +235,7 @@ static void survey(Engine *e) {
     for (Site *site = e->sites; site < e->sites + e->request->site_count; site++) {
         int atomic = site->action >= ATOMIC_READ && site->action <= ATOMIC_UPDATE;
         updates |= (atomic || site->traits & VOLATILE) && site->action != ATOMIC_READ;
+        e->has_atomics |= atomic || site->action == POLL;
         releases |= site->releases;
         e->has_strong |= !!(site->traits & STRONG);
         e->has_counts |= !!(site->traits & COUNTED);
@@ -267,13 +290,17 @@ static void tear_down(Engine *e) {
     free((Window *)e - r->windows);
 }
 
-void cw_launch(Request *r) {
+static Engine *make_engine(Request *r) {
     Window *windows = calloc(1, r->windows * sizeof(Window) + sizeof(Engine));
-    if (!windows) {
-        r->status = OUT_OF_MEMORY;
-        return;
-    }
-    Engine *e = (Engine *)(windows + r->windows);
-    if (set_up(e, r)) run_blocks(e);
-    tear_down(e);
+    Engine *e = windows ? (Engine *)(windows + r->windows) : 0;
+    if (e && !set_up(e, r)) tear_down(e), e = 0;
+    return e;
+}
+
+void cw_help(Engine *e) { run_shares(e); }
+
+void cw_launch(Request *r) {
+    Engine *e = make_engine(r);
+    if (e) run_blocks(e), tear_down(e);
+    else r->status = OUT_OF_MEMORY;
 }

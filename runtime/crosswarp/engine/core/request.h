@@ -30,6 +30,7 @@ typedef struct {
     u8 *data, *written;
     u64 size;
     u32 space, writable;
+    u8 *touched;  // The core's own: whether any cell of each page is in use.
     u64 *cells;  // The core's own: one for each 1 << shift bytes.
     u32 shift;
     u32 stored, skipped;  // Of shared memory: the latest stamp of a store or atomic, and of a read that left no note.
@@ -76,13 +77,14 @@ typedef struct {
     Log nearby;
 } Study;
 
-enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY, NEEDS_NOTES };
+enum Status { FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY, NEEDS_NOTES,
+              NEEDS_ONE_CORE, FAULT_IN_TEAM };
 
 struct Engine;
 // Runs a thread from a point, 0 being its start. Gives the point at which it waits, or 0 at its end.
 typedef u32 (*Code)(struct Engine *, u8 *frame, u8 *variables, u32 point);
 
-typedef struct {
+typedef struct Request {
     volatile i64 halt;  // Another thread makes it -1 to end the launch. Generated code reads it.
     u64 *counts;        // It adds to these, and assumes that they come second.
     Log trace, printed;
@@ -91,16 +93,17 @@ typedef struct {
     u64 allowed;  // A bit for each cause that an allowance may cover, so that the launch must go on after it.
     Study *study;
     Code code;
+    void (*crew)(struct Engine *, struct Request *);  // Starts `cw_help` in a thread. Given none, it waits for all.
     Site *sites;
     u32 *points;  // The site of each.
     u8 *noted;    // For each site, whether its reads of shared memory must leave a note. The core sets more.
     Memory *memories;
     Allocation *allocations;
     Memory *grid_barrier;
-    u64 site_count, point_count, memory_count, allocation_count;
+    u64 site_count, point_count, memory_count, allocation_count, counter_count;
     u64 frame_bytes, variable_bytes, offers, windows, straight_steps;
     u64 grid[3], block[3], offset[3], dimensions, width, seed, is_strict;
-    u64 budget, patience, block_limit, launch_limit, memory_limit;
+    u64 cores, budget, patience, block_limit, launch_limit, memory_limit;
 
     u64 status, is_cut_short, culprit, blocks_run, steps, fault_count;
     Who last;

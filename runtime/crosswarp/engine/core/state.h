@@ -132,9 +132,10 @@ typedef struct Engine {
     u64 frame_stride, block_bytes;
     u32 (*positions)[3];
     u8 has_fences, has_subgroup_fences, hands_over, crosses_blocks, polls, has_bad_index, is_preempted, is_impatient;
-    u8 has_extras, has_strong, has_counts, has_waiters, is_independent, has_skipped_too_much;
+    u8 has_extras, has_strong, has_counts, has_waiters, is_independent, has_skipped_too_much, has_atomics;
     u8 is_plain;  // Races are looked for, and nothing is traced or studied.
 
+    struct Team *team;
     Block *block, *spare;
     Thread *thread;
     u8 *variables;

@@ -100,11 +100,14 @@ def core_object() -> bytes:
 
 
 @cache
-def core() -> Callable[[int], None]:
-    """`cw_launch`. It must have been called for before a kernel is loaded."""
+def _loaded_core() -> Loaded:
     loaded = Loaded(core_object())
     for name in helpers.CORE:
         llvm.add_symbol(name, loaded.address(name))
-    launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(loaded.address("cw_launch"))
-    launch.keeps = loaded  # type: ignore[attr-defined]
-    return launch
+    return loaded
+
+
+@cache
+def core(function: str = "cw_launch") -> Callable[[int], None]:
+    """It must have been called for before a kernel is loaded."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_loaded_core().address(function))

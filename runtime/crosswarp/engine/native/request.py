@@ -21,7 +21,7 @@ class Cause(IntEnum):
 
 class Status(IntEnum):
     FINISHED, NEEDS_WRITABLE, WORTH_OPTIMIZING, TOO_MANY_FAULTS, ENDLESS, TOO_LONG, OUT_OF_MEMORY = range(7)
-    NEEDS_NOTES = 7
+    NEEDS_NOTES, NEEDS_ONE_CORE, FAULT_IN_TEAM = range(7, 10)
 
 
 def packed(site: Site) -> bytes:
@@ -38,6 +38,7 @@ def _words(names: str) -> list[tuple[str, Any]]:
 class Memory(Structure):
     _fields_ = (
         *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
+        ("touched", c_void_p),
         *(("cells", c_void_p), ("shift", c_uint32), ("stored", c_uint32), ("skipped", c_uint32)),
         ("has_copies", c_uint32),
         ("trails", c_void_p),
@@ -72,13 +73,13 @@ class Request(Structure):
         *(("halt", c_int64), ("counts", c_void_p), ("trace", Log), ("printed", Log), ("ignored", c_uint64)),
         ("ignored_in_shared", c_uint64),
         *(("allowed", c_uint64), ("study", c_void_p)),
-        *(("code", c_void_p), ("sites", c_void_p), ("points", c_void_p), ("noted", c_void_p)),
+        *(("code", c_void_p), ("crew", c_void_p), ("sites", c_void_p), ("points", c_void_p), ("noted", c_void_p)),
         *(("memories", POINTER(Memory)), ("allocations", POINTER(Allocation)), ("grid_barrier", c_void_p)),
-        *_words("site_count point_count memory_count allocation_count"),
+        *_words("site_count point_count memory_count allocation_count counter_count"),
         *_words("frame_bytes variable_bytes offers windows straight_steps"),
         *(("grid", c_uint64 * 3), ("block", c_uint64 * 3), ("offset", c_uint64 * 3)),
         *_words("dimensions width seed is_strict"),
-        *_words("budget patience block_limit launch_limit memory_limit"),
+        *_words("cores budget patience block_limit launch_limit memory_limit"),
         *_words("status is_cut_short culprit blocks_run steps fault_count"),
         *(("last", Who), ("faults", Fault * FAULTS_KEPT)),
     )
