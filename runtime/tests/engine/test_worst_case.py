@@ -134,7 +134,7 @@ def test_vulkan_functions_inherit_the_errors_of_their_formulas():
     x, y, _ = operands("float32", 1, 4)
     cases = "sqrt(x)", "pow(x, y)", "tanh(x * 100)", "mod(x, x)", "1.0 / (x * 8e37)", "length(vec2(x, y))"
     root, power, tanh, rest, quotient, length = evaluate("vulkan", cases, x, y, worst_case=1).values()
-    # 2 ULP of the reciprocal root are up to 4 of the root, and the quotient adds 2.5.
+    # 2 ULP of the reciprocal root are up to 4 of the root, and away from a power of two the quotient adds 2.5.
     errors = abs(root - np.sqrt(x.astype(float))) / ulp(np.sqrt(x.astype(float)), "float32")
     assert 4.5 < errors.max() <= 6.5
     # The logarithm's 2^-21 times 4, a rounding of the product, and 19 ULP of the exponential.

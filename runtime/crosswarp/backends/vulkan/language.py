@@ -7,8 +7,10 @@ from crosswarp.tir.subgroups import FOLDS
 # For float32 and float64. `div`, `sqrt` and `rsqrt` are Vulkan's, for float32. It promises float64 only as many right
 # digits, but a device that gave so few would be of no use, so the same count of ULP is asked. The other functions are
 # crosswarp's own, and their limits hold for a division and a root that are as far off as they may be.
+# `sqrt` inherits from 1 / rsqrt. The 2 ULP of `rsqrt` are up to 4 of the root. That can carry the quotient past a power
+# of two, where its own 2.5 ULP are 5 of the root. `hypot` adds 1 for the roundings under its root.
 _STATED_ULPS = {
-    "div": (2.5, 2.5), "sqrt": (6.5, 6.5), "rsqrt": (2, 2), "hypot": (9, 9), "pow": (8, 40), "exp": (1.5, 1.5),
+    "div": (2.5, 2.5), "sqrt": (9, 9), "rsqrt": (2, 2), "hypot": (10, 10), "pow": (8, 40), "exp": (1.5, 1.5),
     "exp2": (1.5, 1.5), "expm1": (3, 3), "log": (3, 3), "log2": (3, 3), "log10": (3, 3), "log1p": (4, 4),
     "erf": (3, 3), "sin": (4, 4), "cos": (4, 4), "tan": (8, 8), "asin": (18, 18), "acos": (18, 18),
     "atan": (6, 6), "atan2": (6, 6), "sinh": (4, 4), "cosh": (3, 3), "tanh": (5, 5), "asinh": (6, 6),

@@ -41,25 +41,11 @@ LEFT_TO_EMITTERS = {"add", "sub", "mul", "div", "and", "or", "xor", "neg", "not"
 LEFT_FOR_INTEGERS = {"min", "max", "truncdiv", "truncmod", "shl", "shr"}
 
 
-def truncated(expr, args):
-    """A sum, product or conversion, rounded towards zero."""
-    wide = [arg.astype(np.longdouble) for arg in args]
-    exact = wide[0] if isinstance(expr, Cast) else BINARY[expr.op].meaning(*wide)
-    nearest = exact.astype(expr.dtype.numpy)
-    too_far = abs(nearest) > abs(exact)
-    if isinstance(expr, Binary) and expr.op != "mul":
-        a, b = wide[0], wide[1] if expr.op == "add" else -wide[1]
-        lost = np.where(abs(a) > abs(b), b - (exact - a), a - (exact - b))
-        too_far |= (nearest == exact) & (lost * exact < 0)
-    return np.where(too_far, np.nextafter(nearest, 0), nearest)
-
-
 class Machine:
     """Every value has the shape (inputs, lanes). `active` says for which inputs the code at hand runs."""
 
-    def __init__(self, count, language=None, disturb=None, towards_zero=False):
-        self.towards_zero = towards_zero
-        self.count, self.language, self.disturb = count, language, disturb or (lambda name, value: value)
+    def __init__(self, count, language=None):
+        self.count, self.language = count, language
         self.memory, self.written = {}, {}
         self.values = dict.fromkeys((*BLOCK_IDX, *THREAD_IDX), np.zeros((count, 1), "int32"))
 
@@ -132,14 +118,10 @@ class Machine:
                 return FUNCTIONS["dot4"].meaning(args[0], args[1], args[2][:, 0])[:, None]
             case Call(name) if name.startswith("native."):
                 return self.native(name.removeprefix("native."), expr.args[0].dtype.element, args)
-            case Binary("div"):
-                quotient = self.disturb("div", apply(expr, args))
-                if self.language is SPIRV:  # Vulkan promises nothing for these divisors.
-                    size, tiny = abs(args[1]), np.finfo(args[1].dtype).tiny
-                    return np.where(((size > 0) & (size < tiny)) | ((size > 1 / tiny) & (size < np.inf)), 123, quotient)
-                return quotient
-            case Binary("add" | "sub" | "mul") | Cast() if self.towards_zero and expr.dtype.is_float:
-                return truncated(expr, args)
+            case Binary("div") if self.language is SPIRV:
+                size, tiny = abs(args[1]), np.finfo(args[1].dtype).tiny
+                is_unpromised = ((size > 0) & (size < tiny)) | ((size > 1 / tiny) & (size < np.inf))
+                return np.where(is_unpromised, 123, apply(expr, args))
         return apply(expr, [np.ascontiguousarray(arg) for arg in args])
 
     def native(self, name, dtype, args):
@@ -148,7 +130,7 @@ class Machine:
         (operation,) = {op for (op, taken), native in table if native == name and taken == dtype}
         if (operation, dtype) in language.partial_natives:
             rounded = FUNCTIONS[operation].meaning(args[0].astype(np.longdouble)).astype(dtype)
-            return np.where((args[0] > 0) & np.isfinite(args[0]), self.disturb(operation, rounded), 123)
+            return np.where((args[0] > 0) & np.isfinite(args[0]), rounded, 123)
         return (FUNCTIONS.get(operation) or BINARY[operation]).meaning(*map(np.ascontiguousarray, args))
 
     def check_defined(self, expr, args):
@@ -202,10 +184,10 @@ class Legalized:
         (self.kernel,) = kernels_of(lower(func, target, options, passes[passes.index(LEGALIZATION[0]) :]))
         check_contract(self.kernel, self.language)
 
-    def run(self, original=False, disturb=None, towards_zero=False, **arrays):
+    def run(self, original=False, **arrays):
         """Each array has one row for each run. Gives them back as the kernel left them."""
         arrays = {name: np.array(array) for name, array in arrays.items()}
-        machine = Machine(len(next(iter(arrays.values()))), None if original else self.language, disturb, towards_zero)
+        machine = Machine(len(next(iter(arrays.values()))), None if original else self.language)
         machine.run(self.before if original else self.kernel, arrays)
         return arrays
 
@@ -230,7 +212,7 @@ def kind(request):
 def compute():
     """Applies expressions, legalized, to arrays of operands. Gives the results and the legalized kernel."""
 
-    def run(text, functions, operands, lanes=1, disturb=None, towards_zero=False, **options):
+    def run(text, functions, operands, lanes=1, **options):
         ib = ir_builder.create()
         views = [ib.argument(f"x{n}", (lanes,), x.dtype) for n, x in enumerate(operands)]
         ib.thread("threadIdx.x", 1)
@@ -241,7 +223,7 @@ def compute():
             ib.argument(f"y{n}", (lanes,), result.dtype.element)[0] = result
             arrays[f"y{n}"] = np.zeros((rows, lanes), result.dtype.numpy)
         kernel = Legalized(ib, text, **options)
-        arrays = kernel.run(disturb=disturb, towards_zero=towards_zero, **arrays)
+        arrays = kernel.run(**arrays)
         return [arrays[f"y{n}"].ravel()[: len(operands[0])] for n in range(len(results))], kernel
 
     return run

@@ -1,8 +1,10 @@
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 
+import crosswarp as cw
 from crosswarp import ArgumentError, tir
 from crosswarp.conformance.rounding import Rounding
 from crosswarp.passes.infer_needs import infer_needs
@@ -14,7 +16,8 @@ from crosswarp.tir.operations import FUNCTIONS
 LIMITS = {kind.language.name: kind.language.ulp_limits for kind in map(find_kind, ("cuda", "opencl", "vulkan", "cpu"))}
 
 APPROXIMATE = [name for name, operation in FUNCTIONS.items() if not operation.exact and name not in ("dot4", "fma")]
-SAMPLES = 1500
+SAMPLES, BLOCK = 1500, 64
+needs_long_doubles = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type finer than float64")
 
 
 def operands(dtype):
@@ -28,6 +31,8 @@ def operands(dtype):
         *(rng.uniform(-width, width, SAMPLES) for width in (0.3, 1, 2, 8, overflow * 1.2)),
         rng.normal(size=SAMPLES) * 2 ** rng.uniform(-30, 30, SAMPLES),
         rng.integers(1, 2**21, SAMPLES) // rng.choice([1, 1000], SAMPLES) * np.pi / 2,
+        # Just below a power of two, an error of the root or of the quotient may carry the result into wider units.
+        2.0 ** rng.integers(-8, 8, SAMPLES) * (1 - rng.integers(0, 16, SAMPLES) * info.epsneg),
     ]
     x = np.concatenate([values.astype(dtype) for values in spread])
     # A power is hardest where it is about to overflow or underflow.
@@ -52,30 +57,55 @@ def errors(actual, exact):
     return np.nan_to_num(ulp, nan=0, posinf=np.inf)
 
 
-def as_far_off_as_allowed(direction):
-    def disturb(name, value):
-        steps = int(ulp_limit("spirv", name, value.dtype) - 0.5)
-        moved = value + direction(value.shape).astype(value.dtype) * steps * np.spacing(np.nextafter(value, 0))
-        return np.where(np.isfinite(moved) & (abs(value) >= np.finfo(value.dtype).tiny), moved, value)
+def on_the_worst_device(dtype, towards_zero, seed):
+    """One kernel serves every function, since compiling costs more than the sweep."""
+    ib, dev = tir.ir_builder.create(), cw.device(f"vulkan -profile=amd-wave32 -worst_case={seed}")
+    with np.errstate(all="ignore"):
+        given = [np.resize(each, -(-len(each) // BLOCK) * BLOCK) for each in operands(dtype)]
+    x, y = (ib.argument(name, given[0].shape, dtype) for name in "xy")
+    results = ib.argument("results", (len(APPROXIMATE), len(given[0])), dtype)
+    i = ib.thread("blockIdx.x", len(given[0]) // BLOCK) * BLOCK + ib.thread("threadIdx.x", BLOCK)
+    for row, name in enumerate(APPROXIMATE):
+        results[row, i] = tir.call(name, *(x[i], y[i])[: FUNCTIONS[name].arity])
+    module = cw.build(
+        ib.function(), None, dev.target.with_attrs(round_to_even_widths="") if towards_zero else dev.target
+    )
+    assert bool(dev._driver.unpromised(module.kernels[0])[0]) == towards_zero
+    found = cw.nd.empty((len(APPROXIMATE), len(given[0])), dtype, dev)
+    module(*(cw.nd.array(each, dev) for each in given), found)
+    return given, dict(zip(APPROXIMATE, found.numpy(), strict=True))
 
-    return disturb
+
+@needs_long_doubles
+@pytest.mark.parametrize(
+    ("dtype", "towards_zero", "seed"),
+    [
+        pytest.param(*case, marks=[] if case[0::2] == ("float32", 1) else pytest.mark.full)
+        for case in product(["float32", "float64"], [False, True], [1, 2, 3])
+    ],
+)
+def test_every_expansion_keeps_its_limit_on_the_worst_device_that_vulkan_allows(dtype, towards_zero, seed):
+    args, found = on_the_worst_device(dtype, towards_zero, seed)
+    rounding = Rounding("spirv", either_way=frozenset({32, 64} if towards_zero else ()))
+    past = {}
+    for name, actual in found.items():
+        with np.errstate(all="ignore"):
+            wide = [arg.astype(np.longdouble) for arg in args[: FUNCTIONS[name].arity]]
+            ulp = errors(actual, FUNCTIONS[name].meaning(*wide))
+        if ulp.max() > rounding.limit(name, np.dtype(dtype)):
+            past[name] = ulp.max(), [arg[np.argmax(ulp)] for arg in args]
+    assert not past
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type finer than float64 for its reference")
+@needs_long_doubles
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", APPROXIMATE)
-@pytest.mark.parametrize("towards_zero", [False, True], ids=["to nearest", "towards zero"])
-def test_an_expansion_keeps_its_limit_on_the_worst_device_that_vulkan_allows(compute, name, dtype, towards_zero):
+def test_an_expansion_relies_on_no_undefined_result_and_on_no_further_type(compute, name, dtype):
     with np.errstate(all="ignore"):
         args = operands(dtype)[: FUNCTIONS[name].arity]
-        disturb = as_far_off_as_allowed(partial(np.random.default_rng(1).choice, [-1, 1]))
-        (actual,), kernel = compute(
-            "vulkan", [partial(tir.call, name)], args, disturb=disturb, towards_zero=towards_zero
-        )
+        (actual,), kernel = compute("vulkan", [partial(tir.call, name)], args)
         ulp = errors(actual, FUNCTIONS[name].meaning(*(arg.astype(np.longdouble) for arg in args)))
-    worst = np.argmax(ulp)
-    rounding = Rounding("spirv", either_way=frozenset({32, 64} if towards_zero else ()))
-    assert ulp[worst] <= rounding.limit(name, np.dtype(dtype)), [arg[worst] for arg in args]
+    assert ulp.max() <= ulp_limit("spirv", name, dtype), [arg[np.argmax(ulp)] for arg in args]
     assert not {need.capability for need in infer_needs(kernel.kernel)} & {"int8", "int16", "int64", "float16"}
 
 
