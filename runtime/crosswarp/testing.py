@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crosswarp.conformance.assertions import assert_allclose, assert_conforms, measure_ulp
+    from crosswarp.conformance.assertions import assert_allclose, assert_conforms, measure_ulp, report_weak
     from crosswarp.conformance.by_target import dispatch
     from crosswarp.conformance.comparison import Comparison, measure
     from crosswarp.conformance.data import integer_data, random_data, special_data, special_values
@@ -45,6 +45,7 @@ __all__ = [
     "parameters",
     "parametrize_targets",
     "random_data",
+    "report_weak",
     "requires",
     "requires_cpu",
     "requires_cuda",
@@ -61,6 +62,7 @@ _HOMES = {
     "assert_allclose": "crosswarp.conformance.assertions",
     "assert_conforms": "crosswarp.conformance.assertions",
     "measure_ulp": "crosswarp.conformance.assertions",
+    "report_weak": "crosswarp.conformance.assertions",
     "integer_data": "crosswarp.conformance.data",
     "random_data": "crosswarp.conformance.data",
     "special_data": "crosswarp.conformance.data",

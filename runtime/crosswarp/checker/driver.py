@@ -16,6 +16,7 @@ from crosswarp.engine.ledger import Ledger
 from crosswarp.errors import CompileError, Error, KernelFault, UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.kernel.identifiers import identifier
+from crosswarp.passes.infer_needs import has_unknown_turns
 from crosswarp.runtime.driver import Bytes, Dispatch, Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.target import Target
@@ -148,6 +149,12 @@ class EngineDriver(Driver):
         host[:] = memory.memory.data[memory.span]
 
     def load(self, kernel: CompiledKernel) -> Program:
+        program, most = self._program(kernel), self.capabilities.max_loop_iterations
+        if most < Capabilities.max_loop_iterations and kernel.lowered and has_unknown_turns(kernel.lowered):
+            program.source = replace(program.source, most_turns=most)
+        return program
+
+    def _program(self, kernel: CompiledKernel) -> Program:
         width, device = self._width_of(kernel), None if self.meets_any_need else self.capabilities
         may_fuse, hidden = bool(self.worst_case), self.hidden_extensions
         if not _is_cuda(kernel.target):
@@ -213,6 +220,12 @@ class EngineDriver(Driver):
         self.on_outcome(dispatch, outcome)
         if outcome.findings:
             raise KernelFault(outcome.findings, TRUNCATED * outcome.truncated)
+        if outcome.has_too_many_turns:
+            raise UnsupportedError(
+                "max_loop_iterations",
+                f"on these inputs a thread of kernel `{kernel.name}` needs more turns of its loops than the device's "
+                f"max_loop_iterations = {program.source.most_turns}",
+            )
         return outcome.blocks_run == outcome.blocks
 
     def _run(self, dispatch: Dispatch, launch: Launch) -> Outcome:

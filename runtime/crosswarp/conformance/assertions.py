@@ -177,6 +177,11 @@ def _refuse_vacuous(expected: Outputs, intervals: Mapping[Buffer, Interval]) -> 
         refuse_vacuous(f"`{param.name}`", expected[param], interval)
 
 
+def report_weak(reason: str) -> None:
+    """Makes the running test's pass a weak one, for a test that can tell by itself that it has proved little."""
+    publish(Evidence("", 0, {("reported", str(reason)): str(reason)}))
+
+
 def measure_ulp(
     dev: Device, operation: str, operands: Sequence[Array], actual: Array, exact: Array
 ) -> tuple[float, float]:

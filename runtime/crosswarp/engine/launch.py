@@ -39,6 +39,8 @@ class Source:
     """The positions of the pointers of an OpenCL kernel that are null. The code is made for them."""
     is_generated: bool = False
     """Whether nobody wrote its files, so that their coverage is of no interest."""
+    most_turns: int = 0
+    """Unless it is 0, a launch tells whether a thread took more turns than this, in all of its loops together."""
     flushes_denormals: bool = False
     """Whether arithmetic in SPIR-V takes a denormal float32 for zero. In PTX, each instruction says that itself."""
     worst_case: int = 0
@@ -229,6 +231,8 @@ class Outcome:
     ledger: Ledger = field(default_factory=Ledger, compare=False)
     is_reused: bool = field(default=False, compare=False)
     """Whether an equal launch had been run before, so that this one was not."""
+    has_too_many_turns: bool = False
+    """Whether a thread went past its source's `most_turns`."""
 
 
 @dataclass(frozen=True)

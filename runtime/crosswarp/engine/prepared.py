@@ -78,6 +78,7 @@ class Prepared:
         counts: bool,
         added: Barriers,
         liberties: Liberties,
+        most_turns: int,
     ) -> None:
         @without_collections()
         def produce(path: Path) -> None:
@@ -86,11 +87,11 @@ class Prepared:
                 added_barriers.add(program, barrier)
             if liberties.worst_case:
                 fuse(program, liberties.worst_case)
-            text, layout = lower(program, machine.has_halves(), counts)
+            text, layout = lower(program, machine.has_halves(), counts, most_turns)
             path.write_bytes(pickle.dumps((zlib.compress(text.encode(), 1), layout, texts)))
 
         key: list[str | bytes] = [engine_version(), *machine.identity(), binary, entry, f"{width} {counts}"]
-        key += map(ascii, (liberties, *added, *sorted(nulls)))
+        key += map(ascii, (liberties, most_turns, *added, *sorted(nulls)))
         self._text, self.layout, self.texts = pickle.loads(cached_file(key, ".thread", produce).read_bytes())
         self.sites = b"".join(map(packed, self.layout.sites))
         self._code = hashlib.sha256(
@@ -141,4 +142,14 @@ def prepare(source: Source, width: int, added: Barriers = ()) -> Prepared:
     """In SPIR-V, only cooperative matrices make the code depend on the width."""
     width *= source.is_ptx or has_matrices(source.binary)
     counts = bool(collectors) and not source.is_generated and not added
-    return _recent(source.binary, source.entry, width, source.is_ptx, source.nulls, counts, added, source.liberties)
+    return _recent(
+        source.binary,
+        source.entry,
+        width,
+        source.is_ptx,
+        source.nulls,
+        counts,
+        added,
+        source.liberties,
+        source.most_turns,
+    )

@@ -66,6 +66,7 @@ def run(source: Source, launch: Launch) -> Outcome:
         accesses,
         ledger,
         is_reused,
+        layout.counters.past_limit is not None and bool(counts[layout.counters.past_limit]),
     )
 
 

@@ -7,10 +7,14 @@ from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import SHARED
 from crosswarp.tir.construct import const, minimum
 from crosswarp.tir.dtype import INT64, DType
-from crosswarp.tir.expr import Expr
+from crosswarp.tir.expr import Const, Expr
 from crosswarp.tir.magnitude import Magnitudes
-from crosswarp.tir.stmt import Barrier, For, Kernel, Shuffle, Stmt
+from crosswarp.tir.polynomial import is_index
+from crosswarp.tir.stmt import Barrier, For, Kernel, Shuffle, Stmt, While
 from crosswarp.tir.visit import inner_stmts, walk_exprs, walk_stmts
+
+_TYPES_LIMIT = 2**15 - 1
+"""A bound on data that is this high comes from its type, and says nothing of the data."""
 
 
 def infer_needs(kernel: Kernel) -> tuple[Need, ...]:
@@ -65,10 +69,24 @@ def _limit_needs(kernel: Kernel) -> list[Need]:
     ]
 
 
+def has_unknown_turns(kernel: Kernel) -> bool:
+    """Whether data decides how long a loop runs. Its need counts one turn, and the engine must count the rest."""
+    magnitudes = Magnitudes(kernel)
+    loops = (stmt for stmt in walk_stmts(kernel.body) if isinstance(stmt, For | While))
+    return any(_turns(loop, magnitudes) is None for loop in loops)
+
+
+def _turns(loop: For | While, magnitudes: Magnitudes) -> Expr | None:
+    if isinstance(loop, While):
+        return None
+    most = magnitudes.of(loop.extent)
+    return None if not is_index(loop.extent) and isinstance(most, Const) and most.value >= _TYPES_LIMIT else most
+
+
 def _loop_tests(stmt: Stmt, magnitudes: Magnitudes) -> Expr:
     """How often one thread can test a loop's condition. Drivers that count also count loops that it runs masked."""
     inside = sum((_loop_tests(inner, magnitudes) for inner in inner_stmts(stmt)), const(0, INT64))
-    if not isinstance(stmt, For):
+    if not isinstance(stmt, For | While):
         return inside
-    loops = sum(isinstance(inner, For) for inner in walk_stmts(stmt))
-    return minimum(magnitudes.of(stmt.extent) * (minimum(inside, 2**31) + 1), 2**56) + loops
+    loops, turns = sum(isinstance(inner, For | While) for inner in walk_stmts(stmt)), _turns(stmt, magnitudes)
+    return minimum((1 if turns is None else turns) * (minimum(inside, 2**31) + 1), 2**56) + loops

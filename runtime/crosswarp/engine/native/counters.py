@@ -16,6 +16,9 @@ class Counters:
     branches: list[tuple[Place, int, range]] = field(default_factory=list)
     """With `Block.choice`, and a counter for each way."""
 
+    past_limit: int | None = None
+    """The counter of the turns that `limit_turns` found to be too many."""
+
     def read(self, counts: Sequence[int], texts: Mapping[str, str]) -> Iterator[CoveredFile]:
         hits: dict[str | None, Counter[int]] = defaultdict(Counter)
         for place, counters in self.lines.items():

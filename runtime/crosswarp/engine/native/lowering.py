@@ -6,6 +6,7 @@ from crosswarp.engine.ir import Program, Site, Storage
 from crosswarp.engine.native.counters import Counters, add_counters
 from crosswarp.engine.native.flags import mark_flags
 from crosswarp.engine.native.liveness import drop_dead
+from crosswarp.engine.native.loop_limit import limit_turns
 from crosswarp.engine.native.loops import add_latches
 from crosswarp.engine.native.preemption import add_preemption
 from crosswarp.engine.native.promotion import promote
@@ -34,7 +35,7 @@ class Layout:
     counters: Counters
 
 
-def lower(program: Program, has_halves: bool, counts: bool) -> tuple[str, Layout]:
+def lower(program: Program, has_halves: bool, counts: bool, most_turns: int = 0) -> tuple[str, Layout]:
     counters = add_counters(program) if counts else Counters()
     promote(program)
     drop_dead(program)
@@ -43,6 +44,8 @@ def lower(program: Program, has_halves: bool, counts: bool) -> tuple[str, Layout
     mark_flags(program)
     straight_steps = add_latches(program)
     count_turns(program)
+    if most_turns:
+        limit_turns(program, most_turns, counters)
     if follow_unset(program, origins := Origins()):
         drop_dead(program)
     add_preemption(program)
