@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
+from benchmarks.atomic_weakenings import as_plain_accesses
 from crosswarp import te
 from crosswarp.backends import Backend
 from crosswarp.passes import pipeline
@@ -15,17 +16,36 @@ from crosswarp.passes.context import Context
 from crosswarp.target import registry
 from crosswarp.tir.bounds import Facts, walk_with_facts
 from crosswarp.tir.buffer import LOCAL
-from crosswarp.tir.construct import const, maximum
+from crosswarp.tir.construct import binary, const, maximum
 from crosswarp.tir.expr import ONE, ZERO, Binary, Const, Expr, IfThenElse, Load
 from crosswarp.tir.ir_builder import as_tuple
-from crosswarp.tir.stmt import NOTHING, For, If, Kernel, PrimFunc, Stmt, Store
+from crosswarp.tir.operations import BINARY
+from crosswarp.tir.stmt import (
+    NOTHING,
+    Atomic,
+    AtomicOp,
+    For,
+    If,
+    Kernel,
+    Let,
+    PrimFunc,
+    Seq,
+    Shuffle,
+    Stmt,
+    Store,
+    Subgroup,
+    While,
+    seq,
+)
 from crosswarp.tir.visit import (
+    free_variables,
     kernels_of,
     loads,
     map_inner_stmts,
     map_kernels,
     map_own_exprs,
     own_exprs,
+    refresh,
     rewriter,
     walk_exprs,
 )
@@ -88,6 +108,70 @@ def float16_accumulation(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
             yield replace(stmt, value=total.astype("float16").astype(total.dtype))
 
 
+def while_runs_once(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, While):
+        yield If(stmt.condition, stmt.body)
+
+
+def while_takes_a_turn_more(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, While):
+        yield seq([stmt, refresh(stmt.body)])
+
+
+def atomic_is_left_out(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Atomic) and stmt.op != "load":
+        yield NOTHING if stmt.op == "store" else replace(stmt, op="load", operands=(), order="relaxed")
+
+
+def atomic_happens_twice(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Atomic) and stmt.op in ("add", "xor"):
+        yield seq([stmt, refresh(stmt)])
+
+
+def atomic_is_a_load_and_a_store(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Atomic) and stmt.op != "load":
+        yield as_plain_accesses(stmt)
+
+
+_OTHER_ATOMICS: dict[str, AtomicOp] = {
+    "add": "exchange", "min": "max", "max": "min", "and": "or", "or": "xor", "xor": "or",
+    "exchange": "max", "compare_exchange": "exchange",
+}  # fmt: skip
+
+
+def wrong_atomic(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Atomic) and stmt.op in _OTHER_ATOMICS:
+        yield replace(stmt, op=_OTHER_ATOMICS[stmt.op], operands=stmt.operands[:1])
+
+
+def atomic_gives_the_new_value(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Seq):
+        for position, atomic in enumerate(stmt.stmts):
+            later = stmt.stmts[position + 1 :]
+            if isinstance(atomic, Atomic) and atomic.op in BINARY and atomic.var in free_variables(seq(later)):
+                old = atomic.var.fresh()
+                new = Let(atomic.var, binary(atomic.op, old, atomic.operands[0]))
+                yield seq([*stmt.stmts[:position], replace(atomic, var=old), new, *later])
+
+
+def wrong_lane(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    match stmt:
+        case Shuffle(_, _, source):
+            yield replace(stmt, source=source ^ 1)
+        case Subgroup(_, "broadcast", (value, lane)):
+            yield replace(stmt, operands=(value, lane ^ 1))
+
+
+_OTHER_SPANS = {"any": "all", "all": "any", "reduce": "inclusive", "inclusive": "exclusive", "exclusive": "inclusive"}
+
+
+def wrong_vote_or_scan(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, Subgroup) and stmt.op == "ballot":
+        yield replace(stmt, operands=(~stmt.operands[0],))
+    elif isinstance(stmt, Subgroup) and (span := stmt.op.partition("_")[0]) in _OTHER_SPANS:
+        yield replace(stmt, op=stmt.op.replace(span, _OTHER_SPANS[span]))
+
+
 IN_KERNELS: tuple[StatementFault, ...] = (
     loop_one_short,
     dropped_guard,
@@ -95,6 +179,15 @@ IN_KERNELS: tuple[StatementFault, ...] = (
     swapped_indices,
     truncating_division,
     float16_accumulation,
+    while_runs_once,
+    while_takes_a_turn_more,
+    atomic_is_left_out,
+    atomic_happens_twice,
+    atomic_is_a_load_and_a_store,
+    wrong_atomic,
+    atomic_gives_the_new_value,
+    wrong_lane,
+    wrong_vote_or_scan,
 )
 
 

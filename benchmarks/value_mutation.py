@@ -10,6 +10,7 @@ where a stray access is a finding rather than a crash.
 import argparse
 import inspect
 import itertools
+import os
 import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ import pytest
 
 import crosswarp as cw
 from benchmarks.value_faults import LONG, Site, planting
+from crosswarp.engine import limits
+from crosswarp.engine.errors import Endless
 
 MARKS = "<!-- planted faults -->", "<!-- end of planted faults -->"
 
@@ -88,7 +91,7 @@ class Mutator:
             with planting(choose):
                 test.obj(**{name: test.funcargs[name] for name in inspect.signature(test.obj).parameters})
             caught = False
-        except (AssertionError, cw.KernelFault):
+        except (AssertionError, cw.KernelFault, Endless):
             caught = True
         except cw.ScheduleError as error:
             if "intrinsic" not in str(error):
@@ -140,6 +143,8 @@ def main() -> None:
     parser.add_argument("--everywhere", metavar="WORD", help="plant only the kinds with this word, at every place")
     parser.add_argument("--docs", type=Path, metavar="PAGE", help="write the tables into this page")
     own, for_pytest = parser.parse_known_args()
+    # The emulator has no limit of its own, and a fault can make a while loop endless.
+    os.environ.setdefault(limits.BLOCK_STEPS.variable, str(limits.BLOCK_STEPS.default))
     mutator = Mutator(own.seed, own.everywhere)
     status = pytest.main(["--targets=cuda", "--device-isolation=off", "-q", *for_pytest], plugins=[mutator])
     for each in mutator.outcomes:

@@ -19,8 +19,8 @@ _CUDA_BARRIER = re.compile(r"__syncthreads\(\)|__syncwarp\(\w+\)|cooperative_gro
 
 
 class Mutant(NamedTuple):
-    barrier: int
-    """From 1, in the order of the text. 0 stands for all."""
+    place: str
+    """Such as `barrier 1`, in the order of the text."""
     change: str
     kernel: CompiledKernel
 
@@ -54,7 +54,7 @@ def _of_spirv(kernel: CompiledKernel) -> Iterator[Mutant]:
     binary, instructions = kernel.spirv, decode(kernel.spirv)
 
     def mutant(barrier: int, change: str, changed: bytes) -> Mutant:
-        return Mutant(barrier, change, replace(kernel, code=Code("", changed)))
+        return Mutant(f"barrier {barrier}" if barrier else "it", change, replace(kernel, code=Code("", changed)))
 
     for number, (at, (meets, scope, bits)) in enumerate(barriers_in(binary).items(), 1):
         yield mutant(number, REMOVAL, rewritten(binary, instructions[:at] + instructions[at + 1 :]))
@@ -87,7 +87,11 @@ def _of_opencl(kernel: CompiledKernel) -> Iterator[Mutant]:
             weaker["waits only for the subgroup"] = f"sub_group_barrier({fences})"
             weaker["orders only the subgroup"] = f"work_group_barrier({fences}, memory_scope_sub_group)"
         for change, new in weaker.items():
-            yield Mutant(number, change, replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])))
+            yield Mutant(
+                f"barrier {number}",
+                change,
+                replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])),
+            )
 
 
 def _of_cuda(kernel: CompiledKernel) -> Iterator[Mutant]:
@@ -100,4 +104,8 @@ def _of_cuda(kernel: CompiledKernel) -> Iterator[Mutant]:
         elif "__syncthreads" in found[0]:
             weaker["waits only for the subgroup"] = "__syncwarp()"
         for change, new in weaker.items():
-            yield Mutant(number, change, replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])))
+            yield Mutant(
+                f"barrier {number}",
+                change,
+                replace(kernel, code=Code(text[: found.start()] + new + text[found.end() :])),
+            )

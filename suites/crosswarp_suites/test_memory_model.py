@@ -24,14 +24,14 @@ EVERYWHERE = ("message_passing", "store_buffering", "coherence", "lock_hand_over
 class Effort(NamedTuple):
     blocks: tuple[int, ...]
     rounds: int
-    patience: int
-    stresses: tuple[int, ...]
+    waits: tuple[tuple[int, int], ...]
+    """Each a patience and a stress. With no patience the checker, which runs threads in turn, sees both orders."""
     repeats: int
 
 
 EFFORTS = {
-    "quick": Effort(blocks=(2,), rounds=4, patience=16, stresses=(3,), repeats=4),
-    "long": Effort(blocks=(2, 8), rounds=litmus.MOST_ROUNDS, patience=64, stresses=(0, 7), repeats=50),
+    "quick": Effort(blocks=(2,), rounds=4, waits=((0, 0), (16, 3)), repeats=4),
+    "long": Effort(blocks=(2, 8), rounds=litmus.MOST_ROUNDS, waits=((0, 0), (64, 0), (64, 7)), repeats=50),
 }
 
 
@@ -46,9 +46,9 @@ def build(target, names, scope, memory, style):
 
 
 def outcomes(dev, module, which, scope, effort):
-    """In a block, a pair is neighbouring lanes or lies in two warps. In the grid, it is in near or in distant blocks."""
+    """In a block, a pair is neighbouring lanes or lies in two warps. In the grid, it is in near or distant blocks."""
     seen = Counter()
-    for blocks, stress in itertools.product(effort.blocks, effort.stresses):
+    for blocks, wait in itertools.product(effort.blocks, effort.waits):
         pairs = blocks * litmus.THREADS // 2
         shapes = (len(litmus.PLACES), effort.rounds, pairs), litmus.NOISE_WORDS, (effort.rounds, pairs, 2)
         distances = {1, litmus.THREADS // 2} if scope == "block" else {litmus.THREADS, pairs}
@@ -56,7 +56,7 @@ def outcomes(dev, module, which, scope, effort):
             arrays = [
                 cw.nd.array(np.full(shape, at, "int32"), dev) for shape, at in zip(shapes, (0, 0, -1), strict=True)
             ]
-            module(*arrays, which, distance, effort.patience, stress)
+            module(*arrays, which, distance, *wait)
             seen.update(map(tuple, arrays[2].numpy().reshape(-1, 2).tolist()))
     return seen
 
@@ -80,13 +80,15 @@ def judge(test, seen, control):
             testing.report_weak("the forbidden outcome did not appear without the orders either")
 
 
-@pytest.mark.parametrize(("style", "effort"), [("orders", "quick"), full("orders", "long"), full("fences", "long")])
+@pytest.mark.parametrize(
+    ("style", "effort"), [("orders", "quick"), full("orders", "long"), full("fences", "quick"), full("fences", "long")]
+)
 @pytest.mark.parametrize(("scope", "memory"), [("block", "shared"), full("block", "global"), ("device", "global")])
 @pytest.mark.parametrize("name", [*EVERYWHERE, full("store_buffering_seq_cst")])
 def test_no_outcome_is_forbidden(dev, name, scope, memory, style, effort):
-    names = EVERYWHERE if name in EVERYWHERE else (name,)
-
     def run(style):
+        names = EVERYWHERE if name in EVERYWHERE else (name,)
+        names = tuple(each for each in names if style != "relaxed" or litmus.TESTS[each].has_orders)
         return outcomes(dev, build(dev.target, names, scope, memory, style), names.index(name), scope, EFFORTS[effort])
 
     judge(litmus.TESTS[name], run(style), lambda: run("relaxed"))

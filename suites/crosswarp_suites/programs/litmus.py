@@ -84,7 +84,7 @@ class Litmus:
 
 
 def message_passing(pair: Pair, role: int) -> tir.Expr:
-    """Whoever sees the flag `Y` sees the data `X` and the note. The reader reports a bit for each, the flag's lowest."""
+    """Whoever sees the flag `Y` sees the data `X` and the note. The reader reports a bit for each, from 0."""
     if not role:
         pair.write(NOTE, 1)
         pair.atomic("store", X, 1)
@@ -161,6 +161,7 @@ def kernel(names: Sequence[str], scope: str, memory: str, style: str) -> tir.Pri
 
     `cells` and `noise` start as zeros. Each thread waits up to `patience` turns for the other, and then disturbs the
     memory system up to `stress` times, which also puts the two out of step by an amount that changes with the round.
+    `stress` is a power of two less one, below 64. The two change roles in each round.
     """
     ib = tir.ir_builder.create()
     rounds, pairs = te.var("rounds"), te.var("pairs")
@@ -168,8 +169,8 @@ def kernel(names: Sequence[str], scope: str, memory: str, style: str) -> tir.Pri
     noise, reports = ib.argument("noise", (NOISE_WORDS,), "int32"), ib.argument("reports", (rounds, pairs, 2), "int32")
     which, distance, patience, stress = map(ib.scalar, ("which", "distance", "patience", "stress"))
     bx, tx = ib.thread("blockIdx.x", pairs * 2 // THREADS), ib.thread("threadIdx.x", THREADS)
-    thread = bx * THREADS + tx
-    role = ib.let("role", thread // distance % 2)
+    thread, distance = bx * THREADS + tx, te.max(distance, 1)
+    half = ib.let("half", thread // distance % 2)
     number = ib.let("number", thread // (2 * distance) * distance + thread % distance)
     if memory == "shared":
         cells = ib.allocate("int32", (len(PLACES), MOST_ROUNDS, THREADS // 2), "own_cells", scope="shared")
@@ -178,12 +179,13 @@ def kernel(names: Sequence[str], scope: str, memory: str, style: str) -> tir.Pri
         ib.emit(tir.storage_sync("shared"))
     with ib.for_range(0, rounds, "round") as turn:
         pair = Pair(ib, cells, (turn, number % (THREADS // 2) if memory == "shared" else number), scope, style)
+        role = ib.let("role", (half + turn) % 2)
         arrived, waited = pair.variable("arrived"), pair.variable("waited")
         arrived[0] = pair.atomic("add", ARRIVED, 1) + 1
         with ib.while_loop((arrived[0] < 2) & (waited[0] < patience)):
             arrived[0] = pair.atomic("load", ARRIVED)
             waited[0] += 1
-        with ib.for_range(0, (turn + number * (role + 1)) % (stress % 64 + 1), "step") as step:
+        with ib.for_range(0, (turn + number * (half + 1)) & stress & 63, "step") as step:
             ib.atomic("add", noise, (number + step) * _LINE % NOISE_WORDS, 1)
         for position, name in enumerate(names):
             for side in range(2):
