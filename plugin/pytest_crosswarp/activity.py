@@ -11,6 +11,7 @@ from crosswarp.report.model import Checks, KernelSource, Measurement
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.events import watchers
 from crosswarp.runtime.observe import Extent, Observer
+from crosswarp.target.needs import Fit, amounts
 from pytest_crosswarp.replay import Trace
 
 _KERNELS_KEPT = 8
@@ -28,6 +29,9 @@ class Activity(Observer):
         """Set once the test has used it."""
         self.launches, self.checks = 0, Checks()
         self.kernels: list[KernelSource] = []
+        self.modules: dict[object, list[Fit]] = {}
+        """What each that was launched needs. Two that are built alike are one."""
+        self._launched: Module | None = None
         self.error_ratio: float | None = None
         self.measurements: list[Measurement] = []
         self.trace = Trace()
@@ -50,6 +54,7 @@ class Activity(Observer):
             self.device = device
             self.launches += launches
             self.trace.call(module, args)
+            self._note_needs(module)
             if not watchers:
                 self.checked(device, launches, "none", "checking was off")
             self._note(module)
@@ -65,6 +70,13 @@ class Activity(Observer):
 
     def reused(self, device: Device, launches: int) -> None:
         self.checks.reused += launches * (device.id == self._device_id)
+
+    def _note_needs(self, module: Module) -> None:
+        if module is not self._launched:
+            self._launched = module
+            key = tuple((each.name, hash(each.source), each.block, each.shared_bytes) for each in module.kernels)
+            if key not in self.modules:
+                self.modules[key] = [Fit(each.name, amounts(each.needs)) for each in module.kernels]
 
     def _note(self, module: Module) -> None:
         fresh = []

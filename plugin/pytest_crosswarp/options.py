@@ -51,6 +51,19 @@ def add(parser: pytest.Parser) -> None:
         action="extend",
     )
     option(
+        "--compilers",
+        "also give each kernel to these GPU vendors' compilers, which need no GPU, separated by commas: radv, ocloc, "
+        "ptxas, metal. Each may name its device, as in ptxas:sm_90",
+        metavar="NAMES",
+        action="append",
+    )
+    option(
+        "--compiler-timeout",
+        "the limit for one kernel in one of those compilers, or 0 for none. Default: 60",
+        metavar="SECONDS",
+        type=_seconds,
+    )
+    option(
         "--device-timeout",
         f"the limit for one device test, or 0 for none. Default: {DEFAULT_TIMEOUT:g}",
         metavar="SECONDS",

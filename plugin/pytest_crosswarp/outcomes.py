@@ -77,9 +77,12 @@ class Outcomes:
             return report
         activity, error = item.stash[_ACTIVITY], call.excinfo.value if call.excinfo else None
         result = _blank(item, column, report.outcome)
+        if call.when == "call" or error:
+            result.modules = list(activity.modules.values())
         if isinstance(error, UnsupportedError) and call.when != "teardown":
             report.outcome, report.wasxfail = "skipped", str(error)
-            result.capability = error.capability
+            result.capability, result.lacks = error.capability, list(error.lacks)
+            result.modules += [list(error.kernels)] * bool(error.kernels)
         if hasattr(report, "wasxfail"):
             result.outcome, result.reason = "xfailed" if report.skipped else "xpassed", report.wasxfail
         elif report.failed and error is None and str(report.longrepr).startswith("[XPASS(strict)]"):

@@ -145,6 +145,8 @@ class Entry:
             self.run().reporter.add_coverage(files)
         if news := getattr(report, "crosswarp_findings", None):
             self.run().reporter.add_findings(news, report.failed)
+        if made := getattr(report, "crosswarp_compilations", None):
+            self.run().reporter.add_compilations(made)
         if note := getattr(report, "crosswarp_note", None):
             self.run().reporter.add_note(note)
 

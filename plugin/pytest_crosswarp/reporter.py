@@ -8,7 +8,8 @@ import pytest
 
 from crosswarp.engine.coverage import Coverage, CoveredFile
 from crosswarp.errors import Error
-from crosswarp.report import summary
+from crosswarp.report import compilations, summary
+from crosswarp.report.compilations import Compilation, CompilerInfo
 from crosswarp.report.findings import ShownFinding, joined, joined_uses
 from crosswarp.report.merge import admit
 from crosswarp.report.model import BROKEN, OUTCOMES, DeviceInfo, Report, Result, from_plain, write_whole
@@ -43,6 +44,20 @@ class Reporter:
     def add_note(self, note: str) -> None:
         if note not in self._report.notes:
             self._report.notes.append(note)
+
+    def add_compilers(self, compilers: list[CompilerInfo]) -> None:
+        self._report.compilers = compilers
+
+    def add_compilations(self, plain: Any) -> None:
+        if self._is_worker:
+            return
+        report = self._report
+        for each in from_plain(list[Compilation], plain, "compilations"):
+            report.compilations.append(each)
+            # A worker on another machine may have another version.
+            known = [compiler for compiler in report.compilers if compiler.name == each.compiler]
+            if all(compiler.version != each.version for compiler in known):
+                report.compilers.append(CompilerInfo(each.compiler, each.version, known[0].device))
 
     def add_coverage(self, plain: Any) -> None:
         if not self._is_worker:
@@ -81,6 +96,8 @@ class Reporter:
             result.launches, result.checks = latest.launches, latest.checks
         if latest.outcome not in ("crashed", "timeout"):
             result.error_ratio, result.measurements = latest.error_ratio, latest.measurements
+        if latest.modules and not result.lacks:
+            result.modules = latest.modules
         if result.outcome == "passed":
             result.weak, result.weak_allowed = latest.weak, latest.weak_allowed
         self._results[key] = result
@@ -100,7 +117,7 @@ class Reporter:
         # Results from xdist's workers bring their devices in any order.
         report.devices.sort(key=lambda device: self._places.get(device.id, len(self._places)))
         report.results = [self._results[key] for key in sorted(self._results.keys() - self._unfinished)]
-        report.findings = joined(report.findings)
+        report.findings, report.compilations = joined(report.findings), compilations.joined(report.compilations)
         stopped = exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
         report.complete = not (stopped or session.shouldfail or session.shouldstop or self._unfinished)
         if report.complete:
@@ -127,6 +144,13 @@ class Reporter:
             elif watched and not self._has_checked(watched):
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
                 self._lines.append("The exit status is 5, since no launch that was watched could be checked.")
+            elif self._a_compiler_was_idle():
+                session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+                self._lines.append("The exit status is 5, since a compiler that was asked for compiled nothing.")
+
+    def _a_compiler_was_idle(self) -> bool:
+        busy = {each.compiler for each in self._report.compilations if not each.lacks}
+        return any(compiler.name not in busy for compiler in self._report.compilers)
 
     def _has_checked(self, libraries: Collection[str]) -> bool:
         results = (each for each in self._report.results if each.device.partition("#")[0] in libraries)
@@ -186,7 +210,10 @@ class Reporter:
         shown = (
             report.results or report.missing or (report.devices and self._named and not self._config.option.collectonly)
         )
-        if self._is_worker or not (shown or report.coverage or report.allowances or report.notes or self._lines):
+        if self._config.option.collectonly:
+            report.compilers = []
+        others = report.coverage or report.allowances or report.compilers or report.notes or self._lines
+        if self._is_worker or not (shown or others):
             return
         from crosswarp.report.terminal import render, render_kernel_files
 
@@ -208,8 +235,10 @@ def _properties(result: Result, device: DeviceInfo) -> list[tuple[str, object]]:
         "device_name": device.name,
         "driver": device.driver,
         "emulated": str(device.emulated).lower(),
+        "simulated": str(device.simulated).lower(),
         "outcome": result.outcome,
         "capability": result.capability,
+        "lacks": summary.spelled(result.lacks) or None,
         "launches": result.launches,
         **{name.replace(" ", "_"): count for name, count in summary.check_counts(checks).items()},
         "check_gaps": "; ".join(f"{count} {gap}" for count, gap in summary.check_gaps(checks)) or None,

@@ -37,8 +37,17 @@ class Run:
                 self.reporter.expectations = expectations.read(path)
             if path := allowances.file_of(config):
                 allowance_file.read(path)
+            if config.getoption("crosswarp_compilers"):
+                self._add_compilers()
         except Error as error:
             self._error = error
+
+    def _add_compilers(self) -> None:
+        from pytest_crosswarp.compilers import Compilers
+
+        compilers = Compilers(self.config)
+        self.config.pluginmanager.register(compilers, "crosswarp-compilers")
+        self.reporter.add_compilers([vendor.info for vendor in compilers.vendors])
 
     def _settle_kernel_cache(self) -> None:
         """Before any worker starts, so that they share one temporary folder, and no test is blamed for the warning."""

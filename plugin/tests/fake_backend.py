@@ -35,5 +35,34 @@ def discover_none():
     raise DeviceError("install the absent driver")
 
 
-backend = Backend(KIND, cpu.backend.emit, discover)
+def compilers():
+    from crosswarp.backends.vendor import Description, Resources, VendorCompiler
+    from crosswarp.runtime.profile import Profile
+
+    class Narrow(Profile):
+        kind, widths = "fake", ()
+
+        def _capabilities(self):
+            return replace(KIND.capabilities, float64=False)
+
+    class Shell(VendorCompiler):
+        """A kernel's name tells it what to do."""
+
+        name, default_device = "shell", "chip"
+        script = """echo $0 >>"$FAKE_COMPILED"
+            case $0 in refuse*) echo not today; exit 1;; crash*) kill -SEGV $$;; hang*) exec sleep 100;; esac"""
+
+        def describe(self):
+            if self.device == "absent":
+                raise DeviceError("install it")
+            return Description("1.0", Narrow(device="Narrow Chip"))
+
+        def compile(self, kernel, folder):
+            self.run(folder, "sh", "-c", self.script, kernel.name)
+            return Resources(registers=7)
+
+    return [Shell]
+
+
+backend = Backend(KIND, cpu.backend.emit, discover, compilers=compilers)
 absent = Backend(ABSENT, cpu.backend.emit, discover_none)

@@ -38,12 +38,21 @@ def build(
         raise ArgumentError("build needs a target, such as 'cuda' or dev.target")
     options = _checked(options)
     with deep_recursion():
-        func = _function(s_or_func, args, name)
-        builds = Builds(func, chosen, options)
-        lowered = builds.lowered(lambda target: _with_needs(_run_passes(func, target, options), target))
-        _require(lowered, chosen)
-        codes = builds.emitted(lambda target: _emit(lowered.plan, target, options))
-        return _module(func, lowered, codes, chosen, options)
+        return _announced(_compile(_function(s_or_func, args, name), chosen, options))
+
+
+def rebuilt_for(plan: HostPlan, target: Target) -> HostPlan:
+    """The same function and schedule for other capabilities. No observer is told."""
+    with deep_recursion():
+        return _compile(plan.func, target, plan.options)
+
+
+def _compile(func: PrimFunc, chosen: Target, options: BuildOptions) -> HostPlan:
+    builds = Builds(func, chosen, options)
+    lowered = builds.lowered(lambda target: _with_needs(_run_passes(func, target, options), target))
+    _require(lowered, chosen)
+    codes = builds.emitted(lambda target: _emit(lowered.plan, target, options))
+    return _plan(func, lowered, codes, chosen, options)
 
 
 @checked
@@ -88,7 +97,7 @@ def assemble(func: PrimFunc, plan: PrimFunc, target: Target, options: BuildOptio
     """The module for `plan`, which is `func` lowered for the target."""
     lowered = _with_needs(plan, target)
     _require(lowered, target)
-    return _module(func, lowered, _emit(plan, target, options), target, options)
+    return _announced(_plan(func, lowered, _emit(plan, target, options), target, options))
 
 
 def _with_needs(plan: PrimFunc, target: Target) -> Lowered:
@@ -114,10 +123,14 @@ def _emit(plan: PrimFunc, target: Target, options: BuildOptions) -> list[Code]:
     return [backend_of(target.kind).emit(kernel, target, options) for kernel in kernels_of(plan)]
 
 
-def _module(func: PrimFunc, lowered: Lowered, codes: Sequence[Code], target: Target, options: BuildOptions) -> Module:
+def _plan(func: PrimFunc, lowered: Lowered, codes: Sequence[Code], target: Target, options: BuildOptions) -> HostPlan:
     parts = zip(kernels_of(lowered.plan), codes, lowered.needs, strict=True)
     kernels = [_after_hooks(from_tir(*each, target, options)) for each in parts]
-    module = Module(HostPlan(func, lowered.plan, kernels, target, options))
+    return HostPlan(func, lowered.plan, kernels, target, options)
+
+
+def _announced(plan: HostPlan) -> Module:
+    module = Module(plan)
     for observer in observers:
         observer.built(module)
     return module

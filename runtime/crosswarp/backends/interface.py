@@ -67,6 +67,8 @@ class Backend:
     check_saved: Callable[[CompiledKernel, bool], None] = lambda kernel, has_digest: None
     """Raises CompileError for a kernel from a saved module whose code is damaged. A digest has ruled out an edit."""
     profiles: Profiles | None = None
+    compilers: Callable[[], Sequence[Any]] = tuple
+    """The classes, derived from `vendor.VendorCompiler`, that `--compilers` can give its kernels to."""
 
 
 def backend_of(kind: TargetKind) -> Backend:

@@ -1,14 +1,15 @@
 """What a CUDA device can do, for a GPU, a profile and the emulator alike."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from crosswarp.checker import cuda_launch
 from crosswarp.engine import cuda_c
 from crosswarp.engine.cuda_c.command import HARDWARE_WIDTH
-from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.needs import Lack
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,11 +60,9 @@ class CudaProfile(Profile):
         given = self.opt_in_bytes
         return max(self.shared_bytes, cuda_launch.most_shared_bytes(self.architecture) if given is None else given)
 
-    def require_kernel(self, kernel: CompiledKernel) -> None:
+    def lacks(self, kernel: CompiledKernel, known: Collection[str] = ()) -> Iterator[Lack]:
         needed = cuda_launch.architecture(kernel.target, self.arch)
         if cuda_c.is_ptx(kernel.source):
             needed = cuda_launch.architecture_of_ptx(kernel.source)
         if needed > self.architecture:
-            raise UnsupportedError(
-                "arch", f"kernel `{kernel.name}` needs sm_{needed}, but {self.device} is {self.arch}"
-            )
+            yield Lack("arch", needed, self.architecture, f"needs sm_{needed}, but {self.device} is {self.arch}")

@@ -9,7 +9,7 @@ from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
-from crosswarp.target.needs import refuse
+from crosswarp.target.needs import Fit, amounts, refuse_kernels
 from crosswarp.target.target import Target
 
 
@@ -47,7 +47,8 @@ class SimulatedDriver(StandaloneDriver):
         return super().load(kernel)
 
     def _require_compiled(self, kernel: CompiledKernel) -> None:
-        refuse(self._profile.compiled_lacks(kernel), f"kernel `{kernel.name}`", self._profile.device)
+        if lacks := self._profile.compiled_lacks(kernel):
+            refuse_kernels([Fit(kernel.name, amounts(kernel.needs), lacks)], self._profile.device)
 
     def _width_of(self, kernel: CompiledKernel) -> int:
         if not self._profile.widths:

@@ -13,12 +13,16 @@ _CALLS_A_PROCESS = 400
 class Died(Exception):
     """Its text is `crashed` or `timeout`."""
 
+    status: int | None = None
+    """After a crash, that of the process."""
+
 
 class Worker:
     """Functions, arguments and results are pickled."""
 
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
+    def __init__(self, timeout: float, **options: Any) -> None:
+        """The options are Popen's."""
+        self.timeout, self._options = timeout, options
         self.closed = False
         self._child: Child | None = None
         self._calls = 0
@@ -28,15 +32,18 @@ class Worker:
             raise KeyboardInterrupt
         if (child := self._child) is None or self._calls >= _CALLS_A_PROCESS:
             self.stop()
-            self._child = child = Child(_serve)
+            self._child = child = Child(_serve, **self._options)
             self._calls = 0
         self._calls += 1
         child.send((function, args))
         try:
             return child.receive(self.timeout)
         except (EOFError, TimeoutError) as error:
+            death = Died("crashed" if isinstance(error, EOFError) else "timeout")
+            if isinstance(error, EOFError):
+                death.status = child.end(1)
             self.stop()
-            raise Died("crashed" if isinstance(error, EOFError) else "timeout") from None
+            raise death from None
 
     def stop(self) -> None:
         child, self._child = self._child, None

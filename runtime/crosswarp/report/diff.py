@@ -80,7 +80,8 @@ def _variant(device: DeviceInfo) -> tuple[str, str]:
 
 def _device_changes(old: DeviceInfo, new: DeviceInfo) -> list[str]:
     before, after = (
-        {"name": each.name, "driver": each.driver, "emulated": each.emulated, **each.capabilities}
+        {"name": each.name, "driver": each.driver, "emulated": each.emulated, "simulated": each.simulated}
+        | {**each.capabilities}
         for each in (old, new)
     )
     changed = (name for name in before if name in after and before[name] != after[name])

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
-from crosswarp.report import summary
+from crosswarp.report import summary, tables
+from crosswarp.report.compilations import of_compiler, tally
 from crosswarp.report.model import BROKEN, Measurement, Report, to_plain
 
 
@@ -23,22 +24,33 @@ class _Bar:
 
 def render(report: Report) -> str:
     assets = files(__package__) / "page"
-    script = "\n".join((assets / name).read_text("utf-8") for name in ("findings.js", "report.js"))
+    script = "\n".join((assets / name).read_text("utf-8") for name in ("findings.js", "tables.js", "report.js"))
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"tally": summary.tally, "figure": _figure, "slug": lambda name: name.split()[-1]}
     environment.filters |= {"counts": summary.check_counts, "gaps": summary.check_gaps, "checks": summary.checks}
     results = [
-        {**to_plain(result), "status": summary.status(result), "gaps": summary.check_gaps(summary.checks([result]))}
+        {
+            **to_plain(replace(result, lacks=[], modules=[])),
+            "lacks": list(map(str, result.unmet)),
+            "status": summary.status(result),
+            "gaps": summary.check_gaps(summary.checks([result])),
+        }
         for result in report.results
     ]
     labels = {device.id: device.label for device in report.devices}
-    data = json.dumps({"devices": labels, "results": results, "findings": to_plain(report.findings)})
+    found = report._portability()
+    listed = {"kernels": tables.kernels(found, labels), "compiled": tables.compiled(report)}
+    data = json.dumps({"devices": labels, "results": results, "findings": to_plain(report.findings), "tables": listed})
     capabilities = dict.fromkeys(name for device in report.devices for name in device.capabilities)
     return environment.from_string((assets / "report.html").read_text("utf-8")).render(
         report=report,
         suites=summary.by_suite(report),
         columns=summary.by_device(report),
         warnings=summary.warnings(report),
+        has_gaps=any(result.outcome not in ("passed", "skipped") for result in report.results),
+        has_kernels=bool(found.kernels),
+        changes=[summary.gains(each, labels) for each in found.changes],
+        compilers=[(each, tally(of_compiler(each, report.compilations))) for each in report.compilers],
         weak=summary.weak_passes(report),
         allowed=summary.weak_passes(report, allowed=True),
         unused=summary.unused_allowances(report),

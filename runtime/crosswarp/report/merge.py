@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from crosswarp.engine.coverage import Coverage
+from crosswarp.report import compilations
 from crosswarp.report.findings import joined, joined_uses
 from crosswarp.report.model import OUTCOMES, DeviceInfo, Report, Result
 
@@ -36,6 +37,8 @@ def merge(reports: Iterable[Report]) -> Report:
         merged.coverage = Coverage([*merged.coverage, *report.coverage]).files
         merged.findings = joined([*merged.findings, *report.findings])
         merged.allowances = joined_uses(merged.allowances, report.allowances)
+        merged.compilers += [each for each in report.compilers if each not in merged.compilers]
+        merged.compilations = compilations.joined([*merged.compilations, *report.compilations])
         merged.complete &= report.complete
     merged.results = [results[key] for key in sorted(results)]
     return merged

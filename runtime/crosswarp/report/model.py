@@ -15,7 +15,10 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from crosswarp.engine.coverage import CoveredFile
 from crosswarp.errors import ArgumentError
+from crosswarp.report.compilations import Compilation, CompilerInfo
 from crosswarp.report.findings import ShownFinding
+from crosswarp.report.portability import Attempt, Portability, portability
+from crosswarp.target.needs import Fit, Lack
 
 FORMAT = 1
 """Raised only when a field changes its meaning. Readers pass over fields that they do not know."""
@@ -150,11 +153,20 @@ class Result:
     """Why the test is meant to be weak, from its `allow_weak` mark."""
     checks: Checks | None = None
     """None in a report from a release that did not count them."""
+    lacks: list[Lack] = field(default_factory=list)
+    """For an xfail by capability, all that is known to stand in the way."""
+    modules: list[list[Fit]] = field(default_factory=list)
+    """The kernels of each module that it launched, and then of one that was refused."""
 
     def __post_init__(self) -> None:
         if self.outcome not in OUTCOMES:
             raise ValueError(f"the outcome {self.outcome!r} is none of {', '.join(OUTCOMES)}")
         self.case = self.case or self.nodeid
+
+    @property
+    def unmet(self) -> list[Lack]:
+        """Earlier releases, and some refusals, tell only of one capability."""
+        return self.lacks or ([Lack(self.capability)] if self.capability and self.outcome == "xfailed" else [])
 
 
 @dataclass
@@ -176,9 +188,19 @@ class Report:
     """Those of the tests that failed, and those that were allowed."""
     allowances: dict[str, bool] = field(default_factory=dict)
     """For each that the run met, whether it matched a finding."""
+    compilers: list[CompilerInfo] = field(default_factory=list)
+    compilations: list[Compilation] = field(default_factory=list)
+
+    def _portability(self) -> Portability:
+        def attempt(result: Result) -> Attempt:
+            has_failed = result.outcome in BROKEN or (result.outcome == "xfailed" and not result.capability)
+            return Attempt(result.case, result.device, result.modules, result.unmet, has_failed)
+
+        return portability(self.devices, (attempt(each) for each in self.results if each.outcome != "skipped"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_whole(Path(path), json.dumps({"format": FORMAT, **to_plain(self)}, indent=1, allow_nan=False) + "\n")
+        plain = {"format": FORMAT, **to_plain(self), "portability": to_plain(self._portability())}
+        write_whole(Path(path), json.dumps(plain, indent=1, allow_nan=False) + "\n")
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Report:

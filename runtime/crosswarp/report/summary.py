@@ -1,12 +1,23 @@
 """What every view of a report counts and warns of."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
-from crosswarp.report.model import OUTCOMES, Checks, Report, Result
+from crosswarp.report import compilations
+from crosswarp.report.model import OUTCOMES, Checks, DeviceInfo, Report, Result
+from crosswarp.report.portability import Change, KernelReach
+from crosswarp.target.needs import Lack
 
 IDLE = "passed, no launch"
 STATUSES = (OUTCOMES[0], IDLE, *OUTCOMES[1:])
+
+_NAMED = 3
+_UNITS = {
+    "max_threads_per_block": ("thread", ""),
+    "max_shared_memory_per_block": ("byte", " of shared memory"),
+    "max_buffers": ("buffer", ""),
+    "thread_warp_size": ("lane", ""),
+}
 
 
 def status(result: Result) -> str:
@@ -48,12 +59,66 @@ def by_case(report: Report) -> dict[str, list[Result]]:
 
 
 def xfail_causes(results: Iterable[Result]) -> dict[str, int]:
-    causes = Counter(
-        f"needs {result.capability}" if result.capability else f"known: {result.reason or 'no reason given'}"
-        for result in results
-        if result.outcome == "xfailed"
-    )
+    """Xfails that lack the same are one cause, whatever the amounts that they need."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in filter(lambda each: each.outcome == "xfailed", results):
+        groups[frozenset((each.capability, each.offered) for each in result.unmet) or result.reason].append(result)
+    causes = Counter[str]()
+    for first, *rest in groups.values():
+        lacks = spelled(lack for each in (first, *rest) for lack in each.unmet)
+        causes[f"needs {lacks}" if lacks else f"known: {first.reason or 'no reason given'}"] += 1 + len(rest)
     return dict(sorted(causes.items(), key=lambda item: (-item[1], item[0])))
+
+
+def spelled(lacks: Iterable[Lack]) -> str:
+    """Each capability once, with the range of what is needed and of what is offered."""
+    groups: dict[str, list[Lack]] = defaultdict(list)
+    for lack in lacks:
+        groups[lack.capability].append(lack)
+
+    def span(amounts: Iterable[int | None]) -> str:
+        ordered = sorted({each for each in amounts if each is not None})
+        return " to ".join(map(str, dict.fromkeys(ordered[:1] + ordered[-1:])))
+
+    parts = []
+    for name, group in groups.items():
+        needed, offered = span(each.needed for each in group), span(each.offered for each in group)
+        parts.append(f"{name} = {needed} (has {offered})" if needed else name)
+    return ", ".join(parts)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+
+
+def needs_of(reach: KernelReach) -> str:
+    """What a block takes, and the features. The JSON has the limits that seldom matter too."""
+    amounts = [counted(reach.needs[name], unit) + rest for name, (unit, rest) in _UNITS.items() if name in reach.needs]
+    return ", ".join([*amounts, *(name for name, amount in reach.needs.items() if amount is True)])
+
+
+def gain_of(reach: KernelReach) -> str:
+    """The kernel's best change."""
+    if reach.change is None:
+        return "no one change gains a device" * bool(reach.refused)
+    return f"{reach.change} gains {counted(len(reach.change.steps[0].devices), 'device')}{reach.change.lesser_steps}"
+
+
+def gains(change: Change, labels: Mapping[str, str], unit: str = "xfail") -> str:
+    """For a whole run."""
+    best = change.steps[0]
+    devices = f"{counted(len(best.devices), 'device')}{change.lesser_steps}" if best.devices else "no whole device"
+    named = f": {', '.join(labels[each] for each in best.devices)}" * bool(best.devices)
+    return f"{change} ends {counted(best.xfails, unit)} and gains {devices}{named}"
+
+
+def compares_devices(devices: Sequence[DeviceInfo]) -> bool:
+    """With one real device of each kind, each is the least, and there is no more to say."""
+    return any(each.simulated for each in devices) or len({each.kind for each in devices}) < len(devices)
 
 
 def checks(results: Iterable[Result]) -> Checks:
@@ -86,11 +151,12 @@ def check_gaps(told: Checks) -> list[tuple[int, str]]:
 
 def weak_passes(report: Report, allowed: bool = False) -> list[str]:
     """A line for each test and cause, with the devices on which it was weak."""
+    names = {each.id: each.label if each.simulated else each.id for each in report.devices}
     devices: dict[tuple[str, str], list[str]] = defaultdict(list)
     for result in report.results:
         if result.weak and bool(result.weak_allowed) == allowed:
             why = "; ".join(result.weak) + (f" (allowed: {result.weak_allowed})" if allowed else "")
-            devices[result.case, why].append(result.device)
+            devices[result.case, why].append(names[result.device])
     return [f"{case} on {', '.join(ids)}: {why}" for (case, why), ids in devices.items()]
 
 
@@ -130,5 +196,6 @@ def warnings(report: Report) -> list[str]:
         *([] if report.complete else ["The run stopped early, so tests are missing from this report."]),
         *(f"Not run: {missing.target}: {missing.reason}" for missing in report.missing),
         *unproven(report).values(),
+        *compilations.idle(report.compilers, report.compilations),
         *report.notes,
     ]

@@ -1,7 +1,8 @@
 """Reports as text."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import TextWrapper
 
 from rich import box
@@ -9,12 +10,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from crosswarp.report import summary
+from crosswarp.report import compilations, summary
+from crosswarp.report.compilations import Compilation, CompilerInfo
 from crosswarp.report.model import BROKEN, DeviceInfo, Report, Result
+from crosswarp.report.portability import KernelReach, Portability
 
 _STYLES = {"passed": "green", **dict.fromkeys(BROKEN, "bold red")}
 _WORDS = {summary.IDLE: "no launch"}
-_ALLOWANCES_LISTED = 30
+_ALLOWANCES_LISTED, _KERNELS_LISTED, _CHANGES_LISTED = 30, 10, 5
 _UNLIMITED, _FILES_LISTED = 10_000, 20
 
 
@@ -47,6 +50,9 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
     if allowed := sum(bool(result.weak_allowed) for result in report.results):
         parts.append(Text(f"\nweak passes marked allow_weak: {allowed}"))
     parts += [*_allowances(report), *_coverage(report)]
+    if summary.compares_devices(report.devices):
+        parts += _portability(report._portability(), {device.id: device.label for device in report.devices}, wrapper)
+    parts += _compilers(report.compilers, report.compilations)
     if warnings := summary.warnings(report):
         parts.append(Text("\n" + "\n".join(warnings), "bold yellow"))
     return _printed(parts, color)
@@ -54,7 +60,57 @@ def render(report: Report, width: int = 120, color: bool = False) -> str:
 
 def render_kernel_files(report: Report, color: bool = False) -> str:
     """What a run without device tests has to show."""
-    return _printed([*_allowances(report), *_coverage(report)], color)
+    parts = [*_allowances(report), *_coverage(report), *_compilers(report.compilers, report.compilations)]
+    return _printed([*parts, *map(Text, compilations.idle(report.compilers, report.compilations))], color)
+
+
+def _portability(found: Portability, labels: Mapping[str, str], wrapper: TextWrapper) -> Iterator[Text]:
+    if least := Counter(device for each in found.kernels for device in each.least or [""]):
+        yield Text("\nkernels, by the least device of each kind that can run them")
+        yield from (Text(f"{count:6} {labels.get(device, 'none')}") for device, count in least.most_common())
+    alike: dict[tuple[str, ...], list[KernelReach]] = {}
+    for each in sorted(found.kernels, key=lambda each: -len(each.change.steps[0].devices) if each.change else 0):
+        if each.refused:
+            alike.setdefault((each.kernel, *_reach(each, labels)), []).append(each)
+    if alike:
+        yield Text("\nkernels that some device cannot run", "yellow")
+    for (kernel, *lines), (first, *rest) in list(alike.items())[:_KERNELS_LISTED]:
+        yield Text(f"  {kernel} in {first.test}" + f" and {summary.counted(len(rest), 'more test')}" * bool(rest))
+        yield from (Text(wrapper.fill(f"    {line}")) for line in lines)
+    if left := sum(map(len, list(alike.values())[_KERNELS_LISTED:])):
+        yield Text(f"  and {left} more, which the HTML report has")
+    if found.changes:
+        yield Text("\nthe changes that would gain the most, each by itself", "yellow")
+        yield from (Text(wrapper.fill(f"  {summary.gains(each, labels)}")) for each in found.changes[:_CHANGES_LISTED])
+
+
+def _reach(reach: KernelReach, labels: Mapping[str, str]) -> Iterator[str]:
+    lacks = summary.spelled(lack for each in reach.refused for lack in each.lacks)
+    tried = reach.fits + len(reach.refused) + len(reach.failed)
+    yield f"{len(reach.refused)} of {summary.counted(tried, 'device')} cannot meet {lacks}"
+    yield f"least device: {', '.join(labels[each] for each in reach.least) or 'none'}"
+    yield summary.gain_of(reach)
+
+
+def _compilers(compilers: Sequence[CompilerInfo], made: Sequence[Compilation]) -> Iterator[Text]:
+    for compiler in compilers:
+        own = compilations.of_compiler(compiler, made)
+        counts = compilations.tally(own)
+        style = "bold red" if any(each.is_fault for each in own) else "" if counts.keys() == {"compiled"} else "yellow"
+        yield Text(f"\nkernels given to {compiler.name}, to compile only: {compiler.device}; {compiler.version}", style)
+        yield Text("  " + (", ".join(f"{count} {name}" for name, count in counts.items()) or "none"))
+        lacking: dict[str, list[Compilation]] = {}
+        for each in filter(lambda each: each.lacks, own):
+            lacking.setdefault(repr([lack.capability for lack in each.lacks]), []).append(each)
+        for group in sorted(lacking.values(), key=len, reverse=True):
+            yield Text(f"{len(group):6} needs {summary.spelled(lack for each in group for lack in each.lacks)}")
+        # Those that fail or spill, and else the one with the most registers.
+        notable = [each for each in own if each.is_fault or each.spill_bytes]
+        notable = notable or [each for each in own if each.registers][:1]
+        for each in notable[:_KERNELS_LISTED]:
+            yield Text(f"  {each.kernel} in {summary.some(each.tests)}: {each.summary.splitlines()[0]}")
+        if notable[_KERNELS_LISTED:]:
+            yield Text(f"  and {len(notable) - _KERNELS_LISTED} more that fail or spill, which the HTML report has")
 
 
 def _allowances(report: Report) -> Iterator[Text]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.target.capabilities import Capabilities
-from crosswarp.target.needs import Lack
 from crosswarp.target.target import Target
 from crosswarp.tir.dtype import DType
 from crosswarp.tir.stmt import LibraryCall
@@ -105,10 +104,6 @@ class Driver(ABC):
     @abstractmethod
     def load(self, kernel: CompiledKernel) -> Any:
         """Compiles a kernel whose needs the device is known to meet, or raises CompileError."""
-
-    def lacks(self, kernel: CompiledKernel) -> Sequence[Lack]:
-        """All for which `load` would refuse the kernel beyond its `needs`, as far as is known without compiling it."""
-        return ()
 
     def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
         """The code that `load` gives the device's compiler, and its options. They go into reports for its makers."""

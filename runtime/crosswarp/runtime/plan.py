@@ -72,13 +72,11 @@ def require_needs(launches: Iterable[tuple[CompiledKernel, Mapping[Var, Any]]], 
         refuse_kernels([_fit(kernel, dev, found) for kernel, found in lacks.items()], str(dev))
 
 
-def fit(kernel: CompiledKernel, dev: Device) -> Fit:
-    """All that can be told without a call."""
-    return _fit(kernel, dev, _lacks(kernel, dev, {}))
-
-
-def _fit(kernel: CompiledKernel, dev: Device, lacks: Iterable[Lack]) -> Fit:
-    return Fit(kernel.name, amounts(kernel.needs), worst([*lacks, *dev._driver.lacks(kernel)]))
+def _fit(kernel: CompiledKernel, dev: Device, lacks: list[Lack]) -> Fit:
+    if (profile := dev._driver.describe()) is None:
+        return Fit(kernel.name, amounts(kernel.needs), worst(lacks))
+    fit: Fit = profile.completed(kernel, lacks)
+    return fit
 
 
 def _lacks(kernel: CompiledKernel, dev: Device, scalars: Mapping[Var, Any]) -> Iterator[Lack]:

@@ -1,15 +1,18 @@
 """A device as its API describes it, whether a driver was asked or a file was read."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 from crosswarp.argument_types import checked
+from crosswarp.errors import Error
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.target.capabilities import Capabilities
-from crosswarp.target.needs import Lack
+from crosswarp.target.needs import Fit, Lack, amounts, refuse_kernels, unmet, worst
 from crosswarp.target.profiles import built_in
 from crosswarp.target.registry import find_kind, kinds
 from crosswarp.target.target import Target
@@ -61,7 +64,7 @@ class Profile(ABC):
         return ()
 
     def compiled_lacks(self, kernel: CompiledKernel) -> list[Lack]:
-        """What a driver learns from its own compiler. Only the simulated device asks."""
+        """What a driver learns from its own compiler."""
         return []
 
     def at_width(self, width: int) -> Capabilities:
@@ -75,11 +78,30 @@ class Profile(ABC):
         """As a driver's."""
         return frozenset(), frozenset()
 
-    def require_kernel(self, kernel: CompiledKernel) -> None:  # noqa: B027
-        """Raises UnsupportedError for what its code needs beyond the capabilities."""
+    def lacks(self, kernel: CompiledKernel, known: Collection[str] = ()) -> Iterable[Lack]:
+        """What its code and its block need beyond the capabilities. What repeats a `known` lack is left out."""
+        return ()
+
+    def fit(self, kernel: CompiledKernel) -> Fit:
+        """All that can be told without a call, at the width of subgroup that the kernel asks for."""
+        offered = self.at_width(kernel.fixed_width or self.capabilities.thread_warp_size)
+        if kernel.shared_bytes:
+            offered = replace(offered, max_shared_memory_per_block=self.most_shared_bytes())
+        return self.completed(kernel, unmet(kernel.needs, offered, {}))
+
+    def completed(self, kernel: CompiledKernel, lacks: list[Lack]) -> Fit:
+        """The kernel's unmet `needs`, with what a driver would refuse it for next."""
+        more = list(self.lacks(kernel, {each.capability for each in lacks}))
+        with suppress(Error):  # Without a type that it needs, it may not compile.
+            more += self.compiled_lacks(kernel)
+        return Fit(kernel.name, amounts(kernel.needs), worst([*lacks, *more]))
+
+    def require_kernel(self, kernel: CompiledKernel) -> None:
+        if lacks := worst(self.lacks(kernel)):
+            refuse_kernels([Fit(kernel.name, amounts(kernel.needs), lacks)], self.device)
 
     def require_launch(self, dispatch: Dispatch) -> None:  # noqa: B027
-        """The same for its block and its arguments."""
+        """Raises UnsupportedError for what its arguments need."""
 
     def __repr__(self) -> str:
         return f"<Profile {self.name} of {self.kind}: {self.device}>"

@@ -12,6 +12,7 @@ from crosswarp.engine.coverage import covering
 from crosswarp.engine.ledger import allowing, listed_as_unused
 from crosswarp.errors import ArgumentError
 from crosswarp.report import sarif
+from crosswarp.screening.elsewhere import Elsewhere
 from crosswarp.screening.files import Report, Screening, files_in
 from crosswarp.screening.project import Projects
 from crosswarp.screening.text import counted, doubt, shown, some, text
@@ -31,12 +32,13 @@ def screen(
     allowances: Path | None,
     outputs: Outputs,
     may_be_empty: bool,
+    elsewhere: Elsewhere,
 ) -> int:
     """The status."""
     projects = Projects(database)
     found = files_in(paths)
     files = [each for each in found if not projects.around(each.parent).excludes(each)]
-    screening = Screening(wanted, projects, has_several=len(found) > 1)
+    screening = Screening(wanted, projects, elsewhere, has_several=len(found) > 1)
     with allowing(allowances) as ledger, covering() as coverage:
         reports = list(_printed(screening, files))
     reported = {each.path for each in reports}
@@ -45,6 +47,8 @@ def screen(
     notes += [f"{counted(len(found) - len(files), 'file')} excluded by pyproject.toml"] * (len(files) < len(found))
     if notes:
         print(*notes, sep="\n", end="\n\n")
+    if closing := elsewhere.closing():
+        print(shown("\n".join(closing)), end="\n\n")
     if coverage:
         print("\n  ".join(["lines run:", *str(coverage).split("\n")]), end="\n\n")
     for paragraph in listed_as_unused(ledger.unused):
@@ -63,14 +67,19 @@ def screen(
         raise ArgumentError(f"found no kernel{entry} in {', '.join(map(str, paths))}")
     verdicts = [each.verdict for each in reports if each.verdict and not each.verdict.request]
     faults, unchecked = sum(len(each.faults) for each in verdicts), len(reports) - len(verdicts)
+    refused, idle = sum(bool(each.elsewhere.faults) for each in reports), elsewhere.idle()
+    if idle:
+        print(*idle, sep="\n", end="\n\n")
     counts = {
         "possible": sum(len(each.judged) for each in verdicts) - faults,
         "allowed": sum(len(each.allowed) for each in verdicts),
         "not checked": unchecked,
+        "beyond a profile": elsewhere.unmet,
+        "failed in a vendor's compiler": refused,
     }
     parts = [f"{counted(faults, 'finding')} in {counted(len(verdicts), 'kernel')}"] * bool(verdicts)
     print(", ".join([*parts, *(f"{count} {what}" for what, count in counts.items() if count)]))
-    return 1 if faults else 2 if unchecked else 0
+    return 1 if faults or refused else 2 if unchecked or idle else 0
 
 
 def _results(reports: Sequence[Report]) -> Iterator[sarif.Result]:
@@ -84,6 +93,7 @@ def _problems(reports: Sequence[Report]) -> Iterator[sarif.Problem]:
     for each in reports:
         if problem := each.verdict.request if each.verdict else each.problem:
             yield sarif.Problem(f"`{each.name}`: " * bool(each.name) + problem, each.path)
+        yield from (sarif.Problem(fault.complaint, each.path) for fault in each.elsewhere.faults)
 
 
 def _printed(screening: Screening, files: Sequence[Path]) -> Iterator[Report]:

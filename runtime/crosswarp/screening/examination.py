@@ -20,6 +20,7 @@ _SHRINK, _PATIENCE = 8, 20
 
 @dataclass(frozen=True)
 class Verdict:
+    setting: Setting
     block: tuple[int, ...]
     block_origin: str
     """Empty unless the kernel's file tells it."""
@@ -64,7 +65,7 @@ def examine(setting: Setting) -> Verdict:
     notes += ["checked at warp width 32 alone, since a constant names the width"] * setting.is_told_width
     if 2 * len(run) < (lines := len(trials[0].lines)):
         notes.append(f"only {len(run)} of its {lines} lines were run, so give the arguments that lead to the others")
-    made = Verdict(block, origin, setting.guessed, setting.unsized, trials, judged, notes)
+    made = Verdict(setting, block, origin, setting.guessed, setting.unsized, trials, judged, notes)
     null = next((each for each in judged if each.is_steady and each.finding.reason == "the pointer is null"), None)
     if null and not made.faults:
         causes = " or ".join(each for each in null.causes if each.startswith("what")) or "a guess"

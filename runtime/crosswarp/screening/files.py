@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from crosswarp.errors import ArgumentError, Error
@@ -11,6 +11,7 @@ from crosswarp.frontends.files import Files
 from crosswarp.frontends.kernel import FRONT_ENDS, Kernel, load_kernel
 from crosswarp.frontends.signature import ChoiceNeeded, NoKernel, NoSuchConstant, NoSuchKernel
 from crosswarp.screening import given
+from crosswarp.screening.elsewhere import Answer, Elsewhere
 from crosswarp.screening.examination import Verdict, examine
 from crosswarp.screening.project import Projects
 from crosswarp.screening.setting import Setting
@@ -38,6 +39,7 @@ class Report:
     problem: str = ""
     """Why it was not checked."""
     notes: tuple[str, ...] = ()
+    elsewhere: Answer = field(default_factory=Answer)
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
@@ -62,9 +64,10 @@ def _walk(top: Path) -> Iterator[Path]:
 
 
 class Screening:
-    def __init__(self, wanted: Wanted, projects: Projects, has_several: bool = False) -> None:
+    def __init__(self, wanted: Wanted, projects: Projects, elsewhere: Elsewhere, has_several: bool = False) -> None:
         """Of several files, not all need have the entry that is wanted."""
         self._wanted, self._projects, self._has_several = wanted, projects, has_several
+        self._elsewhere = elsewhere
         self._included: set[str] = set()
         self._taken: set[str] = set()
         self._constants_taken: set[str] = set()
@@ -114,7 +117,8 @@ class Screening:
                 return
             kernel = self._load(path, wanted)
             if not _is_among(name := kernel.name, listed):
-                yield Report(path, name, self._verdict(kernel, wanted, settings))
+                verdict = self._elsewhere.at_their_widths(self._verdict(kernel, wanted, settings))
+                yield Report(path, name, verdict, elsewhere=self._elsewhere.answer(verdict))
         except NoKernel:
             return
         except ChoiceNeeded as choice:

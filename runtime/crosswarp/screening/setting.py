@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from crosswarp.engine.launch import ModuleVariable
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.kernel import Kernel
+from crosswarp.runtime.module import Module
 from crosswarp.screening import guesses, trial
 from crosswarp.screening.doubts import Guessed
 from crosswarp.screening.given import Shaped, given_values
@@ -39,13 +41,27 @@ class Setting:
     """`fixed` names what was guessed before the kernel was compiled."""
 
     def __init__(self, kernel: Kernel, wanted: Wanted, fixed: tuple[str, ...] = ()) -> None:
-        self._kernel, self.entry, self._wanted = kernel, kernel._entry, wanted
+        self._kernel, self.entry, self._wanted, self._given_fixed = kernel, kernel._entry, wanted, fixed
         constants = self.entry.default_constants
         self._fixed = (*fixed, *(f"the constant `{each}`" for each in constants))
         self.is_told_width = not wanted.warp_size and any(w in c.lower() for c in constants for w in _TELLS_THE_WIDTH)
         """Whether a specialization constant seems to, so that its default is right for one width at most."""
         self.own_block = self._own_block()
         self._texture_axes: dict[Leaf, int] = {}
+
+    def at_width(self, width: int) -> "Setting":
+        return Setting(self._kernel, replace(self._wanted, warp_size=width), self._given_fixed)
+
+    @property
+    def guesses_shared_bytes(self) -> bool:
+        is_sized_by_launch = self.entry.has_dynamic_shared or self.entry.signature.with_role("shared")
+        return bool(is_sized_by_launch) and self._wanted.shared_bytes is None
+
+    def least_launch(self, block: tuple[int, ...]) -> Module:
+        """With one block, and one byte for each size of shared memory, unless more was given."""
+        grid = (1,) * len(block) if self._wanted.grid is None else self._wanted.numbers(self._wanted.grid)
+        shared = [1 if self.guesses_shared_bytes else each for each in self._shared_bytes(block)]
+        return self._kernel.bind(grid, block, shared_bytes=shared)
 
     def _own_block(self) -> OwnBlock | None:
         own = self.entry.own_block

@@ -87,7 +87,9 @@ def text(report: Report) -> str:
     faults = len(verdict.faults)
     possible = f", {len(verdict.judged) - faults} possible" * (len(verdict.judged) > faults)
     outcome = "not checked" if verdict.request else counted(faults, "finding") + possible
+    outcome += "".join(f", not compiled by {each.compiler}" for each in report.elsewhere.faults)
     lines = [f"{heading}: {outcome}", *filter(None, [verdict.request]), *_launch(verdict), *report.notes]
+    lines += report.elsewhere.lines
     parts = ["\n  ".join(lines)]
     for each in verdict.judged:
         if not each.causes:

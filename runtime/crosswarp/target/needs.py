@@ -26,6 +26,8 @@ class Lack:
     capability: str
     needed: int | None = None
     offered: int | None = None
+    detail: str = ""
+    """What a message says after the kernel's name, where the other fields do not tell enough."""
 
     def __str__(self) -> str:
         return self.capability if self.needed is None else f"{self.capability} = {self.needed} (has {self.offered})"
@@ -81,7 +83,7 @@ def worst(lacks: Iterable[Lack]) -> list[Lack]:
     found: dict[str, Lack] = {}
     for lack in lacks:
         known = found.setdefault(lack.capability, lack)
-        if known.needed is not None and lack.needed is not None:
+        if known != lack and known.needed is not None and lack.needed is not None:
             offered = min(known.offered or 0, lack.offered or 0)
             found[lack.capability] = Lack(lack.capability, max(known.needed, lack.needed), offered)
     return list(found.values())
@@ -103,8 +105,9 @@ def _refusal(lacks: Sequence[Lack], who: str, where: str, fits: Sequence[Fit]) -
     first, *others = lacks
     name = first.capability
     told = f", which {where} lacks" if first.needed is None else f" = {first.needed}, but {where} has {first.offered}"
+    cause = first.detail or f"needs {name}{told}"
     more = f"; it also needs {', '.join(map(str, others))}" * bool(others)
-    error = UnsupportedError(name, f"{who} needs {name}{told}{more}")
+    error = UnsupportedError(name, f"{who} {cause}{more}")
     error.lacks, error.kernels = worst([*lacks, *(lack for each in fits for lack in each.lacks)]), tuple(fits)
     return error
 

@@ -29,6 +29,12 @@ def _discover() -> Sequence[Driver]:
     return cuda.discover()
 
 
+def _compilers() -> Sequence[type]:
+    from crosswarp.backends.cuda.ptxas import Ptxas
+
+    return [Ptxas]
+
+
 backend = Backend(
     KIND,
     CudaEmitter.emit,
@@ -36,4 +42,5 @@ backend = Backend(
     needs=atomics.needs,
     emitter=CudaEmitter,
     profiles=Profiles(profiles.built_in, profiles.read),
+    compilers=_compilers,
 )

@@ -27,15 +27,24 @@ def compile_cubin(
 
     `driver` is the major version of CUDA that is to load it.
     """
-    compiler = choose(arch, driver)
-    # These are NVRTC's defaults, but results depend on them.
-    exact = ["--ftz=false", "--prec-div=true", "--prec-sqrt=true"]
-    options = [f"--gpu-architecture={arch}", "--std=c++17", *(["--use_fast_math"] if fast_math else exact)]
+    compiler, options = choose(arch, driver), _options(arch, fast_math)
 
     def produce(path: Path) -> None:
         path.write_bytes(_compile(compiler, source, options, f"kernel `{name}` for {arch}")[0])
 
     return cached_file([compiler.version, *options, source], ".cubin", produce)
+
+
+def compile_ptx(source: str, arch: str, fast_math: bool, name: str) -> str:
+    """What NVRTC would give its own assembler for a real architecture."""
+    options = _options(arch.replace("sm_", "compute_"), fast_math)
+    return _compile(choose(arch), source, options, f"kernel `{name}` for {arch}", "PTX")[0].rstrip(b"\0").decode()
+
+
+def _options(arch: str, fast_math: bool) -> list[str]:
+    # These are NVRTC's defaults, but results depend on them.
+    exact = ["--ftz=false", "--prec-div=true", "--prec-sqrt=true"]
+    return [f"--gpu-architecture={arch}", "--std=c++17", *(["--use_fast_math"] if fast_math else exact)]
 
 
 def resource_report(source: str, arch: str = DEFAULT_ARCH) -> dict[str, int]:
@@ -48,13 +57,21 @@ def resource_report(source: str, arch: str = DEFAULT_ARCH) -> dict[str, int]:
         uncached = ["--no-cache"] * (compiler.release >= (12, 9))
         path.write_bytes(_compile(compiler, source, [*options, *uncached], f"a kernel for {arch}")[1])
 
-    log = cached_file([compiler.version, *options, source], ".log", produce).read_text("utf-8", "replace")
-    found = re.findall(r"(\d+) (?:bytes )?(registers|stack frame|spill stores|spill loads)", log)
+    return resources_in(
+        cached_file([compiler.version, *options, source], ".log", produce).read_text("utf-8", "replace")
+    )
+
+
+def resources_in(log: str) -> dict[str, int]:
+    """From what a verbose ptxas prints. `smem` is there only for a kernel that declares shared memory."""
+    found = re.findall(r"(\d+) (?:bytes )?(registers|stack frame|spill stores|spill loads|smem)", log)
     return {name: max(int(count) for count, other in found if other == name) for _, name in found}
 
 
-def _compile(compiler: Nvrtc, source: str, options: Sequence[str], what: str) -> tuple[bytes, bytes]:
-    """The CUBIN and the log."""
+def _compile(
+    compiler: Nvrtc, source: str, options: Sequence[str], what: str, form: str = "CUBIN"
+) -> tuple[bytes, bytes]:
+    """The code and the log."""
     library, program = compiler.library, ctypes.c_void_p()
     # A user's kernel may call `constexpr` functions that are not marked `__device__`.
     options = [*options, "--device-as-default-execution-space"]
@@ -81,8 +98,8 @@ def _compile(compiler: Nvrtc, source: str, options: Sequence[str], what: str) ->
         with ThreadPoolExecutor(1) as thread:
             status = thread.submit(library.nvrtcCompileProgram, program, len(options), words).result()
         check(status, fetch("ProgramLog"))
-        if cubin := fetch("CUBIN"):
-            return cubin, fetch("ProgramLog")
-        raise CompileError(f"NVRTC made no CUBIN of {what}; name a real architecture, such as {DEFAULT_ARCH}")
+        if code := fetch(form):
+            return code, fetch("ProgramLog")
+        raise CompileError(f"NVRTC made no {form} of {what}; name a real architecture, such as {DEFAULT_ARCH}")
     finally:
         library.nvrtcDestroyProgram(ctypes.byref(program))

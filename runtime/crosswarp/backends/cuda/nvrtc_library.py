@@ -93,6 +93,11 @@ def _toolkits() -> Iterator[Installation]:
     return ((Path(folder),) for folder in folders if folder)
 
 
+def program_folders() -> list[Path]:
+    """Where NVIDIA's wheels and toolkits keep programs such as ptxas."""
+    return [root / "bin" for installation in (*_wheels(), *_toolkits()) for root in installation]
+
+
 def _files(installation: Installation) -> tuple[list[Path], list[Path]]:
     """Those of NVRTC, and those of its builtins."""
     folders, *names = _WINDOWS if platform.system() == "Windows" else _LINUX

@@ -23,6 +23,12 @@ def _discover() -> Sequence[Driver]:
     return opencl.discover()
 
 
+def _compilers() -> Sequence[type]:
+    from crosswarp.backends.opencl.ocloc import Ocloc
+
+    return [Ocloc]
+
+
 backend = Backend(
     KIND,
     OpenCLEmitter.emit,
@@ -31,4 +37,5 @@ backend = Backend(
     needs=atomics.needs,
     faults={"sound_vector_functions": faults.calls_vector_functions},
     profiles=Profiles(profiles.built_in, profiles.read),
+    compilers=_compilers,
 )

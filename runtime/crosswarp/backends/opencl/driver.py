@@ -225,20 +225,8 @@ class OpenCLDriver(Driver):
         with self._trying_to("read an array"):
             cl.enqueue_copy(self._queue, host, memory.buffer)
 
-    def _build_options(self, kernel: CompiledKernel) -> list[str]:
-        options = ["-w"]
-        if kernel.options.fast_math:
-            options += ["-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
-        elif self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        if self.capabilities.integer_dot_product:
-            options.append("-cl-std=CL3.0")
-        elif any(need.capability == "ordered_atomics" for need in kernel.needs):
-            options.append(f"-cl-std=CL{'2' if self._device.version < 'OpenCL 3' else '3'}.0")
-        return options
-
     def compiler_input(self, kernel: CompiledKernel) -> tuple[bytes, str]:
-        return super().compiler_input(kernel)[0], " ".join(self._build_options(kernel))
+        return super().compiler_input(kernel)[0], " ".join(self._profile.build_options(kernel))
 
     def _built(self, kernel: CompiledKernel, options: list[str]) -> Any:
         if kernel.code.binary is not None:
@@ -258,7 +246,7 @@ class OpenCLDriver(Driver):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                program = self._built(kernel, self._build_options(kernel))
+                program = self._built(kernel, self._profile.build_options(kernel))
             made = cl.Kernel(program, kernel.symbol)
             vars(made)["is_crosswarps"] = True  # So that `--watch=pyopencl` passes over it.
         except cl.Error as error:

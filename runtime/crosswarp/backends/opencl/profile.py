@@ -1,19 +1,17 @@
 """What an OpenCL device can run, from its answers to clGetDeviceInfo. The real driver and the simulated one use it."""
 
-import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from crosswarp.backends.opencl.capabilities import OpenCLCapabilities
 from crosswarp.backends.opencl.compiled_needs import OPTIONAL, compiled_lacks
-from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.needs import Lack
 
-DENORM, INF_NAN, ROUND_TO_NEAREST = 1, 2, 4
+DENORM, INF_NAN, ROUND_TO_NEAREST, EXACT_DIVISION = 1, 2, 4, 128
 ATOMIC_QUERIES = ("CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES", "CL_DEVICE_ATOMIC_FENCE_CAPABILITIES")
 """New in OpenCL 3.0, which made optional what every device of 2.0 has."""
 _ACQ_REL, _SEQ_CST, _DEVICE_SCOPE = 2, 4, 32
@@ -115,13 +113,27 @@ class OpenCLProfile(Profile):
             sound_vector_functions=facts["CL_PLATFORM_NAME"] not in ("", "Portable Computing Language"),
         )
 
-    def require_launch(self, dispatch: Dispatch) -> None:
-        kernel, where = dispatch.kernel, f"OpenCL device `{self.device}`"
+    def build_options(self, kernel: CompiledKernel) -> list[str]:
+        options = ["-w"]
+        if kernel.options.fast_math:
+            options += ["-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+        elif self.facts["CL_DEVICE_SINGLE_FP_CONFIG"] & EXACT_DIVISION:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if self.capabilities.integer_dot_product:
+            options.append("-cl-std=CL3.0")
+        elif any(need.capability == "ordered_atomics" for need in kernel.needs):
+            options.append(f"-cl-std=CL{'2' if self.facts['CL_DEVICE_VERSION'] < 'OpenCL 3' else '3'}.0")
+        return options
+
+    def lacks(self, kernel: CompiledKernel, known: Collection[str] = ()) -> Iterator[Lack]:
         block, axes = tuple(kernel.block), self.facts["CL_DEVICE_MAX_WORK_ITEM_SIZES"]
-        if any(map(operator.gt, block, axes)):
-            raise UnsupportedError(
-                "max_threads_per_block",
-                f"kernel `{kernel.name}` has a block of {block}, but {where} has at most {axes}",
-            )
+        if "max_threads_per_block" not in known:
+            detail = f"has a block of {block}, but OpenCL device `{self.device}` has at most {axes}"
+            sizes = zip(block, axes, strict=False)
+            yield from (Lack("max_threads_per_block", size, most, detail) for size, most in sizes if size > most)
         if not self.facts["CL_DEVICE_IMAGE_SUPPORT"] and any(each.image for each in kernel.signature.parameters):
-            raise UnsupportedError("image_format", f"{self.device} has no images")
+            yield Lack("image_format", detail=f"takes an image, but {self.device} has no images")
+
+    def require_launch(self, dispatch: Dispatch) -> None:
+        """A file's program is loaded once, for all the blocks that it is launched with."""
+        self.require_kernel(dispatch.kernel)

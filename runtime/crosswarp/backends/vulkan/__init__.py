@@ -44,6 +44,13 @@ def _discover() -> Sequence[Driver]:
         raise DeviceError(f"no Vulkan driver works here ({error}). {_HOW_TO_INSTALL}") from None
 
 
+def _compilers() -> Sequence[type]:
+    from crosswarp.backends.vulkan.metal import Metal
+    from crosswarp.backends.vulkan.radv import Radv
+
+    return [Radv, Metal]
+
+
 backend = Backend(
     KIND,
     emit,
@@ -61,4 +68,5 @@ backend = Backend(
     },
     check_saved=check_saved,
     profiles=Profiles(profiles.built_in, profile_reader.read),
+    compilers=_compilers,
 )

@@ -27,6 +27,10 @@ def binary_to_load(kernel: CompiledKernel, device: Capabilities) -> bytes:
     return binary if options.fast_math or controls == asked else with_float_controls(binary, controls)
 
 
+def entry_point(kernel: CompiledKernel) -> str:
+    return kernel.symbol if kernel.lowered is None else ENTRY_POINT
+
+
 def _descriptor_type(place: Place) -> str:
     if place.image is not None:
         return "STORAGE_TEXEL_BUFFER" if place.image.view == "BUFFER" else "STORAGE_IMAGE"

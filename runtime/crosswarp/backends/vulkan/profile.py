@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from crosswarp.backends.vulkan.capabilities import VulkanCapabilities
 from crosswarp.backends.vulkan.emitter.float_controls import widths_without
 from crosswarp.backends.vulkan.features import CORE_SINCE
 from crosswarp.backends.vulkan.loading import binary_to_load, block_bytes, descriptor_types
-from crosswarp.backends.vulkan.requirements import require_declared
+from crosswarp.backends.vulkan.requirements import lacks_of_declared, require_enabled
 from crosswarp.engine.launch import WIDTHS
 from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
@@ -20,6 +20,7 @@ from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
 from crosswarp.spirv.grammar import ExecutionMode
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.needs import Lack, lack_of, refuse
 
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
 # together. 26.2 does not. The releases between are not measured, so they count as affected.
@@ -149,15 +150,18 @@ class VulkanProfile(Profile):
         lacking = partial(widths_without, binary_to_load(kernel, self.capabilities))
         return lacking(ExecutionMode.RoundingModeRTE), lacking(ExecutionMode.DenormPreserve)
 
-    def _require(self, who: str, amounts: Mapping[str, int]) -> None:
-        for limit, amount in amounts.items():
-            if amount > (most := self.facts[limit]):
-                raise UnsupportedError(limit, f"{who} needs {limit} = {amount}, but {self.device} has {most}")
+    def _beyond(self, amounts: Mapping[str, int]) -> Iterator[Lack]:
+        return filter(None, (lack_of(limit, amount, self.facts) for limit, amount in amounts.items()))
 
     def require_kernel(self, kernel: CompiledKernel) -> None:
-        who, types, sizes = f"kernel `{kernel.name}`", descriptor_types(kernel.signature), block_bytes(kernel.signature)
+        super().require_kernel(kernel)
         if kernel.lowered is None:
-            require_declared(self, kernel.name, kernel.spirv)
+            require_enabled(kernel.name, kernel.spirv)
+
+    def lacks(self, kernel: CompiledKernel, known: Collection[str] = ()) -> Iterator[Lack]:
+        types, sizes = descriptor_types(kernel.signature), block_bytes(kernel.signature)
+        if kernel.lowered is None:
+            yield from lacks_of_declared(self, kernel.spirv, known)
         counts = Counter(types.values())
         amounts = {
             "maxPushConstantsSize": sizes.pop(None, 0),
@@ -166,13 +170,13 @@ class VulkanProfile(Profile):
             "maxPerStageDescriptorUniformBuffers": counts["UNIFORM_BUFFER"],
             "maxPerStageDescriptorStorageImages": counts["STORAGE_IMAGE"] + counts["STORAGE_TEXEL_BUFFER"],
         }
-        self._require(who, amounts)
-        for axis, size, most in zip("xyz", kernel.block, self.facts["maxComputeWorkGroupSize"], strict=False):
-            if size > most:
-                limit = "maxComputeWorkGroupSize"
-                raise UnsupportedError(
-                    limit, f"{who} needs {limit} = {size} along {axis}, but {self.device} has {most}"
-                )
+        yield from self._beyond(amounts)
+        limit = "maxComputeWorkGroupSize"
+        # A block that is cut to the threads that there are also fits an axis that is as long.
+        cut = self.capabilities.max_threads_per_block if "max_threads_per_block" in known else math.inf
+        for axis, size, most in zip("xyz", kernel.block, self.facts[limit], strict=False):
+            if min(size, cut) > most:
+                yield Lack(limit, size, most, f"needs {limit} = {size} along {axis}, but {self.device} has {most}")
 
     def require_launch(self, dispatch: Dispatch) -> None:
         for place, shape in zip(dispatch.kernel.signature.places_of("array"), dispatch.shapes, strict=False):
@@ -184,6 +188,6 @@ class VulkanProfile(Profile):
             else:
                 use, rank = "image", int(image.view[0])
                 amounts = {f"maxImageDimension{rank}D": max(extent[:rank]), "maxImageArrayLayers": (*extent, 1)[rank]}
-            self._require("an image", amounts)
+            refuse(self._beyond(amounts), "an image", self.device)
             if not self.offers(f"{use}:{image.format}"):
                 raise UnsupportedError("image_format", f"{self.device} has no storage images of {image.format}")

@@ -3,12 +3,12 @@
 What is lacking is named as Vulkan names it: a feature, an extension, a property or a bit of subgroup operations.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from crosswarp.backends.vulkan.facts import FLOAT_CONTROLS, SUBGROUP_OPERATIONS
 from crosswarp.backends.vulkan.features import EXTENSIONS
-from crosswarp.errors import CompileError, UnsupportedError
+from crosswarp.errors import CompileError
 from crosswarp.spirv import validator
 from crosswarp.spirv.instructions import Instruction, decode, read_string, version_of
 from crosswarp.spirv.opcodes import NAMES
@@ -26,6 +26,7 @@ from crosswarp.spirv.shader import (
     WORKGROUP,
     Shader,
 )
+from crosswarp.target.needs import Lack
 
 _CAPABILITIES = {
     9: "shaderFloat16", 10: "shaderFloat64", 11: "shaderInt64", 22: "shaderInt16", 39: "shaderInt8",
@@ -69,6 +70,15 @@ _EXTENSIONS = {
     **{f"SPV{name[2:]}": name for name in EXTENSIONS if name.startswith(("VK_AMD", "VK_GOOGLE"))},
 }
 """Those of SPIR-V that come with no capability."""
+_FEATURES_BEHIND = {
+    "int8": ("shaderInt8", "storageBuffer8BitAccess", "uniformAndStorageBuffer8BitAccess"),
+    "int16": ("shaderInt16", "storageBuffer16BitAccess", "uniformAndStorageBuffer16BitAccess"),
+    "float16": ("shaderFloat16", "storageBuffer16BitAccess", "uniformAndStorageBuffer16BitAccess"),
+    "int64": ("shaderInt64",),
+    "float64": ("shaderFloat64",),
+    "subgroup_shuffle": ("VK_SUBGROUP_FEATURE_SHUFFLE_BIT",),
+}
+_MATRIX_FEATURES = {KHR_MATRIX: "cooperativeMatrix", NV_MATRIX: "cooperativeMatrixNV"}
 _FLOAT_CONTROLS = dict(enumerate(FLOAT_CONTROLS, 4459))
 _ATOMICS = {"AtomicFAddEXT": "AtomicAdd", "AtomicFMinEXT": "AtomicMinMax", "AtomicFMaxEXT": "AtomicMinMax"}
 _GIVE_POINTERS = (
@@ -95,26 +105,27 @@ class Offer(Protocol):
     def offers(self, *names: str) -> bool: ...
 
 
-def require_declared(profile: Offer, name: str, binary: bytes) -> None:
-    """Raises UnsupportedError for the first thing that the device lacks."""
-    shader, who = Shader(binary), f"kernel `{name}`"
-    version = version_of(binary)
+def lacks_of_declared(profile: Offer, binary: bytes, known: Collection[str] = ()) -> Iterator[Lack]:
+    """It leaves out the features behind the capabilities that are `known` to be lacking."""
+    shader, version = Shader(binary), version_of(binary)
     vulkan = {(1, 4): (1, 1) if profile.offers("VK_KHR_spirv_1_4") else (1, 2), (1, 5): (1, 2), (1, 6): (1, 3)}
     if profile.api < vulkan.get(version, (1, 1)):
         has = "{} has Vulkan {}.{}".format(profile.device, *profile.api)
-        raise UnsupportedError("spirv_version", "{} is SPIR-V {}.{}, but {}".format(who, *version, has))
-    for needed in _needed(shader):
-        if needed and not profile.offers(needed):
-            raise UnsupportedError(needed, f"{who} needs {needed}, which {profile.device} lacks")
-    # The device may well have this one, so it is no reason for an xfail.
-    for number, *_ in shader.all(CAPABILITY):
-        if number not in _CAPABILITIES:
-            raise CompileError(f"{who} declares SPIR-V's capability {number}, which crosswarp cannot enable")
+        yield Lack("spirv_version", detail="is SPIR-V {}.{}, but {}".format(*version, has))
+    told = {"", *(feature for name in known for feature in _FEATURES_BEHIND.get(name, ()))}
+    yield from (Lack(needed) for needed in _needed(shader) if needed not in told and not profile.offers(needed))
     if not profile.offers("scalarBlockLayout") and _has_scalar_layout(binary):
-        raise UnsupportedError("scalarBlockLayout", f"{who} needs scalarBlockLayout, which {profile.device} lacks")
+        yield Lack("scalarBlockLayout")
     for kind in shader.types.values():
-        if kind.opcode in (KHR_MATRIX, NV_MATRIX):
-            _require_matrix(profile, who, shader, kind)
+        if kind.opcode in _MATRIX_FEATURES and profile.offers(_MATRIX_FEATURES[kind.opcode]):
+            yield from _lacks_of_matrix(profile, shader, kind)
+
+
+def require_enabled(name: str, binary: bytes) -> None:
+    """The device may well have what we cannot enable, so that is no reason for an xfail."""
+    for number, *_ in Shader(binary).all(CAPABILITY):
+        if number not in _CAPABILITIES:
+            raise CompileError(f"kernel `{name}` declares SPIR-V's capability {number}, which crosswarp cannot enable")
 
 
 def has_cooperative_matrices(binary: bytes) -> bool:
@@ -161,7 +172,7 @@ def _is_extended(shader: Shader, kind: Instruction) -> bool:
     return (opcode == INT and operands[0] != 32) or (opcode == FLOAT and operands[0] == 16)
 
 
-def _require_matrix(profile: Offer, who: str, shader: Shader, matrix: Instruction) -> None:
+def _lacks_of_matrix(profile: Offer, shader: Shader, matrix: Instruction) -> Iterator[Lack]:
     """A device lists the products that it has, and a matrix must be part of one."""
     opcode, (bits, *rest) = shader.types[matrix.operands[0]]
     scope, rows, columns, *use = map(shader.values.number, matrix.operands[1:])
@@ -171,7 +182,8 @@ def _require_matrix(profile: Offer, who: str, shader: Shader, matrix: Instructio
     else:
         components, spelled = {_ENCODINGS.get(rest[0], -2) if rest else bits.bit_length() - 5}, f"{bits}-bit floats"
     if scope != _SUBGROUP_SCOPE and not profile.offers(feature := "cooperativeMatrixWorkgroupScope"):
-        raise UnsupportedError(feature, f"{who} needs {feature}, which {profile.device} lacks")
+        yield Lack(feature)
+        return
     # With flexible dimensions, the sizes are multiples of some that another query lists. They are left to the driver.
     flexible = matrix.opcode == KHR_MATRIX and profile.offers("cooperativeMatrixFlexibleDimensions")
     parts = _USES if not use else _USES[2:] if use[0] == 2 else _USES[use[0] : use[0] + 1]
@@ -181,7 +193,5 @@ def _require_matrix(profile: Offer, who: str, shader: Shader, matrix: Instructio
         for product in profile.matrices.get("KHR" if use else "NV", ())
         for part, down, across in parts
     ):
-        raise UnsupportedError(
-            "cooperative_matrix_shape",
-            f"{who} has a cooperative matrix of {rows} x {columns} {spelled}, which {profile.device} lacks",
-        )
+        detail = f"has a cooperative matrix of {rows} x {columns} {spelled}, which {profile.device} lacks"
+        yield Lack("cooperative_matrix_shape", detail=detail)

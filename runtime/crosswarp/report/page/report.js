@@ -1,4 +1,4 @@
-const { devices, results, findings } = JSON.parse(document.getElementById("data").textContent);
+const { devices, results, findings, tables } = JSON.parse(document.getElementById("data").textContent);
 const WORST_FIRST = ["crashed", "timeout", "failed", "xpassed", "xfailed", "skipped", "passed, no launch", "passed"];
 const CELLS = { ".": "#eef2f6", 1: "#d3e9dd", 2: "#a9d8bd", 3: "#7cc39b", 4: "#4aa877", x: "#e0303e", n: "#7b2fbf" };
 const LEGEND = { ".": "exact", 2: "within the bound", x: "wrong", n: "wrong NaN or infinity" };
@@ -94,7 +94,7 @@ function row(result) {
     pill(result),
     element("span", "name", result.case),
     element("span", "", devices[result.device]),
-    element("span", "faint", result.capability ? `needs ${result.capability}` : result.weak.length ? "weak" : errorOf(result)),
+    element("span", "faint", result.lacks.length ? `needs ${result.lacks.join(", ")}` : result.weak.length ? "weak" : errorOf(result)),
     element("span", "faint", `${result.duration.toFixed(2)} s`)));
   details.addEventListener("toggle", () => details.append(body(result)), { once: true });
   return details;
@@ -110,7 +110,7 @@ function filter() {
   const fields = filters.elements;
   const words = fields.text.value.toLowerCase().split(/\s+/);
   matching = results.filter((result) => {
-    const text = `${result.nodeid} ${result.reason ?? ""} ${result.capability ?? ""} ${result.weak.map((why) => `weak ${why}`)}`.toLowerCase();
+    const text = `${result.nodeid} ${result.reason ?? ""} ${result.lacks} ${result.weak.map((why) => `weak ${why}`)}`.toLowerCase();
     return ["suite", "device", "status"].every((name) => ["", result[name]].includes(fields[name].value))
       && words.every((word) => text.includes(word));
   });
@@ -122,6 +122,8 @@ function filter() {
 
 document.getElementById("finding-list")?.append(...findings.map(findingRow));
 results.sort((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
+tables.gaps = gapRows();
+for (const part of document.querySelectorAll("[data-table]")) listRows(part, tables[part.dataset.table]);
 filters.addEventListener("input", filter);
 filters.addEventListener("submit", (event) => event.preventDefault());
 more.addEventListener("click", () => show(NEXT_PAGE));

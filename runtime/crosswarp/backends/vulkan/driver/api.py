@@ -36,7 +36,8 @@ def struct(name: str, **fields: Any) -> Any:
 
 def array(name: str, structs: Sequence[Any]) -> Any:
     """Copies of what `struct` gave, side by side."""
-    return _keeping(ffi.new(f"Vk{name}[]", [each[0] for each in structs]), structs)
+    # `ffi.gc` loses a length that is not in the type, and a loop over the result would then run past its end.
+    return _keeping(ffi.new(f"Vk{name}[{len(structs)}]", [each[0] for each in structs]), structs)
 
 
 def strings(texts: Sequence[str]) -> Any:

@@ -89,6 +89,9 @@ def _instance() -> tuple[Any, tuple[int, int]]:
 class PhysicalDevice:
     """Raises DeviceError for one that cannot run our kernels."""
 
+    keeps_statistics = False
+    """Whether its pipelines are to tell what the compiler made of them. Set it before `create_device`."""
+
     def __init__(self, handle: Any, instance_version: tuple[int, int]) -> None:
         self.handle = handle
         self._properties = struct("PhysicalDeviceProperties")
@@ -173,10 +176,15 @@ class PhysicalDevice:
         extensions = sorted(wanted & self._extensions.keys())
         features = set(filter(self.profile.offers, self.profile.facts))
         optional = [Switches(each, features) for each in FEATURES if self.has(each)]
+        structures = [each.pointer for each in optional]
+        if self.keeps_statistics:
+            extensions.append("VK_KHR_pipeline_executable_properties")
+            wish = struct("PhysicalDevicePipelineExecutablePropertiesFeaturesKHR", pipelineExecutableInfo=1)
+            structures.append(ffi.cast("VkBaseOutStructure*", wish))
         priority = ffi.new("float*", 1.0)
         info = struct(
             "DeviceCreateInfo",
-            pNext=chain([each.pointer for each in optional]),
+            pNext=chain(structures),
             pEnabledFeatures=struct("PhysicalDeviceFeatures", **{name: name in features for name in CORE_FEATURES}),
             queueCreateInfoCount=1,
             pQueueCreateInfos=struct(

@@ -3,13 +3,12 @@
 import math
 from typing import Any
 
-from crosswarp.backends.vulkan.driver.api import array, create, ffi, lib, struct
+from crosswarp.backends.vulkan.driver.api import array, check, create, ffi, lib, struct, text
 from crosswarp.backends.vulkan.driver.context import Context
-from crosswarp.backends.vulkan.loading import block_bytes, descriptor_types
+from crosswarp.backends.vulkan.loading import block_bytes, descriptor_types, entry_point
 from crosswarp.backends.vulkan.requirements import has_cooperative_matrices
 from crosswarp.errors import CompileError, DeviceError, InternalError
 from crosswarp.kernel.compiled import CompiledKernel
-from crosswarp.kernel.places import ENTRY_POINT
 
 COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
 
@@ -35,12 +34,31 @@ class Pipeline:
         )
         try:
             stage = self._stage(context, kernel, binary)
-            info = struct("ComputePipelineCreateInfo", stage=stage[0], layout=self.layout)
+            flags = lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR * context.physical.keeps_statistics
+            info = struct("ComputePipelineCreateInfo", flags=flags, stage=stage[0], layout=self.layout)
             handle = create("vkCreateComputePipelines", "Pipeline", context.device, ffi.NULL, 1, info, ffi.NULL)
         except DeviceError as error:
             raise CompileError(f"{context.physical.name} refused kernel `{kernel.name}`: {error}") from None
         self.handle = handle
         context.own(self, lambda: lib.vkDestroyPipeline(context.device, handle, ffi.NULL))
+
+    def statistics(self, context: Context) -> tuple[int, dict[str, int]]:
+        """The width of its subgroups, and the driver's own counts. The device must be one that `keeps_statistics`."""
+
+        def listed(what: str, item: str, about: Any) -> Any:
+            name = f"vkGetPipelineExecutable{what}KHR"
+            function = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(context.device, name.encode()))
+            count = ffi.new("uint32_t*")
+            check(name, function(context.device, about, count, ffi.NULL))
+            items = array(item, [struct(item)] * count[0])
+            check(name, function(context.device, about, count, items))
+            return items
+
+        parts = listed("Properties", "PipelineExecutablePropertiesKHR", struct("PipelineInfoKHR", pipeline=self.handle))
+        first = struct("PipelineExecutableInfoKHR", pipeline=self.handle)
+        figures = listed("Statistics", "PipelineExecutableStatisticKHR", first)
+        counts = (each for each in figures if each.format == lib.VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR)
+        return parts[0].subgroupSize, {text(each.name): each.value.u64 for each in counts}
 
     def _set_layout(self, context: Context, number: int) -> Any:
         bindings = [
@@ -72,5 +90,5 @@ class Pipeline:
             if math.prod(kernel.block) <= width * profile.subgroups_with_required_size:
                 size = struct("PipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=width)
                 subgroups["pNext"] = size
-        name = ffi.new("char[]", (kernel.symbol if kernel.lowered is None else ENTRY_POINT).encode())
+        name = ffi.new("char[]", entry_point(kernel).encode())
         return struct("PipelineShaderStageCreateInfo", stage=COMPUTE, module=module, pName=name, **subgroups)
