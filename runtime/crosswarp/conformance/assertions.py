@@ -134,6 +134,8 @@ def _conform(
     rounded = {param: rounded_to(expected[param], actual[param].dtype) for param in outputs}
     # No data without zeros gives a bound for so many terms, so the further runs must do alone.
     endless = any(long_reductions.is_endless(trial, tensor) for tensor in reductions)
+    unpromised = {param: why for param in intervals if (why := _unpromised(param.name, rounded[param], trial))}
+    intervals = {param: interval for param, interval in intervals.items() if param not in unpromised}
     if not endless:
         _refuse_vacuous(rounded, intervals)
     for name, fill in stale.fills(module, outputs).items():
@@ -154,8 +156,19 @@ def _conform(
     terms = "terms", *map(np.shape, given.values())
     for param in outputs:
         answers = operands | of_reference(param.name, rounded[param]) | {terms: doubts.get(param)}
+        answers |= {"numbers": unpromised[param]} if param in unpromised else {}
         publish(Evidence(param.name, rounded[param].size, answers))
     return list(actual.values())
+
+
+def _unpromised(name: str, expected: Array, trial: Trial) -> str | None:
+    """Such data proves something on other devices, so here it is a weak pass and not the test's mistake."""
+    if not is_float(expected.dtype) or width(expected.dtype) not in trial.rounding.careless:
+        return None
+    finite = np.isfinite(expected)
+    if finite.all() or expected[finite].any():
+        return None
+    return f"the reference for `{name}` has only NaN and infinities to check, and the device promises neither"
 
 
 def _hold(

@@ -54,3 +54,15 @@ def test_an_unpromised_quotient_is_not_measured():
     assert testing.measure_ulp(cw.device("vulkan"), "div", [a, b], actual, a.astype("float64") / b) == (0, 2.5)
     worst, limit = testing.measure_ulp(cw.device("opencl"), "div", [a, b], actual, a.astype("float64") / b)
     assert worst > limit
+
+
+def test_infinities_alone_prove_nothing_where_they_are_not_promised(monkeypatch):
+    dev, shown = cw.device("vulkan -profile=vulkan-minimum"), []
+    monkeypatch.setattr("crosswarp.conformance.assertions.publish", shown.append)
+    a = te.placeholder((4,))
+    b = te.compute((4,), lambda i: a[i] + a[i], name="b")
+    module = cw.build(te.create_schedule(b.op), [a, b], dev.target)
+    for last in (np.inf, 3):
+        testing.assert_conforms(module, dev, [np.array([np.inf, -np.inf, 0, last], "float32")], lambda x: x + x)
+    assert "the device promises neither" in shown[0].answers["numbers"]
+    assert shown[1].answers["numbers"] is None
