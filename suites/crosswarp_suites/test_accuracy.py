@@ -86,7 +86,8 @@ def define(names, dtype):
 def build(target, dtype):
     args = define(FUNCTIONS, dtype)
     s = te.create_schedule(args[-1].op)
-    block, thread = s[args[-1]].split(args[-1].op.axis[0], factor=BLOCK)
+    threads = min(BLOCK, cw.Target(target).capabilities.max_threads_per_block)
+    block, thread = s[args[-1]].split(args[-1].op.axis[0], factor=threads)
     s[args[-1]].bind(block, te.thread_axis("blockIdx.x"))
     s[args[-1]].bind(thread, te.thread_axis("threadIdx.x"))
     return cw.build(s, args, target)

@@ -132,7 +132,8 @@ def apply(dev, target, functions, operands, lanes=1):
     size = -(-count // (BLOCK * lanes)) * BLOCK * lanes
     ib = tir.ir_builder.create()
     views = [ib.argument(f"x{n}", (size,), x.dtype) for n, x in enumerate(operands)]
-    start = (ib.thread("blockIdx.x", size // (BLOCK * lanes)) * BLOCK + ib.thread("threadIdx.x", BLOCK)) * lanes
+    threads = BLOCK if dev.capabilities.max_threads_per_block >= BLOCK else 1
+    start = (ib.thread("blockIdx.x", size // (threads * lanes)) * threads + ib.thread("threadIdx.x", threads)) * lanes
     values = [ib.let("x", view.vload(start, f"{view.dtype}x{lanes}")) for view in views]
     results = [function(*values) for function in functions]
     # One buffer for each type, as a device may have few.
