@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crosswarp.conformance.built_ins import built_in
 from crosswarp.conformance.floats import finfo, is_float, width
 from crosswarp.conformance.interval import Array, Interval, choose, has_wider, hull, outward_sum, require_wider, wider
 from crosswarp.conformance.rounding import Float, Rounding, ulp
@@ -147,6 +148,8 @@ def on_floats(name: str, args: Sequence[Interval], dtype: Float, rounding: Round
         if name in _EXPONENTIAL and rounding.rounds_either_way(dtype):
             exact = _short_of_the_ends(exact, dtype)
         result = rounding.within(exact, limit, dtype)
+    if rounding.unexpanded and (own := built_in(name, args, exact, dtype, rounding, on_floats)):
+        result = hull(*result.ends, *own.ends)
     return result.or_anything(_any([rounding.unpromised(name, args, dtype), *(arg.unbounded for arg in args)]))
 
 

@@ -20,6 +20,10 @@ from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
 
 _COARSER = "If the kernel is meant to compute less precisely, say so with precision=."
+_WORST = (
+    "This device takes the worst case that its API allows, which an estimate knows nothing of. "
+    "For a bound that does, give definition=."
+)
 
 
 class Ordinary:
@@ -53,12 +57,12 @@ class Ordinary:
         module, values = self._call.module, self._call.values
         params = module.plan.parameters
         actual = launch_guarded(module, dev, params, values, self._shapes)
-        self._hold(actual)
+        self._hold(actual, dev)
         fresh = [position for position, param in enumerate(params) if param in self._shapes and param not in values]
         for name, fill in stale.fills_at(module, fresh).items():
             again = launch_guarded(module, dev, params, values, self._shapes, fill)
             if any(again[param].tobytes() != actual[param].tobytes() for param in self._expected):
-                self._hold(again, stale.NOTE.format(name))
+                self._hold(again, dev, stale.NOTE.format(name))
         for param, estimate in self._estimates.items():
             zeros = np.zeros_like(actual[param])
             if _rounded(self._expected[param], zeros.dtype).any() and not self._compare(param, zeros).wrong:
@@ -76,12 +80,16 @@ class Ordinary:
     def _account(self, param: Parameter) -> str:
         return f"The bound on `{param.name}` was estimated from the reference, {self._estimates[param].account}"
 
-    def _hold(self, actual: Results, note: str = "") -> None:
+    def _hold(self, actual: Results, dev: Device, note: str = "") -> None:
         __tracebackhide__ = True
         for param in self._expected:
             publish(comparison := self._compare(param, actual[param]))
             if comparison.wrong:
-                account = [self._account(param), _COARSER] if param in self._estimates else []
+                account = (
+                    [self._account(param), _WORST if dev.target.worst_case else _COARSER]
+                    if param in self._estimates
+                    else []
+                )
                 raise Mismatch(comparison, note or "\n".join(account))
 
     def _compare(self, param: Parameter, actual: Array) -> Comparison:

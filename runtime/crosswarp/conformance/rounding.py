@@ -68,7 +68,7 @@ class Rounding:
     any_divisor: bool = False
     """Whether a quotient is held to its limit even for the divisors that Vulkan promises nothing for."""
     unexpanded: bool = False
-    """Whether it is a user's own shader, whose float16 quotients and remainders come from the device's division."""
+    """Whether it is a user's own shader, whose functions, quotients and remainders are the device's own."""
 
     @staticmethod
     def of(target: Target, fast_math: bool = False) -> Rounding:
