@@ -23,3 +23,5 @@ class VulkanCapabilities(Capabilities):
     """False on NVIDIA's driver, and where the driver is not known. See `round_before_narrowing`."""
     sound_rounding_functions: bool = False
     """False on lavapipe, and where the driver is not known. See `round_from_floor`."""
+    sound_fences: bool = False
+    """False on lavapipe, and where the driver is not known. See `fences_in_step`."""

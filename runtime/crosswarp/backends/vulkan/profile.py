@@ -139,6 +139,7 @@ class VulkanProfile(Profile):
             round_to_even_widths=self._float_widths("shaderRoundingModeRTE", facts["roundingModeIndependence"]),
             sound_widened_comparisons=driver not in ("", vk.LLVMPIPE),
             sound_rounding_functions=driver not in ("", vk.LLVMPIPE),
+            sound_fences=driver not in ("", vk.LLVMPIPE),
             sound_float16_round_trips=driver not in ("", vk.NVIDIA),
         )
 

@@ -23,9 +23,9 @@ def choose_atomics(kernel: Kernel, context: Context) -> Kernel:
         if not isinstance(stmt, Atomic) or is_plain(stmt):
             return stmt
         if not context.capabilities.ordered_atomics:
-            return _between_fences(stmt, _as_update(stmt))
+            return between_fences(stmt, _as_update(stmt))
         kinds = {buffer.scope for buffer in buffers_written(kernel.body)} - {LOCAL, stmt.buffer.scope}
-        return _between_fences(stmt, stmt) if kinds and context.language.orders_one_kind_of_memory else stmt
+        return between_fences(stmt, stmt) if kinds and context.language.orders_one_kind_of_memory else stmt
 
     return replace(kernel, body=rewrite_stmts(kernel.body, choose))
 
@@ -37,7 +37,7 @@ def _as_update(atomic: Atomic) -> Atomic:
     return replace(atomic, op="exchange") if atomic.op == "store" else atomic
 
 
-def _between_fences(wanted: Atomic, atomic: Atomic) -> Stmt:
+def between_fences(wanted: Atomic, atomic: Atomic) -> Stmt:
     def fences(order: MemoryOrder, is_needed: bool) -> list[Stmt]:
         if wanted.order == "seq_cst":
             return [Fence(wanted.scope, "seq_cst")]
