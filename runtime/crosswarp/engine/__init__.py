@@ -2,5 +2,5 @@
 
     SPIR-V -> spirv/ -> thread IR (ir.py) -> native/ -> machine code <-> core/: scheduler, memory model, faults
 
-`run.run` is the way in, and `launch` describes what it takes.
+`run.run` is the way in, and `launch` describes what it takes. `worst/` translates for the worst device of an API.
 """
