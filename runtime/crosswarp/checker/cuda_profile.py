@@ -53,7 +53,7 @@ class CudaProfile(Profile):
         return (self.warp_size,)
 
     @property
-    def arch(self) -> str:
+    def arch(self) -> str | None:
         return f"sm_{self.architecture}"
 
     def most_shared_bytes(self) -> int:

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from crosswarp.checker import cuda_launch
@@ -17,9 +18,26 @@ from crosswarp.runtime.driver import Bytes, Dispatch
 from crosswarp.runtime.events import watchers
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.needs import Lack
 from crosswarp.target.target import Target
 
-_PROFILE = CudaProfile(
+
+class _AnyGpu(CudaProfile):
+    """The emulator takes its width and its architecture from the target, and so does its twin in the worst case."""
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return WARP_SIZES
+
+    @property
+    def arch(self) -> None:
+        return None
+
+    def lacks(self, kernel: CompiledKernel, known: Collection[str] = ()) -> Iterator[Lack]:
+        return iter(())
+
+
+_PROFILE = _AnyGpu(
     device="CUDA emulator",
     architecture=cuda_c.DEFAULT_ARCHITECTURE,
     multiprocessors=MAX_RESIDENT_THREADS // MAX_THREADS_PER_BLOCK,
@@ -74,9 +92,7 @@ class EmulatedDriver(StandaloneDriver):
         return _PROFILE
 
     def offers(self, wanted: Capabilities) -> Capabilities:
-        if wanted.thread_warp_size in WARP_SIZES:
-            return replace(self.capabilities, thread_warp_size=wanted.thread_warp_size)
-        return self.capabilities
+        return _PROFILE.at_width(wanted.thread_warp_size)
 
     def most_shared_bytes(self, target: Target) -> int:
         return cuda_launch.most_shared_bytes(cuda_launch.architecture(target))

@@ -115,3 +115,9 @@ def test_cuda_is_compiled_for_the_profile_s_architecture_and_has_its_shared_memo
 def test_a_race_is_found_on_a_profile():
     with checking(), pytest.raises(cw.KernelFault):
         call(shader("", "b[0] += 1;"), "vulkan -profile=apple", 2, words())
+
+
+def test_the_emulator_s_twin_takes_any_width_and_architecture(emulator):
+    twin = cw.device("cuda -worst_case=1 -thread_warp_size=64 -arch=sm_90")
+    assert (twin.id, twin.arch) == ("cuda:simulated-0-worst-case", None)
+    assert twin._driver.offers(twin.capabilities).thread_warp_size == 64
