@@ -66,6 +66,8 @@ ROWS = {
     "matmul-square": _row(
         "16 matmuls 128x128x128", "opencl", lambda: work.batched_matmul((16,), 128, 128, 128), NumPy=1, tinygrad=1
     ),
+    "attention": _row("Causal attention 12x1024x64", "opencl", lambda: work.attention(12, 1024, 64, True), NumPy=2),
+    "attention-full": _row("Attention 12x1024x64", "opencl", lambda: work.attention(12, 1024, 64, False), NumPy=2),
     "lstm": _row("LSTM, 128 steps of 576", "opencl", lambda: work.lstm(128, 576), NumPy=1),
     "conv2d": _row("Conv2d 3x3 of 64x56x56", "opencl", lambda: work.conv2d(64, 56), NumPy=None, tinygrad=None),
     "sum": _row("Row sums 1024x1024", "opencl", lambda: work.row_sums(1024, 1024), NumPy=None, tinygrad=None),

@@ -117,6 +117,22 @@ def layer_norm(rows: int, columns: int) -> Work:
     )
 
 
+def attention(heads: int, tokens: int, features: int, causal: bool) -> Work:
+    def by_numpy(xp: Any, query: Array, key: Array, value: Array) -> Array:
+        scores = query * features**-0.5 @ key.swapaxes(-1, -2)
+        if causal:
+            scores += xp.asarray(mask)
+        scores -= scores.max(-1, keepdims=True)
+        xp.exp(scores, out=scores)
+        return scores @ value / scores.sum(-1, keepdims=True)
+
+    mask = np.where(np.tri(tokens, dtype=bool), 0, -np.inf).astype(np.float32)
+    inputs = normal(*[(heads, tokens, features)] * 3)
+    build = by_ops(inputs, lambda query, key, value: ops.fused_attention(query, key, value, causal))
+    flops = 2 * heads * tokens * (tokens + 1 if causal else 2 * tokens) * features
+    return Work(inputs, flops, build, by_numpy, tolerance=1e-5)
+
+
 def row_sums(rows: int, columns: int) -> Work:
     inputs = whole_numbers((rows, columns))
     build = by_ops(inputs, lambda x: ops.sum(x, -1))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from crosswarp import ops
 from crosswarp_suites import (
+    test_atomic_operators,
     test_elementwise,
     test_layout,
     test_linear,
@@ -26,6 +27,7 @@ SUITES = (
     test_transformer,
     test_sorting,
     test_scatter,
+    test_atomic_operators,
 )
 HEADER = "| Suite | Operator | Types tested |\n"
 

@@ -102,7 +102,7 @@ class Entry:
     `least` is the smallest `(n, m)` that has a meaning. A `pointwise` operator gets all combinations of special values.
     `further` are sizes that it takes to reach all of the operator's code; they join the case `block`.
     On the types `constant_on` the result is the same for all data, so a weak pass is all that there can be.
-    `exact` asks for equality. Without `by_default`, the default run takes only `usual`: another entry has its kernels.
+    `exact` asks for equality. Without `by_default`, the default run takes only the cases in `usual`.
     """
 
     def __init__(
@@ -205,13 +205,10 @@ def cases(entries: Sequence[Entry]) -> pytest.MarkDecorator:
     for entry in entries:
         for dtype in entry.dtypes:
             first = dtype == entry.dtypes[0]
-            usual = (
-                {*entry.usual, *([] if entry.name in touched or not entry.by_default else ["symbolic"])}
-                if first
-                else set()
-            )
+            leads = first and entry.name not in touched
+            usual = {*entry.usual, *["symbolic"] * (leads and entry.by_default)} if first else set()
             touched.add(entry.name)
-            symbolic = ["symbolic", "long"] if "symbolic" in usual else [*SIZES, *["special"] * entry.special]
+            symbolic = ["symbolic", "long"] if leads or "symbolic" in usual else [*SIZES, *["special"] * entry.special]
             for case in [*symbolic, *["constant", "realistic"] * first, *usual & {"long_rows"}]:
                 marks = [pytest.mark.full] * (case not in usual) + [pytest.mark.large] * (case in ("realistic", "long"))
                 marks += [pytest.mark.allow_weak("the result is constant on this type")] * (dtype in entry.constant_on)

@@ -35,7 +35,7 @@ def indices(shape, dtype="int32", low=-9):
     return Input(shape, dtype, integers=(low, 9), common=(2, 4))
 
 
-def entry(name, dtypes, inputs, label="", by_default=False, further=(), **options):
+def entry(name, dtypes, inputs, label="", usual=(), **options):
     reference = scatter_nd if name == "scatter_nd" else scatter_elements
     return Entry(
         name,
@@ -44,19 +44,20 @@ def entry(name, dtypes, inputs, label="", by_default=False, further=(), **option
         inputs,
         options=options,
         label=label,
-        further=[(2, 900), *further],
+        further=[(2, 1300)],
         realistic=(16, 3000),
-        by_default=by_default,
+        usual=usual,
+        by_default=False,
     )
 
 
-def along_rows(reduction, dtypes, updates="n m", by_default=False):
+def along_rows(reduction, dtypes, updates="n m", usual=()):
     inputs = ["n 7", indices("n m"), updates]
-    return entry("scatter_elements", dtypes, inputs, reduction, by_default, axis=1, reduction=reduction)
+    return entry("scatter_elements", dtypes, inputs, reduction, usual, axis=1, reduction=reduction)
 
 
 ENTRIES = [
-    along_rows("add", SOME_NUMBERS, by_default=True),
+    along_rows("add", SOME_NUMBERS, usual=["constant"]),
     along_rows("mul", ["float32", "int32"], Input(floats=(0.9, 1.1), common=(-1, 1, 1))),
     along_rows("min", ["float32", "int8"]),
     along_rows("max", ["float32", "uint32", "bool"]),
@@ -68,7 +69,7 @@ ENTRIES = [
         "many_places",
         axis=-1,
     ),
-    entry("scatter_nd", EACH_WIDTH, ["5 7 n", indices("m 2"), "m n"], by_default=True),
+    entry("scatter_nd", EACH_WIDTH, ["5 7 n", indices("m 2"), "m n"]),
     entry("scatter_nd", ["float32", "int32"], ["7 2 3", indices("n m 1", "int8"), "n m 2 3"], "add", reduction="add"),
     entry("scatter_nd", ["float32"], ["n m", indices("40 2", "uint64", 0), "40"], "max", reduction="max"),
 ]

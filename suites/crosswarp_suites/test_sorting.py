@@ -27,7 +27,7 @@ def top_k(x, k, axis=-1, largest=True, dtype="int64"):
     return [np.take(each(x, axis, largest), np.arange(k), axis) for each in (sort, argsort)]
 
 
-def entry(name, reference, dtypes, shape="n m", label="", by_default=False, least=(0, 0), **options):
+def entry(name, reference, dtypes, shape="n m", label="", least=(0, 0), usual=(), **options):
     further = [size[::-1] for size in SEVERAL_TILES] if options.get("axis") == 0 else SEVERAL_TILES
     return Entry(
         name,
@@ -40,7 +40,8 @@ def entry(name, reference, dtypes, shape="n m", label="", by_default=False, leas
         further=further,
         realistic=(16, 5000),
         exact=True,
-        by_default=by_default,
+        usual=usual,
+        by_default=False,
     )
 
 
@@ -50,11 +51,11 @@ def likeliest(x):
 
 
 ENTRIES = [
-    entry("argsort", argsort, (*NUMBERS, "bool"), by_default=True, dtype="int32"),
+    entry("argsort", argsort, (*NUMBERS, "bool"), dtype="int32"),
     entry("argsort", argsort, ["float32", "uint32"], "n 2 m", "descending", axis=0, descending=True),
     entry("sort", sort, SOME_NUMBERS),
     entry("sort", sort, ["float32"], label="flat", axis=None, descending=True),
-    entry("top_k", top_k, SOME_NUMBERS, by_default=True, least=(0, 5), k=5, dtype="int32"),
+    entry("top_k", top_k, SOME_NUMBERS, usual=["long_rows"], least=(0, 13), k=13, dtype="int32"),
     entry("top_k", top_k, ["float32"], "n m 2", "smallest", least=(0, 1), k=1, axis=1, largest=False),
     entry("top_k", top_k, ["int32"], "1 m", "more_than_a_tile", least=(0, 1100), k=1100),
     # The order of computed floats depends on their rounding, which the derived bound must allow for.

@@ -29,7 +29,8 @@ def rotary(x, cos, sin, interleaved=False):
 
 def dense_int4(x, packed, scales, zero_points=None, block=32):
     octets = packed.astype(packed.dtype.newbyteorder("<"), order="C").view(np.uint8)
-    levels = np.stack([octets % 16, octets // 16], -1).reshape(len(packed), -1)[:, : x.shape[-1]].astype(x.dtype)
+    k = np.arange(x.shape[-1])
+    levels = np.where(k % 2, octets[:, k // 2] // 16, octets[:, k // 2] % 16).astype(x.dtype)
     zeros = 8 if zero_points is None else zero_points.repeat(block, 1)[:, : x.shape[-1]]
     return x @ ((levels - zeros) * scales.repeat(block, 1)[:, : x.shape[-1]]).T
 
@@ -55,8 +56,8 @@ ENTRIES = [
     fused(["float32"], ["n 160", Input("m 160", floats=(-3, 3)), "m 1"], (1, 1000), "wide", scale=0.3),
     entry("rotary_embedding", rotary, FLOATS, ["n 2 m 7", "m 3", "n 1 m 3"], (8, 512)),
     entry("rotary_embedding", rotary, FLOATS, ["n m 64", "m 32", "m 32"], (12, 512), "interleaved", interleaved=True),
+    entry("dense_int4", dense_int4, FLOATS, ["1 m", Input("n m/8", "int32"), "n m/32"], (512, 1024), "one_row"),
     entry("dense_int4", dense_int4, FLOATS, ["n m", Input("37 m/8", "uint32"), "37 m/32"], (128, 1024)),
-    entry("dense_int4", dense_int4, ["float32"], ["1 m", Input("n m/8", "int32"), "n m/32"], (512, 1024), "one_row"),
     entry(
         "dense_int4",
         dense_int4,

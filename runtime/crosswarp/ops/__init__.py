@@ -19,6 +19,7 @@ from crosswarp.ops.activation import (
 )
 from crosswarp.ops.contraction import dense
 from crosswarp.ops.convolution import avg_pool, conv, conv2d, global_avg_pool, global_max_pool, max_pool
+from crosswarp.ops.counting import histogram
 from crosswarp.ops.cumulative import cumprod, cumsum
 from crosswarp.ops.dispatch import Implementation, implementations
 from crosswarp.ops.elementwise import absolute as abs
@@ -115,6 +116,7 @@ from crosswarp.ops.layout import (
     triu,
 )
 from crosswarp.ops.linear import attention, matmul
+from crosswarp.ops.lookback import single_pass_cumsum
 from crosswarp.ops.normalization import (
     batch_norm,
     group_norm,
@@ -193,6 +195,7 @@ __all__ = [
     "group_norm",
     "hard_sigmoid",
     "hard_swish",
+    "histogram",
     "hypot",
     "implementations",
     "instance_norm",
@@ -253,6 +256,7 @@ __all__ = [
     "sign",
     "silu",
     "sin",
+    "single_pass_cumsum",
     "sinh",
     "softmax",
     "softplus",

@@ -54,7 +54,7 @@ class Builder(IRBuilder):
         cell[0] = first
         return cell
 
-    def search(self, low: ExprLike, high: ExprLike, bits: ExprLike, is_before: Callable[[Expr], Expr]) -> Expr:
+    def search(self, low: ExprLike, high: ExprLike, bits: Expr | int, is_before: Callable[[Expr], Expr]) -> Expr:
         """The first position from `low` that `is_before` is false of, or `high`. They are less than 2**bits apart."""
         found = self.cell("found", low)
         with self.for_range(0, bits, "step") as step:

@@ -14,7 +14,7 @@ from crosswarp.te.reduction import CommReducer
 from crosswarp.tir.construct import ceildiv
 from crosswarp.tir.expr import ZERO, Const, Expr
 
-_RUNS = (16, 64)
+RUNS = (16, 64)
 """Their lengths at each level. What is left after both is a thousandth of the axis."""
 
 
@@ -36,14 +36,14 @@ def _running(x: te.Tensor, axis: int, reducer: CommReducer, exclusive: bool, run
     return define("running", x.shape, lambda at: reducer(before(*replaced(at, axis, at[axis] // run)), within(*at)))
 
 
-def _cumulative(
+def cumulative(
     who: str, reducer: CommReducer, x: te.Tensor, axis: int | None, exclusive: bool, reverse: bool, dtype: object
 ) -> te.Tensor:
     check_tensor(who, x)
     source, along = (reshape(x, -1), 0) if axis is None else (x, axis_of(who, axis, x.ndim))
     result = total_type(x, dtype)
     terms = define("terms", source.shape, lambda at: widened(source(*at).astype(result)))
-    running = _running(flip(terms, along) if reverse else terms, along, reducer, exclusive, _RUNS)
+    running = _running(flip(terms, along) if reverse else terms, along, reducer, exclusive, RUNS)
     totals = define(who, source.shape, lambda at: running(*at).astype(result))
     return flip(totals, along) if reverse else totals
 
@@ -52,11 +52,11 @@ def cumsum(
     x: te.Tensor, axis: int | None = None, exclusive: bool = False, reverse: bool = False, dtype: object = None
 ) -> te.Tensor:
     """The running sum. `exclusive` leaves each element out of its own, and `reverse` starts from the end."""
-    return _cumulative("cumsum", te.sum, x, axis, exclusive, reverse, dtype)
+    return cumulative("cumsum", te.sum, x, axis, exclusive, reverse, dtype)
 
 
 def cumprod(
     x: te.Tensor, axis: int | None = None, exclusive: bool = False, reverse: bool = False, dtype: object = None
 ) -> te.Tensor:
     """The running product, with the options of `cumsum`."""
-    return _cumulative("cumprod", PRODUCT, x, axis, exclusive, reverse, dtype)
+    return cumulative("cumprod", PRODUCT, x, axis, exclusive, reverse, dtype)

@@ -80,7 +80,7 @@ class _Attention:
         return minimum(self.key.shape[-2], stop) if self.causal else self.key.shape[-2]
 
     def result(self, mixed: Expr, total: Expr) -> Expr:
-        return select(self.key.shape[-2] > 0, mixed / total, 0).astype(self.query.dtype)
+        return select(self.key.shape[-2] > 0, mixed / total, mixed).astype(self.query.dtype)
 
     def define(self) -> te.Tensor:
         rows, keys = (*self.batch, self.query.shape[-2]), self.key.shape[-2]
@@ -131,8 +131,8 @@ class _Attention:
                     with ib.each(minimum(stop - start, tile) * size) as i:
                         copy[i] = self.read(source, head, start + i // size, i % size)
                 with ib.for_range(0, minimum(self.keys_before(own + 1) - start, tile), "j") as j:
-                    score = ib.cell("score", te.const(0, self.dtype))
-                    with ib.for_range(0, depth, "d", "unroll") as d:
+                    score = ib.cell("score", q[0] * keys[j, 0])
+                    with ib.for_range(1, depth, "d", "unroll") as d:
                         score[0] += q[d] * keys[j, d]
                     logit = ib.let("logit", score[0] * self.scale)
                     with ib.if_scope(logit > peak[0]):

@@ -47,7 +47,8 @@ from crosswarp.tir.expr import Expr
 from crosswarp.tir.stmt import Stmt
 
 _REDUCERS = {"none": None, "add": te.sum, "mul": PRODUCT, "min": te.min, "max": te.max}
-_RUN = 64
+_RUN_BITS = 6
+_RUN = 1 << _RUN_BITS
 """Runs of this many sorted updates are reduced beforehand, so that many duplicates do not all fall to one thread."""
 _PLACES_A_BLOCK = 256
 
@@ -116,8 +117,8 @@ def _totals(
 
     def whole_runs(at: Position) -> tuple[Expr, Expr]:
         low, high = span(at)
-        first = te.min(ceildiv(low, _RUN) * _RUN, high)
-        return first, te.max(high // _RUN * _RUN, first)
+        first = te.min(low + _RUN - 1 & -_RUN, high)
+        return first, te.max(high & -_RUN, first)
 
     def ends(at: Position) -> Expr:
         (low, high), (first, stop) = span(at), whole_runs(at)
@@ -125,8 +126,8 @@ def _totals(
         return over(extent, 2 * _RUN, lambda k: term(at, low + k + select(low + k < first, 0, stop - first)))
 
     def middle(at: Position) -> Expr:
-        first, stop = whole_runs(at)
-        return over((stop - first) // _RUN, length // _RUN, lambda k: runs(*replaced(at, axis, first // _RUN + k)))
+        first, stop = (end >> _RUN_BITS for end in whole_runs(at))
+        return over(stop - first, length // _RUN, lambda k: runs(*replaced(at, axis, first + k)))
 
     def run(at: Position) -> Expr:
         return over(te.const(_RUN), _RUN, lambda k: term(at, at[axis] * _RUN + k))
