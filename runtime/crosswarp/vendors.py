@@ -21,7 +21,6 @@ from crosswarp.runtime.cache import Unwritable, cached_file
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.plan import Plan
 from crosswarp.target.kind import TargetKind
-from crosswarp.target.needs import Lack
 from crosswarp.target.registry import backends, kinds
 from crosswarp.target.target import Target
 
@@ -81,7 +80,10 @@ class Vendor:
         """Nothing for a plan of another API."""
         if plan.target.kind is not self._kind:
             return []
-        return list({each.digest: each for each in reversed([*self._examine(plan)])}.values())[::-1]
+        made: dict[str, Compilation] = {}
+        for each in self._examine(plan):
+            made.setdefault(each.digest, each)
+        return list(made.values())
 
     def _examine(self, plan: Plan) -> Iterator[Compilation]:
         as_built = [self._of_kernel(kernel) for kernel in plan.kernels]
@@ -93,7 +95,9 @@ class Vendor:
                 kernels = rebuilt_for(plan, self._target).kernels
             except UnsupportedError as error:
                 remaining = {fit.kernel: fit.lacks for fit in error.kernels}
-                unfit = [replace(each, lacks=remaining.get(each.kernel) or each.lacks) for each in unfit]
+                unfit = [
+                    replace(each, lacks=remaining.get(each.kernel) or [*error.lacks] or each.lacks) for each in unfit
+                ]
             except ScheduleError:
                 pass
             else:
@@ -102,15 +106,14 @@ class Vendor:
 
     @cached_property
     def _target(self) -> Target:
-        profile = self._description.profile
-        return Target(self._kind.name).with_attrs(**profile.capabilities)
+        return Target(self._kind.name).with_attrs(**self._description.profile.capabilities)
 
     def _of_kernel(self, kernel: CompiledKernel) -> Compilation:
         # A figure of registers can depend on the block.
         facts = kernel.symbol, kernel.block, kernel.fixed_width, kernel.options.fast_math, kernel.lowered is None
         code = hashlib.sha256(repr(facts).encode() + kernel.source.encode(errors="replace"))
         code.update(kernel.code.binary or b"")
-        lacks: list[Lack] = self._description.profile.fit(kernel).lacks
+        lacks = self._description.profile.fit(kernel).lacks
         # The same code can be launched with more shared memory than there is.
         digest = hashlib.sha256(code.digest() + repr(lacks).encode()).hexdigest()[:32]
         if not lacks and digest not in self._verdicts:

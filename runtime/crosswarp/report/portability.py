@@ -7,7 +7,6 @@ from typing import Protocol
 
 from crosswarp.target.needs import Fit, Lack, is_limit, lack_of, worst
 
-_STEPS_NAMED = 3
 _AT_MOST = {
     "max_threads_per_block": "a block of at most {} thread{}",
     "max_shared_memory_per_block": "at most {} byte{} of shared memory",
@@ -65,13 +64,6 @@ class Change:
             return phrase.format(most, "s" * (most != 1))
         return f"{self.capability} of at most {most}"
 
-    @property
-    def lesser_steps(self) -> str:
-        """What a smaller change would gain, in brackets."""
-        counts = {len(step.devices): step.at_most for step in self.steps}
-        named = [f"{most} gains {count}" for count, most in counts.items() if count][1 : 1 + _STEPS_NAMED]
-        return f" ({', '.join(named)})" * bool(named)
-
 
 @dataclass
 class Refusal:
@@ -84,7 +76,7 @@ class KernelReach:
     test: str
     kernel: str
     needs: dict[str, bool | int]
-    """On the first of `least`. A kernel that crosswarp builds can need more where there is more."""
+    """The least with which it fits a device. A kernel that crosswarp builds can take more where there is more."""
     least: list[str] = field(default_factory=list)
     """Of the devices that can run it, the least of each kind."""
     fits: int = 0
@@ -137,7 +129,7 @@ def _obstacles(attempt: Attempt, group: Sequence[Attempt], columns: Mapping[str,
     model = next((each for each in whole if columns[each.device].kind == device.kind), next(iter(whole), None))
     if model is None:
         was_built = any(fit.lacks for module in attempt.modules for fit in module)
-        return attempt.lacks if was_built else None
+        return attempt.lacks if was_built and not any(each.has_failed for each in group) else None
     later = (fit for module in model.modules[len(attempt.modules) :] for fit in module)
     needs = (each for fit in later for each in fit.needs.items() if each[0] in device.capabilities)
     return worst([*attempt.lacks, *filter(None, (lack_of(*each, device.capabilities) for each in needs))])
@@ -157,12 +149,17 @@ def _kernels(group: Sequence[Attempt], columns: Mapping[str, Column]) -> Iterato
             elif attempt.has_failed:
                 reach.failed.append(attempt.device)
             else:
-                reach.needs = reach.needs if reach.fits else fit.needs
+                reach.needs = min(reach.needs, fit.needs, key=_demand) if reach.fits else fit.needs
                 reach.fits += 1
                 reach.least += [attempt.device] * all(columns[each].kind != kind for each in reach.least)
     for reach in found.values():
-        reach.change = next(iter(changes({each.device: [each.lacks] for each in reach.refused})), None)
+        if reach.fits or not reach.failed:  # One that fails wherever it runs would gain nothing.
+            reach.change = next(iter(changes({each.device: [each.lacks] for each in reach.refused})), None)
         yield reach
+
+
+def _demand(needs: Mapping[str, int]) -> tuple[int, ...]:
+    return len(needs), *(needs.get(name, 0) for name in _AT_MOST)
 
 
 def changes(obstacles: Mapping[str, Sequence[Obstacles]]) -> list[Change]:

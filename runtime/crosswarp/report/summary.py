@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from crosswarp.report import compilations
 from crosswarp.report.model import OUTCOMES, Checks, DeviceInfo, Report, Result
-from crosswarp.report.portability import Change, KernelReach
+from crosswarp.report.portability import Change, KernelReach, Step
 from crosswarp.target.needs import Lack
 
 IDLE = "passed, no launch"
@@ -103,17 +103,24 @@ def needs_of(reach: KernelReach) -> str:
 
 def gain_of(reach: KernelReach) -> str:
     """The kernel's best change."""
+    if reach.failed and not reach.fits:
+        return "it fails wherever its needs are met"
     if reach.change is None:
         return "no one change gains a device" * bool(reach.refused)
-    return f"{reach.change} gains {counted(len(reach.change.steps[0].devices), 'device')}{reach.change.lesser_steps}"
+    best, *lesser = reach.change.steps
+    others = ", ".join(f"{step.at_most} gains {len(step.devices)}" for step in lesser[:_NAMED])
+    return f"{reach.change} gains {counted(len(best.devices), 'device')}" + f" ({others})" * bool(others)
 
 
-def gains(change: Change, labels: Mapping[str, str], unit: str = "xfail") -> str:
-    """For a whole run."""
-    best = change.steps[0]
-    devices = f"{counted(len(best.devices), 'device')}{change.lesser_steps}" if best.devices else "no whole device"
-    named = f": {', '.join(labels[each] for each in best.devices)}" * bool(best.devices)
-    return f"{change} ends {counted(best.xfails, unit)} and gains {devices}{named}"
+def gains(change: Change, labels: Mapping[str, str], unit: str = "xfail") -> list[str]:
+    """For a whole run: the change, and then each smaller one."""
+
+    def effect(step: Step) -> str:
+        devices = f"{counted(len(step.devices), 'device')}: {', '.join(labels[each] for each in step.devices)}"
+        return f"ends {counted(step.xfails, unit)} and gains {devices if step.devices else 'no whole device'}"
+
+    best, *lesser = change.steps
+    return [f"{change} {effect(best)}", *(f"at most {step.at_most} {effect(step)}" for step in lesser)]
 
 
 def compares_devices(devices: Sequence[DeviceInfo]) -> bool:

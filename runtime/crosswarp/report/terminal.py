@@ -1,6 +1,7 @@
 """Reports as text."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import TextWrapper
@@ -16,6 +17,7 @@ from crosswarp.report.model import BROKEN, DeviceInfo, Report, Result
 from crosswarp.report.portability import KernelReach, Portability
 
 _STYLES = {"passed": "green", **dict.fromkeys(BROKEN, "bold red")}
+_HEAD_BREAKS = re.compile(r"(?=\+)| (?=\()|(?<=:)(?=simulated-)|(?<=:simulated-)")
 _WORDS = {summary.IDLE: "no launch"}
 _ALLOWANCES_LISTED, _KERNELS_LISTED, _CHANGES_LISTED = 30, 10, 5
 _UNLIMITED, _FILES_LISTED = 10_000, 20
@@ -81,7 +83,8 @@ def _portability(found: Portability, labels: Mapping[str, str], wrapper: TextWra
         yield Text(f"  and {left} more, which the HTML report has")
     if found.changes:
         yield Text("\nthe changes that would gain the most, each by itself", "yellow")
-        yield from (Text(wrapper.fill(f"  {summary.gains(each, labels)}")) for each in found.changes[:_CHANGES_LISTED])
+    for best, *lesser in (summary.gains(each, labels) for each in found.changes[:_CHANGES_LISTED]):
+        yield from (Text(wrapper.fill(line)) for line in (f"  {best}", *(f"    {each}" for each in lesser)))
 
 
 def _reach(reach: KernelReach, labels: Mapping[str, str]) -> Iterator[str]:
@@ -158,7 +161,7 @@ def _tables(
     corner: str, devices: Sequence[DeviceInfo], sections: list[list[list[Text]]], width: int
 ) -> Iterable[Table]:
     """One table, or several where the devices do not fit side by side. Nothing is ever cut short."""
-    heads = [corner, *(device.label.replace("+", "\n+").replace(" (", "\n(") for device in devices)]
+    heads = [corner, *(_HEAD_BREAKS.sub("\n", device.label) for device in devices)]
     rows = [[*map(Text, heads)], *(row for section in sections for row in section)]
     widths = [3 + max(line.cell_len for cell in column for line in cell.split()) for column in zip(*rows, strict=True)]
     groups: list[list[int]] = []

@@ -108,16 +108,13 @@ class Elsewhere:
         yield from (f"not compared, since it was guessed: {what}" for what in _guessed(verdict.setting))
         yield f"its needs are met by {met} of {summary.counted(met + len(reach.refused), 'profile')}"
         yield from (f"  not by {self._labels[each.device]}: {summary.spelled(each.lacks)}" for each in reach.refused)
-        if reach.failed:
-            yield "least device: none, until its findings are mended"
-        else:
-            yield f"least device: {', '.join(self._labels[each] for each in reach.least) or 'none'}"
+        yield f"least device: {', '.join(self._labels[each] for each in reach.least) or 'none'}"
         yield from filter(None, [summary.gain_of(reach)])
 
     def closing(self) -> list[str]:
         """What holds for several kernels together."""
         changes = portability(self._columns, self._attempts).changes[:_CHANGES_LISTED] if self._kernels > 1 else []
-        lines = [f"  {summary.gains(each, self._labels, 'refusal')}" for each in changes]
+        lines = ["  " + "\n    ".join(summary.gains(each, self._labels, "refusal")) for each in changes]
         return ["the changes that would gain the most, each by itself:", *lines] * bool(lines)
 
     @property

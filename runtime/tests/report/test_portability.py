@@ -61,6 +61,13 @@ def test_a_device_is_gained_only_if_all_its_tests_then_run():
     assert (found.kernels[2].least, found.kernels[2].failed) == (["phone"], ["least", "laptop"])
 
 
+def test_a_kernel_that_fails_wherever_it_runs_gains_nothing():
+    report = run(a=[{THREADS: 1024}])
+    report.results[0].outcome = "failed"
+    found = report._portability()
+    assert (found.kernels[0].least, found.kernels[0].change, found.changes) == ([], None, [])
+
+
 def test_the_views_have_the_amounts_and_survive_saving(tmp_path):
     run(a=[{THREADS: 1024, SHARED: 20}], b=[{THREADS: 512}], c=[{THREADS: 1024}]).save(tmp_path / "r.json")
     text = terminal.render(merge([Report.load(tmp_path / "r.json")]), width=200)

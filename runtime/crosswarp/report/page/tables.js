@@ -7,8 +7,10 @@ const NEXT_ROWS = 200;
 function gapRows() {
   const cases = new Map();
   for (const result of results) cases.set(result.case, (cases.get(result.case) ?? new Map()).set(result.device, result));
+  // A column is too narrow for `max_threads_per_block = 1024 (has 128)`, which the list of tests has.
+  const short = (lack) => lack.replace(/^max_(.*?)(?:_per_block)? = (\d+) \(has (\d+)\)$/, "$1 $2\u00a0> $3");
   const cell = (result) =>
-    result ? [result.lacks.join("\n") || result.status, result.status.split(" ").pop()] : ["not run", "skipped"];
+    result ? [result.lacks.map(short).join("\n") || result.status, result.status.split(" ").pop()] : ["not run", "skipped"];
   return [...cases]
     .filter(([, row]) => [...row.values()].some(({ outcome }) => !["passed", "skipped"].includes(outcome)))
     .map(([name, row]) => [name, ...Object.keys(devices).map((device) => cell(row.get(device)))]);
