@@ -38,7 +38,9 @@ def read(root: Node, part: str = "") -> CudaProfile:
     architecture = 10 * root["major"].number(1) + root["minor"].number()
     name = root.get("name", f"sm_{architecture}").text()
     root.choose([name], part, "device")
-    given: dict[str, Any] = {field: stated[key].number() for key, field in _NUMBERS.items() if key in stated}
+    given: dict[str, Any] = {
+        field: stated[key].number(int(field == "threads")) for key, field in _NUMBERS.items() if key in stated
+    }
     return CudaProfile(
         device=name,
         driver=root.get("driver", "").text(),

@@ -48,6 +48,8 @@ def _fact(name: str, node: Node) -> Any:
 
 
 def _profile(stated: dict[str, Any]) -> OpenCLProfile:
-    facts = MINIMUMS | (EMBEDDED_MINIMUMS if stated.get("CL_DEVICE_PROFILE") == "EMBEDDED_PROFILE" else {}) | stated
+    facts: dict[str, Any] = (
+        MINIMUMS | (EMBEDDED_MINIMUMS if stated.get("CL_DEVICE_PROFILE") == "EMBEDDED_PROFILE" else {}) | stated
+    )
     driver = f"{facts['CL_PLATFORM_NAME']} {facts['CL_DRIVER_VERSION']}".strip()
     return OpenCLProfile(device=facts["CL_DEVICE_NAME"], driver=driver, facts=facts)
