@@ -129,10 +129,13 @@ from crosswarp.ops.normalization import (
 from crosswarp.ops.online_attention import fused_attention
 from crosswarp.ops.quantized import dense_int4
 from crosswarp.ops.reduction import all, any, argmax, argmin, logsumexp, max, mean, min, norm, prod, std, sum, var
+from crosswarp.ops.resizing import resize
 from crosswarp.ops.rotary import rotary_embedding
+from crosswarp.ops.sampling import grid_sample
 from crosswarp.ops.scatter import scatter_elements, scatter_nd
 from crosswarp.ops.sorting import argsort, sort, top_k
 from crosswarp.ops.tasks import extract_tasks
+from crosswarp.ops.transposed_convolution import conv_transpose
 
 __all__ = [
     "Implementation",
@@ -165,6 +168,7 @@ __all__ = [
     "concatenate",
     "conv",
     "conv2d",
+    "conv_transpose",
     "copysign",
     "cos",
     "cosh",
@@ -192,6 +196,7 @@ __all__ = [
     "global_max_pool",
     "greater",
     "greater_equal",
+    "grid_sample",
     "group_norm",
     "hard_sigmoid",
     "hard_swish",
@@ -242,6 +247,7 @@ __all__ = [
     "relu",
     "repeat",
     "reshape",
+    "resize",
     "right_shift",
     "rms_norm",
     "roll",

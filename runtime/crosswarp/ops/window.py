@@ -13,6 +13,14 @@ Padding = int | Sequence[int | Sequence[int]]
 """One width for all sides, or for each axis a width or a pair (before, after)."""
 
 
+def padding_of(who: str, padding: Padding, rank: int) -> list[tuple[int, ...]]:
+    """A pair for each axis."""
+    sides = padding if isinstance(padding, Sequence) else [padding] * rank
+    if len(sides) != rank or isinstance(padding, str):
+        raise ArgumentError(f"the padding of {who} is a width, or {rank} widths or pairs of them, not {padding!r}")
+    return [whole_numbers(who, "padding", pair, 2, 0) for pair in sides]
+
+
 class Window:
     def __init__(
         self,
@@ -28,10 +36,7 @@ class Window:
         self._x, self.size = x, tuple(map(size_of, size))
         self._stride = whole_numbers(who, "stride", stride, rank, 1)
         self._dilation = whole_numbers(who, "dilation", dilation, rank, 1)
-        sides = padding if isinstance(padding, Sequence) else [padding] * rank
-        if len(sides) != rank or isinstance(padding, str):
-            raise ArgumentError(f"the padding of {who} is a width, or {rank} widths or pairs of them, not {padding!r}")
-        self._padding = [whole_numbers(who, "padding", pair, 2, 0) for pair in sides]
+        self._padding = padding_of(who, padding, rank)
         self._ceil_mode = ceil_mode
         places = []
         for axis, (before, after) in enumerate(self._padding):
