@@ -73,7 +73,8 @@ def check(target, dev, name):
     # The derived bound follows our own formula, and so cannot tell that a formula is a poor one.
     if not is_among(name, BEYOND_THE_BODY):
         for result, stored in zip(results, case.outputs, strict=True):
-            testing.assert_allclose(result, stored, case.rtol, case.atol)
+            least = 2**-6 if stored.dtype.name == "bfloat16" else 0  # As in ONNX's own runner.
+            testing.assert_allclose(result, stored, max(case.rtol, least), case.atol)
     if any(name in names for names in BY_DEFAULT.values()):
         operator = catalogue().cases[name.removesuffix("_expanded")]  # A body may hold its sums to float32.
         for draw in OTHER_DATA:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, defs
 
-from crosswarp_suites.onnx_import.folding import ONLY_FOLDED, known_values, signature
-from crosswarp_suites.onnx_import.operators import CONVERTERS, MOST_OUTPUTS
+from crosswarp_suites.onnx_import.folding import ONLY_FOLDED, all_nodes, known_values, signature
+from crosswarp_suites.onnx_import.operators import CONVERTERS
 from crosswarp_suites.onnx_import.operators.values import DTYPES
+
+_DOMAINS = ("", "ai.onnx.preview", "ai.onnx.preview.training")
 
 
 def why_unsupported(graph: GraphProto) -> str | None:
@@ -15,13 +17,13 @@ def why_unsupported(graph: GraphProto) -> str | None:
 
 def _reasons(graph: GraphProto) -> Iterator[str]:
     """Each check may rely on the earlier ones having found nothing."""
-    for node in graph.node:
-        if node.domain or not (node.op_type in CONVERTERS or node.op_type in ONLY_FOLDED):
+    for node in all_nodes(graph):
+        if node.domain not in _DOMAINS or not (node.op_type in CONVERTERS or node.op_type in ("If", *ONLY_FOLDED)):
             yield f"operator {node.op_type}"
     for value in (*graph.input, *graph.output):
         kind = value.type.WhichOneof("value")
         yield from _type_reasons(value.type.tensor_type.elem_type) if kind == "tensor_type" else [f"type {kind[:-5]}"]
-    for node in graph.node:
+    for node in all_nodes(graph):
         if node.op_type in CONVERTERS:
             yield from _node_reasons(node)
     known = known_values(graph)
@@ -46,13 +48,10 @@ def _node_reasons(node: NodeProto) -> Iterator[str]:
     for attribute in node.attribute:
         if attribute.name not in parameters:
             yield f"option {operator}.{attribute.name}"
-        if attribute.name == "to":
+        if attribute.name in ("to", "output_dtype"):
             yield from _type_reasons(attribute.i)
     if not any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
         most = sum(each.kind is not each.KEYWORD_ONLY for each in parameters.values())
         for position, name in enumerate(node.input):
             if name and position >= most:
-                yield f"option {operator}.{defs.get_schema(operator).inputs[position].name}"
-    for position, name in enumerate(node.output):
-        if name and position >= MOST_OUTPUTS.get(operator, len(node.output)):
-            yield f"option {operator}.{defs.get_schema(operator).outputs[position].name}"
+                yield f"option {operator}.{defs.get_schema(operator, node.domain).inputs[position].name}"

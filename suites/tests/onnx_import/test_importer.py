@@ -64,21 +64,52 @@ def test_outputs_that_are_an_input_or_each_other_are_copied():
     np.testing.assert_array_equal(run(text, X)[0], [X, -X, -X])
 
 
+def branching(then, otherwise):
+    branches = f"then_branch = a () => (t) {{ {then} }}, else_branch = b () => (e) {{ {otherwise} }}"
+    return f"(float[2, 3] x, bool c) => (float[2, 3] y) {{ y = If(c) <{branches}> }}"
+
+
+@pytest.mark.parametrize(("condition", "expected"), [(True, -X), (False, abs(X))])
+def test_a_branch_is_chosen_at_import_and_computed_on_the_device(condition, expected):
+    (y,), inputs = run(branching("t = Neg(x)", "e = Abs(x)"), X, np.array(condition))
+    np.testing.assert_array_equal(y, expected)
+    assert [each.shape for each in inputs] == [(2, 3)]
+
+
+def test_a_branch_that_leaves_only_constants_cannot_pass():
+    with pytest.raises(ValueError, match="nothing for the device"):
+        run(branching("s = Shape(x) t = ConstantOfShape(s)", "e = Abs(x)"), X, np.array(True))
+
+
+def test_a_scan_reads_its_states_its_items_and_the_graph_around_it():
+    text = """(float[3] start, float[2, 3] x, float[3] w) => (float[3] last, float[2] y) {
+        last, y = Scan(start, x) <num_scan_inputs = 1, body = step (old, item) => (new, total) {
+            scaled = Mul(old, w)
+            new = Add(scaled, item)
+            change = Sub(new, old)
+            total = ReduceSum<keepdims = 0>(change)
+        }>
+    }"""
+    start, w = np.array([[1, 2, 3], [2, -1, 3]], "float32")
+    states = np.array([start, start * w + X[0], (start * w + X[0]) * w + X[1]])
+    (last, y), _ = run(text, start, X, w)
+    np.testing.assert_array_equal(last, states[-1])
+    np.testing.assert_array_equal(y, np.diff(states, axis=0).sum(1))
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
         ("(float[2] x) => (float[2] y) { y = Relu(x) }", None),
         ("(float[2] x) => (int64[1, n] y) { a = Relu(x) y = NonZero(a) }", "operator NonZero"),
         ("(float[2] x) => (float[2] y) { y = other.Relu(x) }", "operator Relu"),
-        ("(bfloat16[2] x) => (bfloat16[2] y) { y = Relu(x) }", "type bfloat16"),
+        ("(int4[2] x) => (int4[2] y) { y = Identity(x) }", "type int4"),
+        (branching("t = NonZero(x)", "e = Neg(x)"), "operator NonZero"),
+        (branching("t = Shape(x)", "e = Size(x)"), "nothing to launch: the result is known at import"),
         ("(float[2] x) => (float[2] y) { a = Cast<to = 8>(x) y = Cast<to = 1>(a) }", "type string"),
         ("(seq(float[2]) x) => (seq(float[2]) y) { y = Identity(x) }", "type sequence"),
         ("(float[2] x) => (float[2] y) { y = Relu<unheard = 1>(x) }", "option Relu.unheard"),
         ('(float[2] x, bool t) => (float[2] y) { y = Dropout(x, "", t) }', "option Dropout.training_mode"),
-        (
-            "(float[1, 1, 2] x) => (float[1, 1, 1] y) { y, i = MaxPool<kernel_shape = [2]>(x) }",
-            "option MaxPool.Indices",
-        ),
         (
             "(float[2] x) => (int64[1] y) { s = Shape(x) y = Neg(s) }",
             "nothing to launch: the result is known at import",
@@ -93,8 +124,8 @@ def test_what_is_out_of_scope_is_named(text, reason):
 def test_the_scope_has_not_shrunk():
     found = catalogue()
     bodies = sum(map(is_function_body, found.cases))
-    assert len(found.cases) - bodies >= 906, found.describe()
-    assert bodies >= 505, found.describe()
+    assert len(found.cases) - bodies >= 1317, found.describe()
+    assert bodies >= 592, found.describe()
     assert found.operators == set(CONVERTERS)
 
 
@@ -104,7 +135,7 @@ def test_every_case_is_in_scope_or_counted_once():
     assert sorted(f"test_{name}" for name in names) == sorted(
         test.name for test in onnx.backend.test.loader.load_model_tests(kind="node")
     )
-    assert f"{len(found.unsupported['operator Resize'])}  operator Resize\n          resize_" in found.describe(True)
+    assert f"{len(found.unsupported['operator Unique'])}  operator Unique\n          unique_" in found.describe(True)
 
 
 def matching(patterns):
@@ -114,6 +145,12 @@ def matching(patterns):
 def test_departures_name_cases_in_scope_and_leave_each_a_check():
     assert all(matching([pattern]) for pattern in (*ROUGHLY_STORED, *WITHOUT_BOUND, *BEYOND_THE_BODY))
     assert not matching(BEYOND_THE_BODY).keys() & matching([*ROUGHLY_STORED, *WITHOUT_BOUND]).keys()
+
+
+def test_outputs_that_are_called_rough_differ_from_those_of_onnx_itself_in_float64():
+    for name, case in matching(ROUGHLY_STORED).items():
+        exact = case.evaluate(*(x.astype("float64") if "float" in x.dtype.name else x for x in case.inputs))
+        assert any((a.astype(b.dtype) != b).any() for a, b in zip(exact, case.outputs, strict=True)), name
 
 
 def test_onnx_itself_misses_its_tolerance_on_the_older_bodies_of_log_softmax():

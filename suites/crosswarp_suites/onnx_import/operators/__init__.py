@@ -1,21 +1,25 @@
 """Each supported operator of ONNX, with its converter."""
 
 from crosswarp_suites.onnx_import.operators import (
+    attention,
+    bits,
     elementwise,
     layout,
     linear,
     losses,
     normalization,
+    optimizers,
+    quantization,
+    recurrent,
     reduction,
+    resampling,
+    scattering,
     windows,
 )
 from crosswarp_suites.onnx_import.operators.values import Converter
 
-CONVERTERS: dict[str, Converter] = {
-    name: converter
-    for family in (elementwise, layout, linear, losses, normalization, reduction, windows)
-    for name, converter in family.CONVERTERS.items()
-}
-
-MOST_OUTPUTS = {"Attention": 3, "MaxPool": 1}
-"""Of the operators whose converters leave out the last optional outputs."""
+_FAMILIES = (
+    attention, bits, elementwise, layout, linear, losses, normalization, optimizers, quantization,
+    recurrent, reduction, resampling, scattering, windows,
+)  # fmt: skip
+CONVERTERS: dict[str, Converter] = {name: each for family in _FAMILIES for name, each in family.CONVERTERS.items()}

@@ -4,8 +4,11 @@ import functools
 import math
 from collections.abc import Callable
 
+import ml_dtypes
+
 from crosswarp import ops
 from crosswarp.te import Tensor
+from crosswarp.tir import DType
 from crosswarp_suites.onnx_import.operators.values import DTYPES, Converter, filled, shape_of
 
 
@@ -45,6 +48,14 @@ def _swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return ops.silu(x) if alpha == 1 else ops.multiply(x, ops.sigmoid(ops.multiply(x, alpha)))
 
 
+def cast(x: Tensor, dtype: DType, saturate: bool = True) -> Tensor:
+    """An 8-bit float that saturates takes its largest value for all that lie beyond."""
+    if saturate and dtype.is_float and dtype.bits == 8:
+        largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+        x = ops.clip(x if x.dtype == "float64" else ops.astype(x, "float32"), -largest, largest)
+    return ops.astype(x, dtype)
+
+
 def _dropout(x: Tensor, ratio: object = None, *, seed: int = 0) -> tuple[Tensor, Tensor]:
     """In inference, where nothing is dropped."""
     return x, filled(shape_of(x), True, "bool")
@@ -64,9 +75,8 @@ CONVERTERS: dict[str, Converter] = {
     "BitwiseNot": ops.bitwise_not,
     "BitwiseOr": ops.bitwise_or,
     "BitwiseXor": ops.bitwise_xor,
-    # `saturate` concerns only the float8 types.
-    "Cast": lambda x, *, to, saturate=1: ops.astype(x, DTYPES[to]),
-    "CastLike": lambda x, like, *, saturate=1: ops.astype(x, like.dtype),
+    "Cast": lambda x, *, to, saturate=1: cast(x, DType(DTYPES[to]), bool(saturate)),
+    "CastLike": lambda x, like, *, saturate=1: cast(x, like.dtype, bool(saturate)),
     "Clip": ops.clip,
     "Div": _divide,
     "Dropout": _dropout,

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosswarp import ops
 from crosswarp.te import Tensor
-from crosswarp_suites.onnx_import.operators.values import Converter, Known, integers, shape_of
+from crosswarp_suites.onnx_import.operators.values import Converter, Known, counting, integers, shape_of
 
 
 def _reshape(x: Tensor, shape: Known, *, allowzero: int = 0) -> Tensor:
@@ -57,6 +57,21 @@ def _pad(
     return ops.pad(ops.pad(x, np.minimum(widths, 0).tolist()), np.maximum(widths, 0).tolist(), mode)
 
 
+def _center_crop_pad(x: Tensor, shape: Known, *, axes: Sequence[int] | None = None) -> Tensor:
+    widths = [(0, 0)] * x.ndim
+    for axis, size in zip(axes or range(x.ndim), integers(shape), strict=True):
+        growth = size - shape_of(x)[axis]
+        before = math.trunc(growth / 2)
+        widths[axis] = before, growth - before
+    return ops.pad(x, widths)
+
+
+def _reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
+    time = counting(shape_of(x)[time_axis], x.ndim - 1 - time_axis)
+    last = ops.subtract(ops.expand_dims(lengths, [axis for axis in range(x.ndim) if axis != batch_axis]), 1)
+    return ops.take_along_axis(x, ops.where(ops.less_equal(time, last), ops.subtract(last, time), time), time_axis)
+
+
 def _triangle(x: Tensor, k: Known | None = None, *, upper: int = 1) -> Tensor:
     return (ops.triu if upper else ops.tril)(x, 0 if k is None else k.item())
 
@@ -89,6 +104,7 @@ def _one_hot(indices: Tensor, depth: Known, values: Tensor, *, axis: int = -1) -
 
 
 CONVERTERS: dict[str, Converter] = {
+    "CenterCropPad": _center_crop_pad,
     "Concat": lambda *parts, axis: ops.concatenate(parts, axis),
     "DepthToSpace": _depth_to_space,
     "Expand": _expand,
@@ -99,6 +115,7 @@ CONVERTERS: dict[str, Converter] = {
     "OneHot": _one_hot,
     "Pad": _pad,
     "Reshape": _reshape,
+    "ReverseSequence": _reverse_sequence,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,

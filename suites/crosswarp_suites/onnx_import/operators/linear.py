@@ -1,10 +1,12 @@
-"""Matrix products and attention."""
+"""Matrix products."""
 
 import math
+from collections import Counter
 
-from crosswarp import ops
+from crosswarp import ops, te
 from crosswarp.te import Tensor
-from crosswarp_suites.onnx_import.operators.values import Converter, filled, shape_of
+from crosswarp.tir import Expr
+from crosswarp_suites.onnx_import.operators.values import Converter, computed, shape_of, widened
 
 
 def _gemm(
@@ -22,36 +24,39 @@ def _gemm(
     return product if c is None or beta == 0 else ops.add(product, ops.multiply(c, beta))
 
 
-def _by_head(x: Tensor, heads: int) -> Tensor:
-    return x if x.ndim == 4 else ops.swapaxes(ops.reshape(x, (*shape_of(x)[:2], heads, -1)), 1, 2)
+def _grouped(x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int = 0) -> Tensor:
+    chosen = ops.take(widened(ops.swapaxes(weights, 1, 2) if transB else weights), groups, 0)
+    y = ops.squeeze(ops.matmul(ops.expand_dims(widened(x), (1, 2)), chosen), 2)
+    return ops.astype(y if bias is None else ops.add(y, ops.take(widened(bias), groups, 0)), x.dtype)
 
 
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None = None,
-    past_key: Tensor | None = None,
-    past_value: Tensor | None = None,
-    *,
-    is_causal: int = 0,
-    scale: float | None = None,
-    q_num_heads: int = 0,
-    kv_num_heads: int = 0,
-) -> tuple[Tensor, Tensor, Tensor]:
-    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
-    if past_key is not None and past_value is not None:
-        k, v = ops.concatenate([past_key, k], 2), ops.concatenate([past_value, v], 2)
-    if is_causal and (mask is not None or past_key is not None):
-        past = 0 if past_key is None else shape_of(past_key)[2]
-        seen = ops.tril(filled((shape_of(q)[2], shape_of(k)[2]), True, "bool"), past)
-        mask = seen if mask is None else ops.where(seen, mask, False if mask.dtype.is_bool else -math.inf)
-    y = ops.attention(q, k, v, mask, bool(is_causal) and mask is None, scale)
-    if mask is not None:
-        # A query that sees no key gives zeros.
-        visible = mask if mask.dtype.is_bool else ops.not_equal(mask, -math.inf)
-        y = ops.where(ops.any(visible, -1, keepdims=True), y, 0)
-    return y if query.ndim == 4 else ops.reshape(ops.swapaxes(y, 1, 2), (*shape_of(query)[:2], -1)), k, v
+def _labels(term: str, rank: int) -> list[str]:
+    """The axes under an ellipsis are numbered from the last."""
+    before, _, after = term.partition("...")
+    return [*before, *map(str, range(rank - len(before + after), 0, -1)), *after]
 
 
-CONVERTERS: dict[str, Converter] = {"Attention": _attention, "Gemm": _gemm, "MatMul": ops.matmul}
+def _einsum(*operands: Tensor, equation: str) -> Tensor:
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = [_labels(term, x.ndim) for term, x in zip(left.split(","), operands, strict=True)]
+    sizes: dict[str, int] = {}
+    for labels, x in zip(terms, operands, strict=True):
+        sizes |= {label: n for label, n in zip(labels, shape_of(x), strict=True) if n != 1 or label not in sizes}
+    if not arrow:
+        right = "..." + "".join(sorted(label for label, uses in Counter(left).items() if uses == 1 and label.isalpha()))
+    kept = _labels(right, len(right.replace("...", "")) + ("..." in right) * sum(map(str.isdigit, sizes)))
+    summed = {label: te.reduce_axis((0, size), name="k") for label, size in sizes.items() if label not in kept}
+
+    def element(*position: Expr) -> Expr:
+        at = dict(zip(kept, position, strict=True)) | {label: axis.var for label, axis in summed.items()}
+        first, *others = (
+            widened(x)(*(0 if n == 1 else at[label] for label, n in zip(labels, shape_of(x), strict=True)))
+            for labels, x in zip(terms, operands, strict=True)
+        )
+        product = math.prod(others, start=first)
+        return te.sum(product, axis=[*summed.values()]) if summed else product
+
+    return ops.astype(computed("einsum", [sizes[label] for label in kept], element), operands[0].dtype)
+
+
+CONVERTERS: dict[str, Converter] = {"Einsum": _einsum, "Gemm": _gemm, "GroupedMatMul": _grouped, "MatMul": ops.matmul}

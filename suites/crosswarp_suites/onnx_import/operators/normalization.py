@@ -2,7 +2,7 @@
 
 from crosswarp import ops
 from crosswarp.te import Tensor
-from crosswarp_suites.onnx_import.operators.values import Converter
+from crosswarp_suites.onnx_import.operators.values import Converter, shape_of, widened
 
 
 def _from(axis: int, x: Tensor) -> range:
@@ -53,10 +53,18 @@ def _unit_length(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     return ops.where(ops.equal(length, 0), 0, ops.divide(x, length))
 
 
+def _local_response(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
+    squares = ops.reshape(ops.square(widened(x)), (shape_of(x)[0], 1, shape_of(x)[1], -1))
+    means = ops.avg_pool(squares, (size, 1), 1, [((size - 1) // 2, size // 2), 0], count_include_pad=True)
+    divisor = ops.power(ops.add(ops.multiply(ops.reshape(means, x.shape), alpha), bias), beta)
+    return ops.astype(ops.divide(widened(x), divisor), x.dtype)
+
+
 CONVERTERS: dict[str, Converter] = {
     "BatchNormalization": _batch,
     "GroupNormalization": _group,
     "InstanceNormalization": lambda x, scale, bias, *, epsilon=1e-5: ops.instance_norm(x, scale, bias, epsilon),
+    "LRN": _local_response,
     "LayerNormalization": _layer,
     "LogSoftmax": ops.log_softmax,
     "LpNormalization": _unit_length,

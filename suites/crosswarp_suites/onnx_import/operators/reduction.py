@@ -1,10 +1,11 @@
 """Reductions, positions of extremes, and running totals."""
 
+import math
 from collections.abc import Callable
 
 from crosswarp import ops
 from crosswarp.te import Tensor
-from crosswarp_suites.onnx_import.operators.values import Converter, Known, integers, shape_of
+from crosswarp_suites.onnx_import.operators.values import Converter, Known, counting, integers, shape_of
 
 
 def _reduction(operator: Callable[..., Tensor]) -> Converter:
@@ -33,12 +34,25 @@ def _hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return ops.one_hot(ops.argmax(x, axis, dtype="int32"), shape_of(x)[axis], axis, x.dtype)
 
 
+def _log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
+    """Each prefix is a row of its own, since no one shift serves them all."""
+    length = shape_of(x)[axis]
+    rows = ops.expand_dims(ops.swapaxes(x, axis, -1), -2)
+    prefixes = ops.where(ops.less_equal(counting(length), counting(length, 1)), rows, -math.inf)
+    return ops.swapaxes(ops.logsumexp(prefixes, -1), axis, -1)
+
+
+def _top_k(x: Tensor, k: Known, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
+    return ops.top_k(x, k.item(), axis, bool(largest))
+
+
 CONVERTERS: dict[str, Converter] = {
     "ArgMax": _position(ops.argmax),
     "ArgMin": _position(ops.argmin),
     "CumProd": _running(ops.cumprod),
     "CumSum": _running(ops.cumsum),
     "Hardmax": _hardmax,
+    "LogCumSumExp": _log_cum_sum_exp,
     "ReduceL1": _reduction(lambda x, *how: ops.norm(x, *how, ord=1)),  # type: ignore[misc]
     "ReduceL2": _reduction(ops.norm),
     "ReduceLogSum": _reduction(lambda x, *how: ops.log(ops.sum(x, *how))),
@@ -49,4 +63,5 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceProd": _reduction(ops.prod),
     "ReduceSum": _reduction(ops.sum),
     "ReduceSumSquare": _reduction(lambda x, *how: ops.sum(ops.square(x), *how)),
+    "TopK": _top_k,
 }
