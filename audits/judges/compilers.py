@@ -10,10 +10,12 @@ from crosswarp.backends.cuda import nvrtc
 from crosswarp.backends.vulkan.emitter.audit import check_barriers
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.spirv import validator
+from crosswarp.target.matrix_units import MMA_SINCE, units_needed
 
 
 class SpirvVal(KernelJudge):
     kind = "vulkan"
+    why_passed_over = "this spirv-val is older than their cooperative matrices (`tox -e lavapipe` has a current one)"
 
     def prepare(self, patch: pytest.MonkeyPatch) -> None:
         if not shutil.which("spirv-val"):
@@ -21,9 +23,12 @@ class SpirvVal(KernelJudge):
 
     def examine(self, kernel: CompiledKernel) -> int:
         ask = validator.complaint_about_foreign if kernel.lowered is None else validator.complaint
-        if (complaint := ask(kernel.spirv)) is not None:
+        if (complaint := ask(kernel.spirv)) is None:
+            return 1
+        if not (units_needed(kernel.needs) and validator.is_too_old(complaint)):
             raise CompileError(complaint)
-        return 1
+        self.passed_over += 1
+        return 0
 
 
 class SpirvBarriers(KernelJudge):
@@ -49,5 +54,6 @@ class Nvrtc(KernelJudge):
             raise Unavailable(f"NVRTC ({error})") from None
 
     def examine(self, kernel: CompiledKernel) -> int:
-        nvrtc.compile_cubin(kernel.source, fast_math=kernel.options.fast_math, name=kernel.name)
+        newer = [f"sm_{MMA_SINCE[unit]}" for unit in units_needed(kernel.needs)]
+        nvrtc.compile_cubin(kernel.source, max([nvrtc.DEFAULT_ARCH, *newer]), kernel.options.fast_math, kernel.name)
         return 1

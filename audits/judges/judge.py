@@ -25,8 +25,11 @@ class Judge(Observer, ABC):
 
     unit: ClassVar[str]
     """What it counts, in the plural."""
+    why_passed_over: ClassVar[str] = ""
 
     def __init__(self, folder: Path) -> None:
+        self.passed_over = 0
+        """How many it could not judge, since the panel last took the count."""
         self.folder = folder
         """For this process alone."""
 

@@ -52,7 +52,8 @@ class Panel:
             except Unavailable as error:
                 raise pytest.UsageError(f"the judge {name} needs {error}; scripts/run installs it") from None
             stack.enter_context(observing(judge))
-        self._unreported: dict[str, tuple[int, int]] = {}
+        self._unreported: dict[str, tuple[int, int, int]] = {}
+        self._passed_over: Counter[str] = Counter()
         self._judged: Counter[str] = Counter()
         self._complaints: Counter[str] = Counter()
 
@@ -65,7 +66,7 @@ class Panel:
             lines = []
             for name, judge in self._judges.items():
                 judged, complaints = judge.verdict()
-                self._unreported[name] = (judged, len(complaints))
+                self._unreported[name], judge.passed_over = (judged, len(complaints), judge.passed_over), 0
                 for complaint in complaints:
                     lines += f"{name}: {complaint}".splitlines()
             if lines:
@@ -91,9 +92,10 @@ class Panel:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for name, (judged, complaints) in getattr(report, "verdicts", {}).items():
+        for name, (judged, complaints, passed_over) in getattr(report, "verdicts", {}).items():
             self._judged[name] += judged
             self._complaints[name] += complaints
+            self._passed_over[name] += passed_over
 
     def _satisfied(self, name: str) -> bool:
         # Complaints count here too, since an xfail mark can excuse the test that they failed.
@@ -111,4 +113,6 @@ class Panel:
                 line = f"{name}: {self._judged[name]} {judge.unit} judged, {self._complaints[name]} complaints"
             else:
                 line = f"{name}: judged nothing, which fails the run"
+            if self._passed_over[name]:
+                line += f"; {self._passed_over[name]} not judged, since {judge.why_passed_over}"
             terminalreporter.line(line, red=not self._satisfied(name))

@@ -39,7 +39,7 @@ def check(module, dev, x_shape, w_shape, dtype, with_bias=True):
 
 
 def dtype_for(name):
-    return "int8" if "int8" in name else "float32"
+    return "int8" if "int8" in name or "matrix" in name else "float32"
 
 
 @pytest.mark.large
@@ -56,7 +56,8 @@ def full_size_cases():
     for name, batch, dtype, with_bias in itertools.product(IMPLEMENTATIONS, (1, 2, 128), SUM_TYPE, (True, False)):
         if dtype == "int8" or dtype_for(name) != "int8":
             own_batch = 128 if any(word in name for word in ("large", "int8", "_pack")) else 2
-            usual = (batch, dtype, with_bias) == (own_batch, dtype_for(name), True)
+            # `test_dense` takes the matrix units where there are any.
+            usual = (batch, dtype, with_bias) == (own_batch, dtype_for(name), True) and "matrix" not in name
             label = f"{name}-{batch}-{dtype}-{'bias' if with_bias else 'no_bias'}"
             yield pytest.param(name, batch, dtype, with_bias, id=label, marks=[] if usual else [pytest.mark.full])
 
@@ -69,8 +70,9 @@ def test_implementation(target, dev, name, batch, dtype, with_bias):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+@pytest.mark.parametrize("name", [name for name in IMPLEMENTATIONS if "matrix" not in name])
 def test_one_build_takes_any_batch_and_length(target, dev, name):
+    """The suite of matrix units has the same for theirs."""
     dtype, units = dtype_for(name), 67
     # A dot product takes four at a time, so its length must be known to be a multiple of four.
     depth = 36 if dtype == "int8" else te.var("depth")

@@ -9,6 +9,7 @@ from crosswarp.engine.cuda_c.command import HARDWARE_WIDTH
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.matrix_units import mma_units
 from crosswarp.target.needs import Lack
 
 
@@ -38,6 +39,7 @@ class CudaProfile(Profile):
             atomic_float32_add=True,
             atomic_float64_add=self.architecture >= 60,
             ordered_atomics=self.architecture >= 70,
+            matrix_units=mma_units(self.architecture),
             grid_barrier=self.cooperative,
             max_threads_per_block=self.threads,
             max_shared_memory_per_block=self.shared_bytes,

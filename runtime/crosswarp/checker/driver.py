@@ -208,6 +208,7 @@ class EngineDriver(Driver):
     def launch(self, dispatch: Dispatch) -> bool:
         """Whether every block was run, rather than a sample. A finding raises KernelFault."""
         self.on_launch(dispatch)
+        _excuse_packed_words(dispatch)
         kernel, program = dispatch.kernel, dispatch.loaded
         grid, block = dispatch.grid[: kernel.dimensions], kernel.block[: kernel.dimensions]
         launch = Launch(grid, block, _arguments(dispatch), program.width, self._seed, self._budget, program.variables)
@@ -269,6 +270,17 @@ def _spirv_source(kernel: CompiledKernel, device: Capabilities | None, may_fuse:
     if kernel.code.binary is not None:
         raise NotCheckable(_OPAQUE)
     return opencl_launch.source(kernel, device, may_fuse, hidden)
+
+
+def _excuse_packed_words(dispatch: Dispatch) -> None:
+    """Atomics that store narrow floats in words read what they replace, so such an output counts as written."""
+    kernel = dispatch.kernel
+    buffers = kernel.lowered.buffers if kernel.lowered else ()
+    for buffer, param, region in zip(buffers, kernel.signature.with_role("array"), dispatch.buffers, strict=False):
+        is_packed = buffer.storage.dtype.is_narrow_float and buffer.dtype.bits > buffer.storage.dtype.bits
+        if is_packed and param.written and region.memory.written is not None:
+            region.memory.written = region.memory.written.copy()
+            region.memory.written[region.span] = 1
 
 
 def _arguments(dispatch: Dispatch) -> dict[Slot, Argument]:

@@ -6,6 +6,7 @@ What an emitter is given:
   as a hint. Whatever is costly and used twice is bound by a `Let`, so expressions can be printed as trees.
 - `While`, `Fence`, and `Atomic` of an integer. One of a float is an `add`, for which the device has the capability.
 - `Subgroup` at the kernel's `warp_size`, of the language's `subgroup_operations`. A broadcast's lane is a constant.
+- A `MatrixStep` only where the language has `matrices`, and with `mma` only its `multiply`.
 - One scalar index in each access. A buffer may have a vector type. Only where the language has vector arithmetic can
   the index be a `Ramp` of stride 1, into a buffer of scalars, and there is no other `Ramp`. No buffer holds bools.
 - Vectors only of the language's widths. Without vector arithmetic they are only moved: by `Load`, `Store`, `Let`,

@@ -15,6 +15,7 @@ from crosswarp.conformance.interval import Array
 from crosswarp.conformance.rounding import Rounding
 from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
+from crosswarp.target.matrix_units import units_needed
 from crosswarp.te.tensor import ScanOp, Tensor
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.expr import Var
@@ -47,6 +48,8 @@ def usual(module: Module, dev: Device) -> Rounding:
 def allowed(module: Module, dev: Device) -> Rounding:
     """A shader is promised only the rounding and the denormals that it asks for."""
     rounding = Rounding.of(dev.target, module.plan.options.fast_math)
+    units = units_needed(need for kernel in module.kernels for need in kernel.needs)
+    rounding = replace(rounding, on_matrix_units=tuple(sorted({unit.dtype for unit in units if unit.total.is_float})))
     if dev.target.kind.language.name != "spirv":
         return replace(rounding, any_divisor=True)
     unpromised = [dev._driver.unpromised(kernel) for kernel in module.kernels]

@@ -17,7 +17,8 @@ from crosswarp.te.reduction import Reduce
 from crosswarp.te.tensor import ComputeOp
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import cast, const, if_then_else
-from crosswarp.tir.expr import TRUE, Binary, Choice, Const, Expr, Load, Var
+from crosswarp.tir.dtype import FLOAT32
+from crosswarp.tir.expr import TRUE, Binary, Cast, Choice, Const, Expr, Load, Var
 from crosswarp.tir.visit import walk_exprs
 
 _MOST_ELEMENTS = 2**20
@@ -160,9 +161,18 @@ class _Region:
             for value, start in zip(values, starts, strict=True)
         ]
 
+    def _allow_for_matrix_units(self, term: Expr) -> None:
+        match term:
+            case Binary("mul", Cast(a), Cast(b)) if a.dtype is b.dtype and a.dtype in self._rounding.on_matrix_units:
+                loose = self._rounding.in_a_matrix_unit()
+                self._known |= {factor: loose.flushed(self._value(factor), a.dtype.numpy) for factor in term.children}
+                self._rounding = loose
+
     def _simple(self, name: str, reduction: Reduce, member: int, present: Expr, extents: list[int]) -> Interval:
         source, identity = reduction.source[member], reduction.combiner.identity[member]
         dtype, tensor = source.dtype.numpy, self._op.outputs[member]
+        if name == "add" and source.dtype is FLOAT32:
+            self._allow_for_matrix_units(source)
         if name == "add" and isinstance(identity, Const) and not identity.value and not reduction.init:
             factors = [self._value(factor) for factor in _factors(if_then_else(present, source, identity))]
             shapes = [self._fit(factor.low.shape) for factor in factors]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -69,6 +69,12 @@ class Rounding:
     """Whether a quotient is held to its limit even for the divisors that Vulkan promises nothing for."""
     unexpanded: bool = False
     """Whether it is a user's own shader, whose functions, quotients and remainders are the device's own."""
+    on_matrix_units: tuple[str, ...] = ()
+    """The types whose products such a unit may add up in float32."""
+
+    def in_a_matrix_unit(self) -> Rounding:
+        """PTX promises float32's precision, but no direction of rounding, and nothing of denormal operands."""
+        return replace(self, flushing=self.flushing | {16, 32}, either_way=self.either_way | {32})
 
     @staticmethod
     def of(target: Target, fast_math: bool = False) -> Rounding:

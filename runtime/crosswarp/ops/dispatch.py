@@ -56,6 +56,8 @@ class Implementation:
     priority: Callable[[Any], int] = lambda problem: 0
     library: str | None = None
     """If it calls one, it serves only the targets that list that in `-libs`."""
+    suits: Callable[[Any, Target], bool] = lambda problem, target: True
+    """Whether the operator may choose it. Its own `compute` works either way."""
 
     @property
     def key(self) -> str:
@@ -105,6 +107,7 @@ def implementations(operator: str, target: str | Target | None = None) -> list[I
 def choose(operator: Operator, problem: Any, target: Target, config: Config) -> Tensor:
     """The fallback is the implementation with the target's earliest key, and then the highest priority."""
     able = [each for each in implementations(operator.name, target) if each.condition(problem)]
+    able = [each for each in able if each.suits(problem, target)]
     if not able:
         raise UnsupportedError(f"ops.{operator.name}", f"target `{target}` has no implementation of {operator.name}")
     best = max((each for each in able if each.key == able[0].key), key=lambda each: each.priority(problem))

@@ -2,6 +2,7 @@
 
 import math
 
+from crosswarp.target.matrix_units import need_of
 from crosswarp.target.needs import Need
 from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import SHARED
@@ -10,7 +11,7 @@ from crosswarp.tir.dtype import INT64, DType
 from crosswarp.tir.expr import Const, Expr
 from crosswarp.tir.magnitude import Magnitudes
 from crosswarp.tir.polynomial import is_index
-from crosswarp.tir.stmt import Barrier, For, Kernel, Shuffle, Stmt, While
+from crosswarp.tir.stmt import Barrier, For, Kernel, MatrixStep, Shuffle, Stmt, While
 from crosswarp.tir.visit import inner_stmts, walk_exprs, walk_stmts
 
 _TYPES_LIMIT = 2**15 - 1
@@ -43,7 +44,8 @@ def _sync_needs(kernel: Kernel) -> list[Need]:
         "grid_barrier": "global" in scopes,
     }
     width = [] if kernel.warp_size is None else [Need("thread_warp_size", const(kernel.warp_size))]
-    return [*(Need(name) for name, needed in used.items() if needed), *width]
+    units = dict.fromkeys(stmt.unit for stmt in stmts if isinstance(stmt, MatrixStep))
+    return [*(Need(name) for name, needed in used.items() if needed), *map(need_of, units), *width]
 
 
 def _atomic_needs(kernel: Kernel) -> list[Need]:

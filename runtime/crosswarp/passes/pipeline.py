@@ -22,6 +22,7 @@ from crosswarp.passes.legalize.share_expressions import share_expressions
 from crosswarp.passes.legalize.split_vectors import split_vectors
 from crosswarp.passes.legalize.vector_buffers import vector_buffers
 from crosswarp.passes.legalize.wrap_overflow import wrap_overflow
+from crosswarp.passes.matrices.lower_products import lower_products
 from crosswarp.passes.merge_branches import merge_branches
 from crosswarp.passes.simplify_kernel import simplify_kernel
 from crosswarp.passes.split_host_device import split_host_device
@@ -44,10 +45,12 @@ from crosswarp.target.options import BuildOptions
 from crosswarp.target.target import Target
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import SCOPES
-from crosswarp.tir.stmt import Allocate, Instruction, PrimFunc
+from crosswarp.tir.stmt import Allocate, Instruction, MultiplyAccumulate, PrimFunc
 from crosswarp.tir.stray_reads import refuse_stray_reads
 from crosswarp.tir.verify import Malformed, verify
 from crosswarp.tir.visit import walk_stmts
+
+_LOWER_PRODUCTS = each_kernel(lower_products)
 
 # Loops become kernels.
 STRUCTURE: tuple[Pass, ...] = (
@@ -67,6 +70,7 @@ SYNCHRONIZATION: tuple[Pass, ...] = (
     each_kernel(insert_grid_barriers),
     split_at_grid_barriers,
     each_kernel(reuse_shared),
+    _LOWER_PRODUCTS,
     each_kernel(lower_allreduce),
     each_kernel(lower_subgroups),
     each_kernel(insert_barriers),
@@ -125,13 +129,14 @@ def verifying_each_pass() -> Iterator[None]:
         _verifying.reset(token)
 
 
-def _refuse_foreign(func: PrimFunc, target: Target) -> None:
+def _refuse_foreign(func: PrimFunc, target: Target, passes: tuple[Pass, ...]) -> None:
     kind, scopes = target.kind, (*SCOPES, *target.kind.scopes)
     for stmt in walk_stmts(func.body):
         if isinstance(stmt, Allocate) and stmt.buffer.scope not in scopes:
             name, scope = stmt.buffer.name, stmt.buffer.scope
             raise ScheduleError(f"`{name}` has the scope {scope!r}; the scopes of {kind} are {', '.join(scopes)}")
-        if isinstance(stmt, Instruction) and stmt.name not in kind.instructions:
+        is_lowered = isinstance(stmt, MultiplyAccumulate) and _LOWER_PRODUCTS in passes
+        if isinstance(stmt, Instruction) and stmt.name not in kind.instructions and not is_lowered:
             known = ", ".join(kind.instructions) or "none"
             raise ScheduleError(f"`{func.name}` uses the instruction `{stmt.name}`; {kind} has {known}")
 
@@ -146,7 +151,7 @@ def lower(func: PrimFunc, target: Target, options: BuildOptions, passes: tuple[P
         verify(func)
     except Malformed as mistake:
         raise ScheduleError(f"in `{func.name}`: {mistake}") from None
-    _refuse_foreign(func, target)
+    _refuse_foreign(func, target, passes)
     refuse_stray_reads(func.body, Facts.of(func), f"`{func.name}`")
     context = Context(target.kind.language, target.capabilities, options)
     lowered = func

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from crosswarp.spirv.grammar import Op
 from crosswarp.spirv.instructions import Instruction, decode, read_string
 from crosswarp.tir.names import Names
 
-Kind = str | type[IntEnum]
+Kind = str | type[IntEnum] | type[IntFlag]
 
 # The kind of each operand. The last one stands for any more. An instruction not listed is a `type`, a `result` and ids.
 OPERANDS: dict[int, tuple[Kind, ...]] = {
@@ -26,7 +26,13 @@ OPERANDS: dict[int, tuple[Kind, ...]] = {
     Op.ExecutionMode: ("id", grammar.ExecutionMode, "number"),
     Op.Capability: (grammar.Capability,),
     Op.TypeInt: ("result", "number"),
-    Op.TypeFloat: ("result", "number"),
+    Op.TypeFloat: ("result", "number", grammar.FPEncoding),
+    Op.TypeCooperativeMatrixKHR: ("result", "id"),
+    Op.Load: ("type", "result", "id", grammar.MemoryAccess, "id"),
+    Op.Store: ("id", "id", grammar.MemoryAccess, "id"),
+    Op.CooperativeMatrixLoadKHR: ("type", "result", "id", "id", "id", grammar.MemoryAccess, "id"),
+    Op.CooperativeMatrixStoreKHR: ("id", "id", "id", "id", grammar.MemoryAccess, "id"),
+    Op.CooperativeMatrixMulAddKHR: ("type", "result", "id", "id", "id", grammar.CooperativeMatrixOperands),
     Op.TypeVector: ("result", "id", "number"),
     Op.TypePointer: ("result", grammar.StorageClass, "id"),
     Op.Constant: ("type", "result", "value"),
@@ -45,7 +51,7 @@ OPERANDS: dict[int, tuple[Kind, ...]] = {
     },
     **dict.fromkeys((Op.TypeVoid, Op.TypeBool, Op.TypeArray, Op.TypeRuntimeArray), ("result", "id")),
     **dict.fromkeys((Op.TypeStruct, Op.TypeFunction, Op.Label), ("result", "id")),
-    **dict.fromkeys((Op.Store, Op.ControlBarrier, Op.Branch, Op.BranchConditional, Op.Return, Op.FunctionEnd), ("id",)),
+    **dict.fromkeys((Op.ControlBarrier, Op.Branch, Op.BranchConditional, Op.Return, Op.FunctionEnd), ("id",)),
 }
 COMPUTATION: tuple[Kind, ...] = ("type", "result", "id")
 
@@ -100,6 +106,10 @@ class _Printer:
                 return result, "glsl"
             case Op.TypeVoid | Op.TypeBool | Op.TypeFunction, (result, *_):
                 return result, Op(opcode).name.removeprefix("Type").lower()
+            case Op.TypeFloat, (result, _, grammar.FPEncoding.BFloat16KHR):
+                return result, "bfloat16"
+            case Op.TypeCooperativeMatrixKHR, (result, element, *_):
+                return result, f"{names[element]}_matrix"
             case Op.TypeInt | Op.TypeFloat, (result, bits, *signed):
                 self._dtypes[result] = np.dtype(f"{'float' if not signed else 'int' if signed[0] else 'uint'}{bits}")
                 return result, self._dtypes[result].name
@@ -143,6 +153,6 @@ class _Printer:
                 length = len(words) - position
                 yield _number(words[position:], self._dtypes[words[0]])
             elif not isinstance(kind, str):
-                yield kind(word).name.rstrip("_")
+                yield str(kind(word).name).rstrip("_")
             position += length
             count += 1

@@ -1,6 +1,6 @@
 """The numbers of the Khronos SPIR-V grammar that we use, under its names. A test compares them with it."""
 
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 MAGIC = 0x07230203
 
@@ -121,6 +121,10 @@ class Op(IntEnum):
     GroupNonUniformBitwiseOr = 360
     GroupNonUniformBitwiseXor = 361
     SDot = 4450
+    TypeCooperativeMatrixKHR = 4456
+    CooperativeMatrixLoadKHR = 4457
+    CooperativeMatrixStoreKHR = 4458
+    CooperativeMatrixMulAddKHR = 4459
     AtomicFAddEXT = 6035
 
 
@@ -142,8 +146,13 @@ class Capability(IntEnum):
     DenormPreserve = 4464
     SignedZeroInfNanPreserve = 4466
     RoundingModeRTE = 4467
+    BFloat16TypeKHR = 5116
+    BFloat16CooperativeMatrixKHR = 5118
+    VulkanMemoryModel = 5345
+    VulkanMemoryModelDeviceScope = 5346
     DotProductInput4x8Bit = 6017
     DotProduct = 6019
+    CooperativeMatrixKHR = 6022
     AtomicFloat32AddEXT = 6033
 
 
@@ -153,6 +162,7 @@ class AddressingModel(IntEnum):
 
 class MemoryModel(IntEnum):
     GLSL450 = 1
+    Vulkan = 3
 
 
 class ExecutionModel(IntEnum):
@@ -198,6 +208,7 @@ class Scope(IntEnum):
     Device = 1
     Workgroup = 2
     Subgroup = 3
+    QueueFamily = 5
 
 
 class GroupOperation(IntEnum):
@@ -212,6 +223,34 @@ class MemorySemantics(IntEnum):
     AcquireRelease = 0x8
     UniformMemory = 0x40
     WorkgroupMemory = 0x100
+
+
+class MemoryAccess(IntFlag):
+    MakePointerAvailable = 0x8
+    MakePointerVisible = 0x10
+    NonPrivatePointer = 0x20
+
+
+class FPEncoding(IntEnum):
+    BFloat16KHR = 0
+
+
+class CooperativeMatrixUse(IntEnum):
+    MatrixAKHR = 0
+    MatrixBKHR = 1
+    MatrixAccumulatorKHR = 2
+
+
+class CooperativeMatrixLayout(IntEnum):
+    RowMajorKHR = 0
+    ColumnMajorKHR = 1
+
+
+class CooperativeMatrixOperands(IntFlag):
+    MatrixASignedComponentsKHR = 0x1
+    MatrixBSignedComponentsKHR = 0x2
+    MatrixCSignedComponentsKHR = 0x4
+    MatrixResultSignedComponentsKHR = 0x8
 
 
 class LoopControl(IntEnum):

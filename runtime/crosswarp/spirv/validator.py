@@ -25,4 +25,9 @@ def complaint(binary: bytes, *flags: str) -> str | None:
 def complaint_about_foreign(binary: bytes, layouts: tuple[str, ...] = LAYOUTS) -> str | None:
     """For what another compiler wrote. None too if it has an extension that is newer than this spirv-val."""
     found = complaint(without_source(binary), "--allow-localsizeid", *layouts)
-    return None if found is None or _EXTENSION_CAPABILITY.search(found) else found
+    return None if found is None or is_too_old(found) else found
+
+
+def is_too_old(complaint: str) -> bool:
+    """Whether spirv-val stopped at the capability of an extension that it does not know, and so has judged nothing."""
+    return bool(_EXTENSION_CAPABILITY.search(complaint))

@@ -29,6 +29,8 @@ class Capabilities(Mapping[str, Capability]):
     """Warps are full, `thread_warp_size` wide, and can wait for themselves alone."""
     subgroup_shuffle: bool = False
     integer_dot_product: bool = False
+    matrix_units: str = ""
+    """The products that a warp takes in one step, as type, rows, columns and depth: `float16:16x8x16,int8:16x8x32`."""
     grid_barrier: bool = False
     int64_atomics: bool = True
     """On global and on shared memory. Atomics on float64 need them too."""
@@ -54,10 +56,12 @@ class Capabilities(Mapping[str, Capability]):
     """The width of the vector registers that one thread can use."""
 
     def __getitem__(self, name: str) -> Capability:
-        if name not in _names(type(self)):
+        """For one that is a list, `name=item` tells whether it has the item."""
+        field, is_item, item = name.partition("=")
+        if field not in _names(type(self)):
             raise KeyError(name)
-        value: Capability = getattr(self, name)
-        return value
+        value: Capability = getattr(self, field)
+        return item in str(value).split(",") if is_item else value
 
     def __iter__(self) -> Iterator[str]:
         return iter(_names(type(self)))

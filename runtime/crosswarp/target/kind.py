@@ -1,8 +1,9 @@
 """Kinds of target."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.capabilities import Capabilities, Capability
 from crosswarp.target.language import Language
 
 
@@ -21,6 +22,8 @@ class TargetKind:
     """Its own kinds of memory. Each block has its own copy, and even a stage at the root may live in one."""
     instructions: tuple[str, ...] = ()
     """The names of the `Instruction` statements that it takes."""
+    implied: Callable[[Mapping[str, object]], Mapping[str, Capability]] = lambda settings: {}
+    """The capabilities that follow from a target's settings, unless it gives them too."""
 
     def __repr__(self) -> str:
         return self.name

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 Natives = Mapping[tuple[str, str], str]
 """From an operation of the IR and the type of one lane of its operands, to a function of the language."""
@@ -25,6 +26,8 @@ class Language:
     lane_by_lane: tuple[str, ...] = ()
     """The native functions that are given scalars all the same."""
     float16_arithmetic: bool = False
+    matrices: Literal["", "mma", "cooperative"] = ""
+    """How it reaches matrix units: with registers in PTX's layout, or with SPIR-V's opaque types."""
     signed_overflow_wraps: bool = False
     atomic_extrema: bool = True
     """Whether it has an atomic `min` and `max` of integers."""

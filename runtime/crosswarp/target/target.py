@@ -57,7 +57,8 @@ class Target:
             base = find_driver(self.kind, index).capabilities
         elif self.profile is not None:
             base = self.profile.at_width(self._given.get("thread_warp_size"))
-        return replace(base, **{name: value for name, value in self._given.items() if name in base})  # type: ignore[arg-type]
+        given = {**self.kind.implied(self._given), **self._given}
+        return replace(base, **{name: value for name, value in given.items() if name in base})  # type: ignore[arg-type]
 
     @property
     def device_index(self) -> int | None:

@@ -26,6 +26,7 @@ class TensorIntrin:
     op: ComputeOp
     fcompute: Callable[[list[BufferView], list[BufferView]], Any]
     scopes: Mapping[Tensor, str]
+    by_block: bool = False
 
 
 @checked
@@ -34,11 +35,13 @@ def decl_tensor_intrin(
     fcompute: Callable[[list[BufferView], list[BufferView]], Any],
     name: str = "tensor_intrin",
     binds: Mapping[Tensor, Buffer | str] | None = None,
+    by_block: bool = False,
 ) -> TensorIntrin:
     """`op` says what the intrinsic computes, and `fcompute(ins, outs)` how, given windows on the real buffers.
 
     That gives a statement, or for a reduction `(body, reset, update)`: the whole of it, setting the output to the
-    identity (may be None), and accumulating into the output. `binds` can require a tensor to be in a scope.
+    identity (may be None), and accumulating into the output. `binds` can require a tensor to be in a scope. One thread
+    runs the statements for a stage in shared memory, unless they are for all to run together, `by_block`.
     """
     if not isinstance(op, ComputeOp):
         raise ScheduleError(f"intrinsic `{name}` must be described by the `op` of a te.compute, not by {op!r}")
@@ -49,7 +52,7 @@ def decl_tensor_intrin(
     for tensor in scopes:
         if tensor not in (*op.input_tensors, *op.outputs):
             raise ScheduleError(f"intrinsic `{name}` binds `{tensor.name}`, which it neither reads nor writes")
-    return TensorIntrin(name, op, fcompute, scopes)
+    return TensorIntrin(name, op, fcompute, scopes, by_block)
 
 
 class Mismatch(Exception):

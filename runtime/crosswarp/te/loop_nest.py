@@ -14,7 +14,7 @@ from crosswarp.te.storage import Storage
 from crosswarp.te.tensor import ComputeOp, tensors_read
 from crosswarp.tir.buffer import LOCAL, Buffer
 from crosswarp.tir.construct import all_of, conjuncts
-from crosswarp.tir.expr import ONE, ZERO, Expr, Load, Var
+from crosswarp.tir.expr import ONE, THREAD_IDX, ZERO, Expr, Load, Var
 from crosswarp.tir.stmt import Allocate, AllReduce, For, Let, LoopKind, Pragma, Stmt, Store, guard, seq
 from crosswarp.tir.visit import combine, refresh, rewrite_accesses, substitute
 
@@ -47,6 +47,8 @@ class LoopNest:
         predicate = self._resolve(self._stage._store_predicate)
         own = {loop.var for loop in self._loops if not loop.axis.reduces} | predicate.variables
         idle = [var for var in bounds.threads[place.kernel] if shares(place.scope, var) and var not in own]
+        if self._stage._intrinsic is not None and self._stage._intrinsic[1].by_block:
+            idle = [var for var in idle if var not in set(THREAD_IDX)]
         self._stores_if = all_of([*(var.equal(0) for var in idle), predicate])
         """Where several threads would store alike, one does."""
 
@@ -141,7 +143,10 @@ class LoopNest:
                 if condition.variables & {loop.var for loop in inner}:
                     raise Mismatch(f"they run only where `{condition}`; make the extent a multiple of the intrinsic's")
             spatial, reducing = ({x.var: x.extent for x in inner if x.axis.reduces == r} for r in (False, True))
-            return instantiate(intrinsic, spatial, reducing, self._targets, self._values, self._nest.facts)
+            replacement = instantiate(intrinsic, spatial, reducing, self._targets, self._values, self._nest.facts)
+            if intrinsic.by_block and replacement.update is not None and replacement.reset is None:
+                raise Mismatch("all threads run an intrinsic that is `by_block`, so it must give its own reset")
+            return replacement
         except Mismatch as mismatch:
             raise self._stage._error(
                 f"cannot replace the loops from `{axis.name}` inward with intrinsic `{intrinsic.name}`: {mismatch}"

@@ -21,7 +21,7 @@ from crosswarp.tir.expr import (
     Select,
     Var,
 )
-from crosswarp.tir.ir_builder import call_library, storage_sync, thread_allreduce
+from crosswarp.tir.ir_builder import call_library, multiply_accumulate, storage_sync, thread_allreduce
 from crosswarp.tir.stmt import (
     Allocate,
     AllReduce,
@@ -32,6 +32,7 @@ from crosswarp.tir.stmt import (
     If,
     Let,
     LoopKind,
+    MultiplyAccumulate,
     Pragma,
     PrimFunc,
     Seq,
@@ -43,8 +44,8 @@ from crosswarp.tir.stmt import (
 
 __all__ = [
     "AllReduce", "Allocate", "Atomic", "Barrier", "Binary", "Broadcast", "Buffer", "Call", "Cast", "Compare", "Const",
-    "DType", "Expr", "Fence", "For", "If", "IfThenElse", "Lane", "Let", "Load", "LoopKind", "Pack", "Pragma",
-    "PrimFunc", "Ramp", "Reinterpret", "Select", "Seq", "Stmt", "Store", "Subgroup", "Var", "While", "call",
-    "call_library", "const", "if_then_else", "ir_builder", "max_value", "min_value", "reinterpret", "select",
-    "storage_sync", "thread_allreduce",
+    "DType", "Expr", "Fence", "For", "If", "IfThenElse", "Lane", "Let", "Load", "LoopKind", "MultiplyAccumulate",
+    "Pack", "Pragma", "PrimFunc", "Ramp", "Reinterpret", "Select", "Seq", "Stmt", "Store", "Subgroup", "Var", "While",
+    "call", "call_library", "const", "if_then_else", "ir_builder", "max_value", "min_value", "multiply_accumulate",
+    "reinterpret", "select", "storage_sync", "thread_allreduce",
 ]  # fmt: skip

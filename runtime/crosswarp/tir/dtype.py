@@ -107,7 +107,8 @@ def array_dtype(spelling: object) -> DType:
 def _from_ml_dtypes(name: str) -> np.dtype[Any]:
     import ml_dtypes  # Late, since most programs never need it.
 
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 @cache

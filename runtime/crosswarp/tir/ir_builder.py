@@ -39,6 +39,7 @@ from crosswarp.tir.stmt import (
     Let,
     LibraryCall,
     LoopKind,
+    MultiplyAccumulate,
     Pragma,
     PrimFunc,
     Reducer,
@@ -49,6 +50,7 @@ from crosswarp.tir.stmt import (
     seq,
 )
 from crosswarp.tir.subgroups import make_subgroup
+from crosswarp.tir.tiles import make_product, transposed
 from crosswarp.tir.visit import check_depth, own_exprs
 
 __all__ = ["BufferView", "IRBuilder", "create"]
@@ -124,7 +126,7 @@ class BufferView:
         return Store(self.buffer, indices, broadcast(stored, self.buffer.dtype_at(indices).lanes))
 
     def window(self, shape: Indices, begin: Indices = ()) -> Window:
-        """For an `Instruction`: this many elements along the last axes, from `begin` or else from the first."""
+        """For `multiply_accumulate` or an `Instruction`: this many elements along the last axes, from `begin`."""
         extents, axes = as_shape(shape, self.buffer.name), self.buffer.shape
         strides = [math.prod(axes[axis + 1 :], start=const(1)) for axis in range(len(axes))]
         start = Load(self.buffer, self._indices(as_tuple(begin) or (0,) * len(axes)))
@@ -139,6 +141,9 @@ class BufferView:
         self.emit(self.vstore(where, value))
 
     __iter__ = None  # Indexing never runs out, so Python must not iterate by it.
+
+
+Tile = BufferView | Window
 
 
 class ReducerFactory(Protocol):
@@ -169,6 +174,26 @@ def thread_allreduce(
     dtypes = [source.dtype for source in sources]
     results = tuple(Var(name, dtype) for dtype in dtypes)
     return AllReduce(results, reducer.for_types(dtypes), sources, tuple(over), as_condition(where))
+
+
+@checked
+def multiply_accumulate(
+    total: Tile, a: Tile, b: Tile, transpose_a: bool = False, transpose_b: bool = False
+) -> MultiplyAccumulate:
+    """A statement in which the threads of a block together add `a @ b` to `total`, on matrix units if it can.
+
+    Each tile is a buffer of two axes in shared memory, or a `window` of one. Products and sums are in the total's type.
+    """
+    sums, left, right = map(_as_tile, (total, a, b))
+    return make_product(sums, transposed(left) if transpose_a else left, transposed(right) if transpose_b else right)
+
+
+def _as_tile(tile: object) -> Window:
+    if isinstance(tile, BufferView) and tile.origin is None:
+        return tile.window(tile.buffer.shape)
+    if not isinstance(tile, Window):
+        raise ScheduleError(f"multiply_accumulate takes whole buffers, or windows from their `window`, not {tile!r}")
+    return tile
 
 
 def call_library(
@@ -289,6 +314,12 @@ class IRBuilder:
         """
         self.emit(stmt := make_subgroup(name, op, value, lane, width, word))
         return stmt.var
+
+    def multiply_accumulate(
+        self, total: Tile, a: Tile, b: Tile, transpose_a: bool = False, transpose_b: bool = False
+    ) -> None:
+        """Emits `tir.multiply_accumulate`."""
+        self.emit(multiply_accumulate(total, a, b, transpose_a, transpose_b))
 
     @checked
     def thread(self, tag: str, extent: ExprLike) -> Var:

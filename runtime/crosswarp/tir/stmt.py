@@ -229,6 +229,32 @@ class Instruction(Stmt):
     outputs: tuple[Window, ...]
     inputs: tuple[Window | Expr, ...] = ()
 
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        """The outputs come first."""
+        return tuple(each for each in (*self.outputs, *self.inputs) if isinstance(each, Window))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiplyAccumulate(Instruction):
+    """`total += a @ b` on tiles in shared memory, by all the threads of a block together. Any may touch any element."""
+
+
+MatrixUse = Literal["a", "b", "total"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MatrixStep(Instruction):
+    """What a `MultiplyAccumulate` becomes: a warp's matrix unit is to `load`, `multiply` or `store` fragments.
+
+    A fragment is a window on local memory. The whole warp must run the step.
+    """
+
+    unit: str = ""
+    """As the capability `matrix_units` spells it."""
+    use: MatrixUse = "total"
+    """Of the fragment that is loaded or stored."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel(_Printable):

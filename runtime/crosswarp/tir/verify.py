@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from crosswarp.tir import atomics, subgroups
+from crosswarp.tir import atomics, subgroups, tiles
 from crosswarp.tir.buffer import GLOBAL, Buffer
 from crosswarp.tir.dtype import BOOL, INT32, INT64
 from crosswarp.tir.expr import (
@@ -44,6 +44,7 @@ from crosswarp.tir.stmt import (
     Let,
     LibraryCall,
     LoopKind,
+    MultiplyAccumulate,
     PrimFunc,
     Require,
     Seq,
@@ -52,7 +53,6 @@ from crosswarp.tir.stmt import (
     Store,
     Subgroup,
     While,
-    Window,
 )
 from crosswarp.tir.visit import bound_by, in_order, inner_stmts, own_exprs, walk_exprs
 
@@ -138,8 +138,11 @@ class _Scope:
                 types = {tuple(x.dtype for x in row) for row in (results, values, reducer.results, reducer.identity)}
                 _check(len(types) == 1, f"an allreduce mixes the types {sorted(types)}")
                 _check(set(axes) <= self.variables & set(THREAD_IDX), "an allreduce is not over bound thread axes")
-            case Instruction(name, outputs, inputs):
-                for window in (each for each in (*outputs, *inputs) if isinstance(each, Window)):
+            case MultiplyAccumulate():
+                if mistake := tiles.complaint(stmt):
+                    raise Malformed(mistake)
+            case Instruction(name):
+                for window in stmt.windows:
                     which = f"a window of `{name}` on `{window.buffer.name}`"
                     _check(len(window.shape) == len(window.strides), f"{which} needs a stride for each extent")
                     sizes = (*window.shape, *window.strides)

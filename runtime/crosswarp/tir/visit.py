@@ -83,9 +83,9 @@ def map_own_exprs(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
                 reducer, results=tuple(map(change, reducer.results)), identity=tuple(map(change, reducer.identity))
             )
             return AllReduce(results, reducer, tuple(map(change, values)), axes, change(predicate))
-        case Instruction(name, outputs, inputs):
+        case Instruction(_, outputs, inputs):
             operands = tuple(_map_window(x, change) if isinstance(x, Window) else change(x) for x in inputs)
-            return Instruction(name, tuple(_map_window(x, change) for x in outputs), operands)
+            return replace(stmt, outputs=tuple(_map_window(x, change) for x in outputs), inputs=operands)
     return stmt
 
 

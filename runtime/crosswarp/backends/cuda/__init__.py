@@ -1,6 +1,7 @@
 """The `cuda` target."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from crosswarp.backends.cuda import atomics, language, profiles
 from crosswarp.backends.cuda.emitter import CudaEmitter
@@ -8,6 +9,14 @@ from crosswarp.backends.interface import Backend, Profiles
 from crosswarp.runtime.driver import Driver
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.kind import TargetKind
+from crosswarp.target.matrix_units import mma_units
+
+
+def _of_architecture(settings: Mapping[str, object]) -> dict[str, str]:
+    """`-arch` decides which `mma` compile, whatever the device has."""
+    found = re.search(r"_(\d{2,3})[af]?$", str(settings.get("arch", "")))
+    return {"matrix_units": mma_units(int(found[1]))} if found else {}
+
 
 KIND = TargetKind(
     "cuda",
@@ -20,6 +29,7 @@ KIND = TargetKind(
         atomic_float32_add=True,
     ),
     language.CUDA,
+    implied=_of_architecture,
 )
 
 

@@ -6,12 +6,15 @@ from dataclasses import replace
 from typing import ClassVar
 
 from crosswarp.backends.cuda import atomics
+from crosswarp.backends.cuda.mma import mma_lines
 from crosswarp.codegen.emitter import Emitter
 from crosswarp.codegen.expressions import FLOAT16, is_narrow
 from crosswarp.codegen.text import Text, call, infix
+from crosswarp.target.matrix_units import parse_units
 from crosswarp.tir.dtype import FLOAT32, INT64, DType
 from crosswarp.tir.expr import LANE_IDX, WARP_IDX, Expr, Var
-from crosswarp.tir.stmt import Atomic, Barrier, Fence, Subgroup
+from crosswarp.tir.stmt import Atomic, Barrier, Fence, MatrixStep, Stmt, Subgroup
+from crosswarp.tir.tiles import constants, element_of
 
 _HARDWARE_WARP = 32
 _WIDEST_ACCESS = 16
@@ -75,6 +78,17 @@ class CudaEmitter(Emitter):
     def subgroup(self, stmt: Subgroup, *operands: Text) -> Text:
         votes = call(f"__{stmt.op}_sync", self._full_mask, *operands)
         return infix(votes, ">>", Text(str(32 * stmt.word))) if stmt.word else votes
+
+    def write(self, stmt: Stmt) -> None:
+        if not isinstance(stmt, MatrixStep):
+            return super().write(stmt)
+        registers = (
+            [str(self.text(element_of(window, each))) for each in range(*constants(window.shape))]
+            for window in stmt.windows
+        )
+        for line in mma_lines(parse_units(stmt.unit)[0], *registers):
+            self.line(line)
+        return None
 
     def shuffle(self, value: Text, source: Text) -> Text:
         return call("__shfl_sync", self._full_mask, value, source)

@@ -17,6 +17,7 @@ CUDA = Language(
     "cuda",
     ties_lanes_to_threads=True,
     vector_lanes=(2, 4),
+    matrices="mma",
     subgroup_operations=natives_for("bool", **dict.fromkeys(VOTES, "subgroup_shuffle")),
     natives={**c_library("f", "rsqrt"), **natives_for("uint32", popcount="__popc")},
     fast_natives=natives_for("float32", **{name: f"__{name}f" for name in HARDWARE_FUNCTIONS}),

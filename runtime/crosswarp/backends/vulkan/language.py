@@ -23,6 +23,7 @@ SPIRV = Language(
     "spirv",
     vector_lanes=(2, 4),
     float16_arithmetic=True,
+    matrices="cooperative",
     signed_overflow_wraps=True,
     limits_divisors=True,
     # Other types are a device feature of their own. The `min` and `max` of floats would drop a NaN.

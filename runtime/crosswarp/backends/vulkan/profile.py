@@ -18,8 +18,9 @@ from crosswarp.errors import UnsupportedError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.driver import Dispatch
 from crosswarp.runtime.profile import Profile
-from crosswarp.spirv.grammar import ExecutionMode
+from crosswarp.spirv.grammar import ExecutionMode, Scope
 from crosswarp.target.capabilities import Capabilities
+from crosswarp.target.matrix_units import MatrixUnit, spell_units
 from crosswarp.target.needs import Lack, lack_of, refuse
 
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
@@ -31,6 +32,12 @@ _LAVAPIPE_WITHOUT_LOOP_LIMIT = (26, 2)
 _AMD, _INTEL = 0x1002, 0x8086
 
 _FLOAT_FEATURES = {16: ("shaderFloat16", "storageBuffer16BitAccess"), 64: ("shaderFloat64",)}
+_MATRIX_TYPES = {
+    "float16": (0, 1, "shaderFloat16"),
+    "bfloat16": (1000141000, 1, "shaderBFloat16Type shaderBFloat16CooperativeMatrix"),
+    "int8": (3, 5, "shaderInt8"),
+}
+"""The VkComponentTypeKHR of the factors and of the total, and the features that such a product takes."""
 _SET_TOGETHER: dict[str, list[tuple[int, ...]]] = {
     vk.ALL: [(16,), (32,), (64,)],
     vk.ONLY_32: [(32,), (16, 64)],
@@ -106,6 +113,20 @@ class VulkanProfile(Profile):
             return min(threads, self.subgroups_with_required_size * width)
         return threads
 
+    def _matrix_units(self) -> str:
+        """The products that a subgroup takes without saturating, in the types that we multiply."""
+        if not (self.offers("cooperativeMatrix", "vulkanMemoryModel") and self._has_subgroup_operations()):
+            return ""
+        return spell_units(
+            MatrixUnit(dtype, *sizes)
+            for each in self.matrices.get("KHR", ())
+            for dtype, (factor, total, features) in _MATRIX_TYPES.items()
+            if [each.get(f"{part}Type") for part in ("A", "B", "C", "Result")] == [factor, factor, total, total]
+            and (each.get("scope"), each.get("saturatingAccumulation", 0)) == (Scope.Subgroup, 0)
+            and min(sizes := [each.get(f"{axis}Size", 0) for axis in "MNK"]) > 0
+            and self.offers(*features.split())
+        )
+
     def _capabilities(self) -> VulkanCapabilities:
         facts, has, driver = self.facts, self.offers, self.facts["driverID"]
         denormal_widths = self._float_widths("shaderDenormPreserve", facts["denormBehaviorIndependence"])
@@ -125,6 +146,7 @@ class VulkanProfile(Profile):
             int64_atomics=has("shaderInt64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics"),
             atomic_float32_add=has("shaderBufferFloat32AtomicAdd", "shaderSharedFloat32AtomicAdd"),
             integer_dot_product=has("shaderIntegerDotProduct", "shaderInt8"),
+            matrix_units=self._matrix_units(),
             denormals="32" in denormal_widths,
             max_threads_per_block=self._max_threads(facts["subgroupSize"]),
             max_shared_memory_per_block=facts["maxComputeSharedMemorySize"],

@@ -67,7 +67,9 @@ class Dense:
 
         def biased(*position: Expr) -> Expr:
             value = total(*position)
-            return value if self.bias is None else value + self.bias(position[-1]).astype(self.dtype)
+            if self.bias is not None:
+                value += self.bias(position[-1]).astype(value.dtype)
+            return value.astype(self.dtype)
 
         attrs = None if template is None else template.attrs
         y: te.Tensor = te.compute((*self.batch, self.rows, self.columns), biased, name="dense", attrs=attrs)

@@ -4,7 +4,7 @@
 
 Assumes buffers of scalars. Leaves no value and no buffer of these types in any kernel: the host plan turns a scalar
 argument into its bits. Moving a value keeps every bit of it. A device without integers that small holds each value in
-a word, but for those in global memory, which are left to `pack_in_words`.
+a word of its own, and reaches global memory as `PackedWords`. Where those cannot serve, the kernel needs such integers.
 """
 
 from dataclasses import replace
@@ -13,6 +13,7 @@ from crosswarp.passes.context import Context
 from crosswarp.passes.legalize import float_bits
 from crosswarp.passes.legalize.accesses import retyped, with_buffers
 from crosswarp.passes.legalize.float_bits import HALF, SINGLE, WORD
+from crosswarp.passes.legalize.packed_words import PackedWords
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.tir.buffer import GLOBAL, Buffer
 from crosswarp.tir.construct import cast, const, refold, reinterpret
@@ -52,6 +53,12 @@ class _Bits:
             for buffer in (*kernel.buffers, *kernel.allocations)
             if buffer.dtype.is_narrow_float
         }
+        self._packed = {
+            buffer: PackedWords(buffer)
+            for buffer in kernel.buffers
+            if buffer.dtype.is_narrow_float and self._held(buffer.dtype) is WORD and PackedWords.serve(buffer, kernel)
+        }
+        self.buffers |= {buffer: packed.words for buffer, packed in self._packed.items()}
         self._done: dict[Expr, Expr] = {var: cast(word, self._held(var.dtype)) for var, word in words.items()}
 
     def _held(self, dtype: DType) -> DType:
@@ -59,6 +66,8 @@ class _Bits:
 
     def stmt(self, stmt: Stmt) -> Stmt:
         match stmt := map_own_exprs(stmt, self.expr):
+            case Store(buffer, (index,), value) if buffer in self._packed:
+                return self._packed[buffer].store(index, value)
             case Store(buffer, indices, value) if buffer in self.buffers:
                 return Store(self.buffers[buffer], indices, cast(value, self.buffers[buffer].dtype))
             case Let(var, value) if var.dtype.is_narrow_float:
@@ -82,6 +91,8 @@ class _Bits:
                 return Var(name, self._held(dtype))
             case Const(value) if dtype.is_narrow_float:
                 return const(dtype.numpy.type(value).view(_unsigned(dtype).numpy))
+            case Load(buffer, (index,)) if buffer in self._packed:
+                return self._packed[buffer].load(self.expr(index))
             case Load(buffer, indices) if buffer in self.buffers:
                 return Load(self.buffers[buffer], tuple(map(self.expr, indices)))
             case Reinterpret(value) if value.dtype.is_narrow_float and dtype.is_narrow_float:

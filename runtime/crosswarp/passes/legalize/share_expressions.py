@@ -22,7 +22,21 @@ from crosswarp.tir.construct import const, select
 from crosswarp.tir.dtype import INT32
 from crosswarp.tir.expr import ONE, ZERO, Binary, Call, Expr, IfThenElse, Index, Load, Ramp, Var
 from crosswarp.tir.polynomial import is_index
-from crosswarp.tir.stmt import Atomic, Barrier, Fence, For, If, Kernel, Let, Stmt, Store, While, seq, statements
+from crosswarp.tir.stmt import (
+    Atomic,
+    Barrier,
+    Fence,
+    For,
+    If,
+    Instruction,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    While,
+    seq,
+    statements,
+)
 from crosswarp.tir.visit import inner_stmts, map_inner_stmts, map_own_exprs, own_exprs, refresh, walk_stmts
 
 # In printed nodes.
@@ -101,7 +115,8 @@ class _Counter:
             if isinstance(stmt, While):
                 scope.steps.append(self._while(stmt))
                 continue
-            values = self._evaluate(scope, own_exprs(stmt))
+            # A window's start only names a place, so it must stay as it is.
+            values = self._evaluate(scope, () if isinstance(stmt, Instruction) else own_exprs(stmt))
             # What a loop changes is also changed before all but its first iteration.
             for effect in walk_stmts(stmt) if isinstance(stmt, For) else (stmt,):
                 self._apply(effect)
@@ -207,7 +222,7 @@ class _Writer:
             scope.output.append(self._while(self._write(step.values[0]), *step.inner))
             return
         exprs, blocks = iter([self._write(value) for value in step.values]), iter(step.inner)
-        stmt = map_own_exprs(step.stmt, lambda _: next(exprs))
+        stmt = map_own_exprs(step.stmt, lambda _: next(exprs)) if step.values else step.stmt
         scope.output.append(map_inner_stmts(stmt, lambda _: self.block(next(blocks))))
 
     def _while(self, condition: Expr, test: _Scope, body: _Scope) -> Stmt:

@@ -12,12 +12,12 @@ from dataclasses import replace
 
 from crosswarp.passes.context import Context
 from crosswarp.passes.sync.hoist_barriers import guard_all_but_collectives
-from crosswarp.passes.sync.threads import collectives, relies_on_warps, thread_axes, thread_count
+from crosswarp.passes.sync.threads import relies_on_warps, thread_axes, thread_count
 from crosswarp.passes.sync.uniformity import Uniformity
 from crosswarp.tir.buffer import LOCAL
 from crosswarp.tir.expr import LANE_IDX, THREAD_IDX, WARP_IDX, ZERO, Expr, Var
-from crosswarp.tir.stmt import Kernel
-from crosswarp.tir.visit import loads, substitute
+from crosswarp.tir.stmt import Kernel, MatrixStep
+from crosswarp.tir.visit import loads, substitute, walk_stmts
 
 _DEEPEST_BLOCK = 64
 """CUDA's limit on threads along z."""
@@ -30,7 +30,7 @@ def map_threads(kernel: Kernel, context: Context) -> Kernel:
     tied = context.language.ties_lanes_to_threads
     number: Expr = THREAD_IDX[0]
     warp_size = None
-    if any(map(relies_on_warps, collectives(kernel.body))):
+    if any(relies_on_warps(stmt) or isinstance(stmt, MatrixStep) for stmt in walk_stmts(kernel.body)):
         warp_size = context.capabilities.thread_warp_size
         launched += -count % warp_size
         number = number if tied else WARP_IDX * warp_size + LANE_IDX

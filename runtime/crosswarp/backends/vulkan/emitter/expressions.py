@@ -114,7 +114,8 @@ class Expressions:
             case Binary(name) | Compare(name) | Call(name):
                 return operations.apply(blocks, name, expr.children[0].dtype, dtype, operands)
             case Load(buffer, indices):
-                return blocks.compute(Op.Load, dtype, self.element(buffer, indices))
+                pointer = self.element(buffer, indices)
+                return blocks.compute(Op.Load, dtype, pointer, *self._variables.access(buffer, writes=False))
             case Cast(source):
                 return operations.convert(blocks, operands[0], source.dtype, dtype)
             case Reinterpret(source):

@@ -7,6 +7,9 @@ _EXTENSIONS = {
     Capability.StorageBuffer8BitAccess: "SPV_KHR_8bit_storage",
     Capability.AtomicFloat32AddEXT: "SPV_EXT_shader_atomic_float_add",
     Capability.DotProduct: "SPV_KHR_integer_dot_product",
+    Capability.BFloat16TypeKHR: "SPV_KHR_bfloat16",
+    Capability.VulkanMemoryModel: "SPV_KHR_vulkan_memory_model",
+    Capability.CooperativeMatrixKHR: "SPV_KHR_cooperative_matrix",
 }
 
 
@@ -47,11 +50,12 @@ class Layout:
     def binary(self) -> bytes:
         capabilities = sorted(self.capabilities)
         extensions = [_EXTENSIONS[capability] for capability in capabilities if capability in _EXTENSIONS]
+        model = MemoryModel.Vulkan if Capability.VulkanMemoryModel in capabilities else MemoryModel.GLSL450
         sections = [
             *(instruction(Op.Capability, capability) for capability in capabilities),
             *(instruction(Op.Extension, *string_words(extension)) for extension in extensions),
             *([instruction(Op.ExtInstImport, self._glsl, *string_words("GLSL.std.450"))] if self._glsl else []),
-            instruction(Op.MemoryModel, AddressingModel.Logical, MemoryModel.GLSL450),
+            instruction(Op.MemoryModel, AddressingModel.Logical, model),
             *self.entry,
             *self._names.values(),
             *self._member_names,

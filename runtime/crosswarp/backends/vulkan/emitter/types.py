@@ -3,15 +3,22 @@
 import numpy as np
 
 from crosswarp.backends.vulkan.emitter.layout import Layout
-from crosswarp.spirv.grammar import Capability, Decoration, Op, StorageClass
+from crosswarp.spirv.grammar import Capability, CooperativeMatrixUse, Decoration, FPEncoding, Op, Scope, StorageClass
 from crosswarp.spirv.instructions import instruction
+from crosswarp.target.matrix_units import MatrixUnit
 from crosswarp.tir.dtype import DType
+from crosswarp.tir.stmt import MatrixUse
 
 UINT32 = DType("uint32")
 
 _INTEGER_CAPABILITIES = {8: Capability.Int8, 16: Capability.Int16, 64: Capability.Int64}
 _FLOAT_CAPABILITIES = {16: Capability.Float16, 64: Capability.Float64}
 _STORAGE_CAPABILITIES = {8: Capability.StorageBuffer8BitAccess, 16: Capability.StorageBuffer16BitAccess}
+_MATRIX_USES = {
+    "a": CooperativeMatrixUse.MatrixAKHR,
+    "b": CooperativeMatrixUse.MatrixBKHR,
+    "total": CooperativeMatrixUse.MatrixAccumulatorKHR,
+}
 
 
 def unsigned(dtype: DType) -> DType:
@@ -54,9 +61,20 @@ class Types:
     def pointer(self, storage: StorageClass, pointee: int) -> int:
         return self.declare(Op.TypePointer, storage, pointee)
 
-    def array(self, element: DType, length: int) -> int:
+    def array(self, element: int, length: int) -> int:
         """For shared and local memory, which must not have an explicit layout."""
-        return self.declare(Op.TypeArray, self.of(element), self.constant(length, UINT32))
+        return self.declare(Op.TypeArray, element, self.constant(length, UINT32))
+
+    def fragment(self, unit: MatrixUnit, use: MatrixUse) -> int:
+        """A cooperative matrix. Only its elements can be bfloat16, which elsewhere is bits."""
+        self._need(Capability.CooperativeMatrixKHR)
+        if use != "total" and unit.dtype == "bfloat16":
+            self._layout.capabilities |= {Capability.BFloat16TypeKHR, Capability.BFloat16CooperativeMatrixKHR}
+            element = self.declare(Op.TypeFloat, 16, FPEncoding.BFloat16KHR)
+        else:
+            element = self.of(unit.total if use == "total" else DType(unit.dtype))
+        numbers = Scope.Subgroup, *unit.shape(use), _MATRIX_USES[use]
+        return self.declare(Op.TypeCooperativeMatrixKHR, element, *(self.constant(each, UINT32) for each in numbers))
 
     def block(self, members: list[tuple[str, int, int]]) -> int:
         """A new struct for memory that the host fills. Each member is a name, a type and an offset."""

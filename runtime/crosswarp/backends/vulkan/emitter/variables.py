@@ -5,13 +5,14 @@ from crosswarp.backends.vulkan.emitter.blocks import Blocks
 from crosswarp.backends.vulkan.emitter.types import UINT32
 from crosswarp.errors import ScheduleError
 from crosswarp.kernel.places import own_places
-from crosswarp.spirv.grammar import BuiltIn, Capability, Decoration, Op, StorageClass
+from crosswarp.spirv.grammar import BuiltIn, Capability, Decoration, MemoryAccess, Op, Scope, StorageClass
 from crosswarp.spirv.instructions import instruction
+from crosswarp.target.matrix_units import parse_units
 from crosswarp.tir.atomics import orderings
 from crosswarp.tir.buffer import GLOBAL, LOCAL, SHARED, Buffer
 from crosswarp.tir.dtype import INT32, DType
 from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Var
-from crosswarp.tir.stmt import Barrier, Kernel
+from crosswarp.tir.stmt import Atomic, Barrier, Fence, Kernel, MatrixStep
 from crosswarp.tir.visit import free_variables, walk_stmts
 
 _STORAGE = {GLOBAL: StorageClass.StorageBuffer, SHARED: StorageClass.Workgroup, LOCAL: StorageClass.Function}
@@ -32,15 +33,41 @@ class Variables:
         self.values: dict[Var, int] = {}
         self.inputs: list[int] = []
         """What the entry point must list."""
+        steps = [stmt for stmt in walk_stmts(kernel.body) if isinstance(stmt, MatrixStep)]
+        self._fragments = {
+            step.outputs[0].buffer: self._types.fragment(parse_units(step.unit)[0], step.use)
+            for step in steps
+            if step.name == "load"
+        }
+        self._has_vulkan_model = bool(steps)
+        """Cooperative matrices need that memory model. Other kernels keep to GLSL's, which every device has."""
+        if steps:
+            self._layout.capabilities.add(Capability.VulkanMemoryModel)
+            if any(isinstance(s, Atomic | Fence) and s.scope == "device" for s in walk_stmts(kernel.body)):
+                self._layout.capabilities.add(Capability.VulkanMemoryModelDeviceScope)
+        fenced = any(isinstance(stmt, Barrier) and stmt.fences_global for stmt in walk_stmts(kernel.body))
+        self._is_coherent = fenced or bool(orderings(kernel.body))
+        """A barrier or a release shows one thread's writes to another only in coherent buffers."""
         used = free_variables(kernel.body)
         self._bind_buffers(kernel)
         self._allocate(kernel)
         self._read_scalars(kernel, used)
         self._read_positions(used)
 
+    def type_in(self, buffer: Buffer) -> int:
+        return self._fragments.get(buffer) or self._types.of(buffer.dtype)
+
+    def access(self, buffer: Buffer, writes: bool) -> list[int]:
+        """The memory operands of a load or a store. In Vulkan's model, no other thread sees an access without them."""
+        if not self._has_vulkan_model or not (self._is_coherent if buffer.scope == GLOBAL else buffer.scope == SHARED):
+            return []
+        way = MemoryAccess.MakePointerAvailable if writes else MemoryAccess.MakePointerVisible
+        scope = Scope.QueueFamily if buffer.scope == GLOBAL else Scope.Workgroup
+        return [way | MemoryAccess.NonPrivatePointer, self._types.constant(scope, UINT32)]
+
     def element(self, buffer: Buffer, index: int) -> int:
         """A pointer."""
-        pointer = self._types.pointer(_STORAGE[buffer.scope], self._types.of(buffer.dtype))
+        pointer = self._types.pointer(_STORAGE[buffer.scope], self.type_in(buffer))
         member = [self._types.constant(0, INT32)] if buffer.scope == GLOBAL else []
         return self._blocks.compute(Op.AccessChain, pointer, self._memory[buffer], *member, index)
 
@@ -55,14 +82,12 @@ class Variables:
         return variable
 
     def _bind_buffers(self, kernel: Kernel) -> None:
-        fenced = any(isinstance(stmt, Barrier) and stmt.fences_global for stmt in walk_stmts(kernel.body))
-        fenced = fenced or bool(orderings(kernel.body))
         for binding, buffer in enumerate(kernel.buffers):
             block = self._types.storage_block(buffer.dtype)
             variable = self._memory[buffer] = self._declare(buffer.name, StorageClass.StorageBuffer, block, binding)
             # A caller may pass one array twice. So none is NonWritable either: drivers move such loads past stores.
             self._layout.decorate(variable, Decoration.Aliased)
-            if fenced:  # A barrier or a release shows one thread's writes to another only in coherent buffers.
+            if self._is_coherent and not self._has_vulkan_model:
                 self._layout.decorate(variable, Decoration.Coherent)
 
     def _allocate(self, kernel: Kernel) -> None:
@@ -71,7 +96,7 @@ class Variables:
                 raise ScheduleError(
                     f"on Vulkan the size of {buffer.scope} memory must be a constant, unlike `{buffer}`"
                 )
-            array = self._types.array(buffer.dtype, max(buffer.constant_size, 1))
+            array = self._types.array(self.type_in(buffer), max(buffer.constant_size, 1))
             self._memory[buffer] = self._declare(buffer.name, _STORAGE[buffer.scope], array)
 
     def _read_scalars(self, kernel: Kernel, used: frozenset[Var]) -> None:

@@ -1,6 +1,6 @@
 """One kernel as one module: its entry point and its statements."""
 
-from crosswarp.backends.vulkan.emitter import atomics, operations, subgroups
+from crosswarp.backends.vulkan.emitter import atomics, matrices, operations, subgroups
 from crosswarp.backends.vulkan.emitter.blocks import Blocks
 from crosswarp.backends.vulkan.emitter.expressions import Expressions, strict_operations
 from crosswarp.backends.vulkan.emitter.float_controls import offered_controls, with_float_controls
@@ -33,6 +33,7 @@ from crosswarp.tir.stmt import (
     Kernel,
     Let,
     LoopKind,
+    MatrixStep,
     Seq,
     Shuffle,
     Stmt,
@@ -90,7 +91,9 @@ class _Writer:
                     self._write(inner)
             case Store(buffer, indices, value):
                 stored = exprs.value(value)
-                blocks.emit(Op.Store, exprs.element(buffer, indices), stored)
+                blocks.emit(
+                    Op.Store, exprs.element(buffer, indices), stored, *self._variables.access(buffer, writes=True)
+                )
                 exprs.forget_memory()
             case Let(var, value):
                 exprs.bind(var, exprs.value(value))
@@ -100,6 +103,9 @@ class _Writer:
                 )
             case Subgroup(var, _, (value, *_)):
                 exprs.bind(var, subgroups.subgroup(blocks, stmt, exprs.value(value)))
+            case MatrixStep():
+                matrices.write(stmt, blocks, self._variables, exprs)
+                exprs.forget_memory()
             case If(condition, then, otherwise):
                 second = (lambda: self._write_scope(otherwise)) if statements(otherwise) else None
                 blocks.branch(exprs.value(condition), lambda: self._write_scope(then), second)

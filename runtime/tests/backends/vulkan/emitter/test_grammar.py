@@ -25,14 +25,20 @@ def numbers(name):
     core = khronos("spirv.core")
     if name == "Op":
         return {each["opname"].removeprefix("Op"): each["opcode"] for each in core["instructions"]}
-    (kind,) = (each for each in core["operand_kinds"] if each["kind"] == name)
-    return {each["enumerant"]: int(str(each["value"]), 0) for each in kind["enumerants"]}
+    kinds = (each for each in core["operand_kinds"] if each["kind"] == name)
+    return {each["enumerant"]: int(str(each["value"]), 0) for kind in kinds for each in kind["enumerants"]}
+
+
+def is_newer(name):
+    """Than Debian 12's grammar. A current spirv-val judges the kernels that have these."""
+    return any(part in name for part in ("Matrix", "BFloat16", "MajorKHR"))
 
 
 @pytest.mark.parametrize("enum", ENUMS, ids=lambda enum: enum.__name__)
 def test_numbers_are_those_of_the_khronos_grammar(enum: type[IntEnum]):
     ours = {name.rstrip("_"): int(value) for name, value in enum.__members__.items()}
     theirs = numbers(enum.__name__)
+    ours = {name: value for name, value in ours.items() if name in theirs or not is_newer(name)}
     assert ours == {name: theirs[name] for name in ours}
 
 
@@ -57,7 +63,7 @@ def test_the_disassembler_knows_each_instructions_operands():
         "LiteralExtInstInteger": "Glsl",
     }
     signatures = {each["opcode"]: each.get("operands", []) for each in core["instructions"]}
-    for op in grammar.Op:
+    for op in (op for op in grammar.Op if op in signatures or not is_newer(op.name)):
         ours = [getattr(kind, "__name__", kind) for kind in OPERANDS.get(op, COMPUTATION)]
         required = [operand["kind"] for operand in signatures[op] if "quantifier" not in operand]
         theirs = [spelling.get(kind, "id" if kind.startswith("Id") else kind) for kind in required]

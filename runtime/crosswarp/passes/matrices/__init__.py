@@ -1,0 +1,1 @@
+"""Products of tiles, on matrix units where the device has them."""
