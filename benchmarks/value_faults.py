@@ -15,9 +15,10 @@ from crosswarp.passes import pipeline
 from crosswarp.passes.context import Context
 from crosswarp.target import registry
 from crosswarp.tir.bounds import Facts, walk_with_facts
-from crosswarp.tir.buffer import LOCAL
-from crosswarp.tir.construct import binary, const, maximum
-from crosswarp.tir.expr import ONE, ZERO, Binary, Const, Expr, IfThenElse, Load
+from crosswarp.tir.buffer import GLOBAL, LOCAL
+from crosswarp.tir.construct import binary, call, const, maximum, reinterpret, select
+from crosswarp.tir.expr import ONE, ZERO, Binary, Cast, Const, Expr, IfThenElse, Load
+from crosswarp.tir.float_formats import NARROW_FLOATS
 from crosswarp.tir.ir_builder import as_tuple
 from crosswarp.tir.operations import BINARY
 from crosswarp.tir.stmt import (
@@ -28,6 +29,7 @@ from crosswarp.tir.stmt import (
     If,
     Kernel,
     Let,
+    MatrixStep,
     PrimFunc,
     Seq,
     Shuffle,
@@ -37,6 +39,7 @@ from crosswarp.tir.stmt import (
     While,
     seq,
 )
+from crosswarp.tir.tiles import transposed
 from crosswarp.tir.visit import (
     free_variables,
     kernels_of,
@@ -172,6 +175,39 @@ def wrong_vote_or_scan(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
         yield replace(stmt, op=stmt.op.replace(span, _OTHER_SPANS[span]))
 
 
+def _conversions(stmt: Stmt) -> Iterator[Cast]:
+    """Of an argument to a narrow float. That of a computed value may be off within the value's bound."""
+    for expr in walk_exprs(*own_exprs(stmt)):
+        match expr:
+            case Cast(Load(buffer)) if expr.dtype.is_narrow_float and buffer.scope == GLOBAL:
+                if buffer.dtype in ("float32", "float64"):
+                    yield expr
+
+
+def ties_round_away_from_zero(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    for cast in _conversions(stmt):
+        bits = reinterpret(cast.value, f"uint{cast.value.dtype.bits}")
+        past = select(call("isinf", cast.value), bits, bits | 1)
+        yield _with(stmt, cast, reinterpret(past, cast.value.dtype).astype(cast.dtype))
+
+
+def narrow_denormals_are_flushed(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    for cast in _conversions(stmt):
+        is_small = abs(cast.value) < 2.0 ** (1 - NARROW_FLOATS[cast.dtype].bias)
+        yield _with(stmt, cast, select(is_small, cast.value * 0, cast.value).astype(cast.dtype))
+
+
+def matrix_step_is_left_out(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    if isinstance(stmt, MatrixStep) and stmt.name != "load":
+        yield NOTHING
+
+
+def fragment_is_transposed(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
+    """A total that starts as zeros is its own transpose, so not that one."""
+    if isinstance(stmt, MatrixStep) and stmt.name == "load" and stmt.use != "total":
+        yield replace(stmt, inputs=(transposed(stmt.windows[1]),))
+
+
 IN_KERNELS: tuple[StatementFault, ...] = (
     loop_one_short,
     dropped_guard,
@@ -179,6 +215,10 @@ IN_KERNELS: tuple[StatementFault, ...] = (
     swapped_indices,
     truncating_division,
     float16_accumulation,
+    ties_round_away_from_zero,
+    narrow_denormals_are_flushed,
+    matrix_step_is_left_out,
+    fragment_is_transposed,
     while_runs_once,
     while_takes_a_turn_more,
     atomic_is_left_out,

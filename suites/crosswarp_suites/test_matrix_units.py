@@ -87,9 +87,7 @@ def check_product(module, dev, dtype, sizes):
 LAYOUTS = ("ab", "aB", "Ab", "AB")
 
 
-@pytest.mark.parametrize(
-    ("dtype", "layout"), list(cases(ON_UNITS, LAYOUTS, usual=[("bfloat16", "ab"), ("int8", "AB")]))
-)
+@pytest.mark.parametrize(("dtype", "layout"), list(cases(ON_UNITS, LAYOUTS, usual=[("bfloat16", "ab")])))
 def test_whole_tiles_of_ragged_matrices(dev, target, dtype, layout):
     sizes = 37, 52, 76
     module = cw.build(tiled_product(dtype, sizes, (32, 48, 32), 128, layout), None, target)
@@ -110,7 +108,9 @@ def test_windows_in_a_block_with_idle_threads(dev, target, dtype, threads):
 ODD_TILES = {"ragged": ((5, 7, 3), 24, 0), "unaligned": ((16, 16, 32), 64, 1), "few_threads": ((16, 16, 32), 2, 0)}
 
 
-@pytest.mark.parametrize(("dtype", "case"), list(cases(TOTAL, ODD_TILES, usual=[("float32", "ragged")])))
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", TOTAL)
+@pytest.mark.parametrize("case", ODD_TILES)
 def test_tiles_that_a_unit_may_not_take(dev, target, dtype, case):
     (tile, threads, margin), sizes = ODD_TILES[case], (19, 20, 44)
     check_product(cw.build(tiled_product(dtype, sizes, tile, threads, "Ab", margin), None, target), dev, dtype, sizes)
@@ -137,7 +137,8 @@ def test_batched_matmul(dev, target, dtype):
     testing.assert_conforms(module, dev, [testing.random_data(s, dtype) for s in shapes], lambda a, b: 1.0 * a @ b)
 
 
-@pytest.mark.parametrize("dtype", list(cases(ON_UNITS, usual=[("bfloat16",)])))
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", ON_UNITS)
 def test_one_dense_takes_any_sizes(dev, target, dtype):
     depth = te.var("depth")
     x, w = te.placeholder((te.var("rows"), depth), dtype, "x"), te.placeholder((te.var("units"), depth), dtype, "w")
