@@ -44,6 +44,27 @@ def test_reads_that_left_no_note_race_with_a_store_of_the_last_thread(launch):
     assert sums(launch, 1, writer=63) == {"race"}
 
 
+HALVES = """
+__shared__ int tiles[2][32];
+tiles[0][threadIdx.x] = 1;
+for (int turn = 0; turn < 6; turn++) {
+    __syncthreads();
+    int total = 0;
+    for (int i = 0; i < 32; i++) total += tiles[turn % 2][i];
+    if (turn == late && threadIdx.x == culprit) tiles[turn % 2][17] = 0;
+    out[threadIdx.x] = tiles[1 - turn % 2][threadIdx.x] = total;
+}
+"""
+
+
+@pytest.mark.parametrize("culprit", [-1, 0, 31])
+def test_one_half_of_a_double_buffer_may_be_stored_to_while_the_other_is_read(launch, culprit):
+    out = np.zeros(32, "int32")
+    found = launch(HALVES, "int* out, int late, int culprit", out, np.int32(4), np.int32(culprit))
+    assert {each.kind for each in found} == ({"race"} if culprit >= 0 else set())
+    assert found or (out == 32**6).all()
+
+
 LONG = """
 int i = blockIdx.x * blockDim.x + threadIdx.x;
 unsigned x = i;

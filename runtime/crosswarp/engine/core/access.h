@@ -111,15 +111,25 @@ COLD static u8 *needs_writable(Engine *e, Memory *memory) {
     return nowhere(e);
 }
 
-// Most reads of shared memory come after a barrier that orders all its stores, and before another that orders all reads.
-// They can race with nothing, so no note is taken. It assumes that a store to shared memory reaches its block.
-static inline int skips(Engine *e, Memory *memory, u32 number) {
+// Most reads of shared memory come after a barrier that orders all stores to their piece, and before another that orders
+// all reads. They can race with nothing, so no note is taken. It assumes that a store to shared memory reaches its block.
+static inline int skips(Engine *e, Memory *memory, u64 start, u32 number) {
     Thread *t = e->thread;
-    if (memory->space != SHARED || t->stamp != e->block->floor[SHARED] || memory->stored >= t->stamp || memory->has_copies ||
-        e->request->noted[number])
-        return 0;
+    Skipping *s = memory->skipping;
+    if (!s || t->stamp != e->block->floor[SHARED] || memory->has_copies || e->request->noted[number]) return 0;
+    u64 size = e->sites[number].size;
+    EACH_PIECE(piece, start, size)
+        if (s->pieces[piece].stored >= t->stamp) return 0;
+    if (s->stamp != t->stamp) {
+        if (s->first < s->end) fill(s->flags + s->first, 0, s->end - s->first);
+        s->stamp = t->stamp, s->first = ~0u, s->end = 0;
+    }
+    EACH_PIECE(piece, start, size) {
+        s->pieces[piece].skipped = t->stamp;
+        copy(s->flags + piece * PIECE, memory->written + piece * PIECE, PIECE);
+        s->first = MIN(s->first, piece * PIECE), s->end = MAX(s->end, (piece + 1) * PIECE);
+    }
     e->skipped[number] = (Skipped){memory, e->block->serial, t->stamp};
-    memory->skipped = t->stamp;
     t->fenced[SHARED] = THREAD;
     return 1;
 }
@@ -130,16 +140,19 @@ COLD static void regret_skipping(Engine *e, Memory *memory) {
     u8 *noted = e->request->noted, is_known = 0;
     for (u64 site = 0; site < e->request->site_count; site++) {
         Skipped *last = &e->skipped[site];
-        if (last->memory == memory && last->serial == e->block->serial && last->floor == memory->skipped) noted[site] = is_known = 1;
+        if (last->memory == memory && last->serial == e->block->serial && last->floor == memory->skipping->stamp)
+            noted[site] = is_known = 1;
     }
     if (!is_known) fill(noted, 1, e->request->site_count);  // They have read elsewhere since.
-    memory->skipped = 0, e->has_skipped_too_much = 1;
+    e->has_skipped_too_much = 1;
     close_windows(e);
 }
 
-static inline void before_store(Engine *e, Memory *memory) {
-    if (memory->skipped && memory->skipped == e->block->floor[SHARED]) regret_skipping(e, memory);
-    memory->stored = MAX(memory->stored, e->thread->stamp);
+static inline void before_store(Engine *e, Memory *memory, u64 start, u64 size) {
+    Skipping *s = memory->skipping;
+    if (s && s->stamp && s->stamp == e->block->floor[SHARED]) EACH_PIECE(piece, start, size)
+        if (s->pieces[piece].skipped == s->stamp) s->pieces[piece].skipped = 0, regret_skipping(e, memory);
+    stamp_store(memory, start, size, e->thread->stamp);
 }
 
 // Blocks that wait for one value should all see it before any goes on to change it. Or else the last would acquire
@@ -160,7 +173,7 @@ static void consider_resting(Engine *e, Site *site, int changes) {
 static void note_ordered(Engine *e, Memory *memory, u64 start, Access *now, int changes) {
     Site *site = now->site;
     int overwrites = site->action == WRITE || site->action == ATOMIC_WRITE;
-    before_store(e, memory);
+    before_store(e, memory, start, site->size);
     // What it acquires happens before the access itself.
     History *history = memory->cells ? history_in(memory->cells[start >> memory->shift]) : 0;
     if (history && history->handovers && !overwrites && !(site->traits & BLIND)) observe(e, &history->handovers, site);
@@ -209,10 +222,10 @@ static inline void open_window(Engine *e, Window *window, Allocation *allocation
     if (allocation->offset & (site->alignment - 1) || (memory->written && !memory->writable) || window->shared_span) return;
     *window = (Window){address - offset_in(address) + allocation->start, .data = memory->data + first};
     if (!memory->writable) window->constant_span = span;
-    else window->shared_span = span, window->written = memory->written + first, window->next = e->opened, e->opened = window;
+    else window->shared_span = span, window->flags = memory->skipping->flags + first, window->next = e->opened, e->opened = window;
 }
 
-// It calls nothing on its way to an answer, and so saves no registers. It assumes that private memory is writable.
+// It assumes that private memory is writable.
 __attribute__((always_inline)) static inline u8 *read(Engine *e, u64 address, u32 number, Window *window) {
     Allocation *allocation = allocation_at(e, address);
     Memory *memory = allocation->memory;
@@ -220,7 +233,7 @@ __attribute__((always_inline)) static inline u8 *read(Engine *e, u64 address, u3
     u64 offset = offset_in(address), start = allocation->offset + offset;
     if (!likely(holds(allocation, offset, site->size) && !e->request->trace.size && !(start & (site->alignment - 1)) &&
                 !(site->traits & ~(COPIES | ANY_SPACE)) && (!memory->written || is_written(memory->written + start, site->size)) &&
-                (!memory->writable || skips(e, memory, number))))
+                (!memory->writable || skips(e, memory, start, number))))
         return watched_read(e, address, number);
     if (window) open_window(e, window, allocation, address, site);
     e->origins = e->no_origins;
@@ -239,7 +252,7 @@ __attribute__((noinline)) static u8 *watched_write(Engine *e, u64 address, u32 n
     if (memory->space == PRIVATE) return in_variables(e, start, number);
     if (!memory->writable) return needs_writable(e, memory);
     if (memory->written) mark_written(memory->written + start, now.site->size);
-    before_store(e, memory);
+    before_store(e, memory, start, now.site->size);
     if (!likely(!(now.site->traits & (STRONG | BACKGROUND)))) note_unusual(e, memory, start, &now);
     else if (!ignores(e, RACE)) note(e, memory, start, &now, note_write);
     e->changes += memory->space != SHARED;
@@ -258,7 +271,7 @@ u8 *cw_write(Engine *e, u64 address, u32 number) {
     u64 *cell = memory->cells + (start >> memory->shift);
     if (*cell && (history_in(*cell) || *cell >> THREAD_SHIFT != e->tag >> THREAD_SHIFT)) return watched_write(e, address, number);
     if (memory->written) mark_written(memory->written + start, size);
-    before_store(e, memory);
+    before_store(e, memory, start, size);
     e->thread->fenced[memory->space] = THREAD;
     memory->touched[start >> PAGE_SHIFT] = 1;
     *cell = e->tag | number << SITE_SHIFT | ONE_WRITE;

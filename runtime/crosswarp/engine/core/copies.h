@@ -53,7 +53,7 @@ static void finish_copy(Engine *e, Thread *t, Copy *done) {
         if (tag && site->action == WRITE && !history->reads && !history->atomics)
             forget(e, cell), *cell = tag | done->site << SITE_SHIFT | ONE_WRITE;
     }
-    memory->stored = MAX(memory->stored, t->stamp);
+    stamp_store(memory, done->start, site->size, t->stamp);
     t->fenced[memory->space] = THREAD;
     if (!--e->block->copies)
         for (memory = e->request->memories; memory < e->request->memories + e->request->memory_count; memory++)

@@ -37,8 +37,9 @@ static u64 lay_out(Engine *e, Block *block, int is_real) {
     block->offers = PART(e->threads * r->offers * sizeof(Offer));
     EACH_SHARED(each, r) {
         u64 size = r->memories[each].size;
-        u8 *data = PART(size), *written = PART(size);
-        if (is_real) block->memories[each] = (Memory){data, written, size, SHARED, 1};
+        u8 *data = PART(size), *written = PART(size), *flags = PART(size);
+        Skipping *skipping = PART(skipping_bytes(size));
+        if (is_real) block->memories[each] = (Memory){data, written, size, SHARED, 1, .skipping = skipping}, skipping->flags = flags;
     }
     return at;
 }
@@ -68,8 +69,9 @@ static void retire(Engine *e, Block *block) {
     for (u32 each = 0; block->copies && each < e->threads; each++) drop_copies(e, &block->extras[each]);
     EACH_SHARED(each, e->request) {
         Memory *memory = &block->memories[each];
-        memory->stored = memory->skipped = memory->has_copies = 0;
+        memory->skipping->stamp = memory->has_copies = 0;
         if (!memory->cells) continue;
+        fill(memory->skipping->pieces, 0, skipping_bytes(memory->size) - sizeof(Skipping));
         for (u64 *cell = memory->cells; cell < memory->cells + cell_count(memory); cell++)
             if (*cell) forget(e, cell);
         fill(memory->written, 0, memory->size);

@@ -33,9 +33,9 @@ typedef struct {
     u8 *touched;  // The core's own: whether any cell of each page is in use.
     u64 *cells;  // The core's own: one for each 1 << shift bytes.
     u32 shift;
-    u32 stored, skipped;  // Of shared memory: the latest stamp of a store or atomic, and of a read that left no note.
     u32 has_copies;        // Whether one in the background may be under way.
     struct Trail **trails;
+    struct Skipping *skipping;  // Of shared memory.
 } Memory;
 
 typedef struct {

@@ -95,10 +95,32 @@ typedef struct {
     u64 serial, floor;
 } Skipped;
 
+enum { PIECE = 16 };
+
+// Which pieces of a shared memory may be read without a note.
+typedef struct Skipping {
+    u32 stamp;       // Of the latest such read.
+    u32 first, end;  // The flags that may be set.
+    u8 *flags;       // For each byte: whether it is written, and its piece has had such a read at that stamp.
+    struct {
+        u32 stored, skipped;  // The latest stamp of each.
+    } pieces[];
+} Skipping;
+
+static u64 piece_count(u64 bytes) { return bytes / PIECE + 1; }
+static u64 skipping_bytes(u64 bytes) { return sizeof(Skipping) + piece_count(bytes) * 2 * sizeof(u32); }
+
+#define EACH_PIECE(piece, start, size) for (u64 piece = (start) / PIECE; piece <= ((start) + (size) - 1) / PIECE; piece++)
+
+static inline void stamp_store(Memory *memory, u64 start, u64 size, u32 stamp) {
+    Skipping *s = memory->skipping;
+    if (s) EACH_PIECE(piece, start, size) s->pieces[piece].stored = MAX(s->pieces[piece].stored, stamp);
+}
+
 // The addresses from `low` on that one load may read without a call. native/windows.py reads it.
 typedef struct Window {
     u64 low, constant_span, shared_span;
-    u8 *data, *written;
+    u8 *data, *flags;
     struct Window *next;
 } Window;
 

@@ -39,9 +39,8 @@ class Memory(Structure):
     _fields_ = (
         *(("data", c_void_p), ("written", c_void_p), ("size", c_uint64), ("space", c_uint32), ("writable", c_uint32)),
         ("touched", c_void_p),
-        *(("cells", c_void_p), ("shift", c_uint32), ("stored", c_uint32), ("skipped", c_uint32)),
-        ("has_copies", c_uint32),
-        ("trails", c_void_p),
+        *(("cells", c_void_p), ("shift", c_uint32), ("has_copies", c_uint32)),
+        *(("trails", c_void_p), ("skipping", c_void_p)),
     )
 
 
