@@ -1,6 +1,6 @@
-"""The checker beside Oclgrind's race detection, on one thread each, and the checker's memory at two buffer sizes.
+"""The checker beside Oclgrind's race detection, beside itself on two cores, and beside PoCL; and its memory.
 
-    python benchmarks/checker.py
+    python -m benchmarks.checker [oclgrind] [cores] [attention] [memory]
 
 Each figure is taken in a fresh process, since Oclgrind replaces a process's OpenCL. The checker gets the text that
 Oclgrind gets, and the same function as CUDA. benchmarks/cuda_files.py has the time of compiling.
@@ -8,24 +8,29 @@ Oclgrind gets, and the same function as CUDA. benchmarks/cuda_files.py has the t
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import crosswarp as cw
+from benchmarks import work
 from crosswarp import tir
 from crosswarp.checker.driver import EngineDriver
+from crosswarp.checker.stand_in import stand_in
+from crosswarp.engine import limits
 from crosswarp.tir.stmt import PrimFunc
 
+ROOT = Path(__file__).parents[1]
 TILE = 16
 SMALL = (32, 256, 256)
 FULL = (128, 1024, 1008)
-SPEED_GOAL, MEMORY_GOAL = 100, 5
+SPEED_GOAL, CORES_GOAL, ATTENTION_GOAL, MEMORY_GOAL = 500, 1.7, 50, 3
 MIB = 2**20
 
 
@@ -90,6 +95,21 @@ def launch_seconds(runner: str, style: str, *shape: str) -> float:
     return seconds / launches
 
 
+def _seconds(module: cw.Module, arrays: Sequence[cw.nd.NDArray], calls: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        module(*arrays)
+        arrays[0].device.sync()
+    return (time.perf_counter() - start) / calls
+
+
+def _in_turns(first: Callable[[], float], second: Callable[[], float]) -> tuple[float, float, float]:
+    """The median of each one's seconds, and of the ratios in five rounds, after one that leaves compiling out."""
+    rounds = [(first(), second()) for _ in range(6)][1:]
+    a, b, ratio = map(statistics.median, zip(*((a, b, a / b) for a, b in rounds), strict=True))
+    return a, b, ratio
+
+
 def _status_mib(name: str) -> float:
     return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0]) / 1024
 
@@ -112,16 +132,17 @@ def extra_mib(style: str, buffers_mib: str) -> float:
 def measure(*arguments: object, under: Sequence[str] = ()) -> float:
     # OpenBLAS's idle threads would spin on our clock, and glibc would keep one launch's memory for the next.
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-    environment |= {"MALLOC_MMAP_THRESHOLD_": "65536"} if arguments[0] == "memory" else {}
-    command = [*under, sys.executable, __file__, *map(str, arguments)]
-    return float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout)
+    environment |= {"MALLOC_MMAP_THRESHOLD_": "65536"} if arguments[0] == "extra" else {limits.THREADS.variable: "1"}
+    command = [*under, sys.executable, "-m", "benchmarks.checker", *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment, cwd=ROOT)
+    return float(done.stdout)
 
 
-def _verdict(goal: int, is_met: bool) -> str:
+def _verdict(goal: float, is_met: bool) -> str:
     return f"(goal {goal}: {'met' if is_met else 'MISSED'})"
 
 
-def main() -> None:
+def beside_oclgrind() -> None:
     if not shutil.which("oclgrind"):
         sys.exit("this benchmark needs Oclgrind: apt install oclgrind")
     oclgrind = ("oclgrind", "--data-races", "--uniform-writes", "--num-threads", "1")
@@ -129,21 +150,61 @@ def main() -> None:
         theirs = measure("time", "oclgrind", style, *SMALL, under=oclgrind)
         for kind in ("opencl", "cuda"):
             ours = measure("time", kind, style, *SMALL)
-            print(f"{style} dense {SMALL}: checker on {kind} {ours:.3f} s, Oclgrind {theirs:.1f} s")
+            print(f"{style} dense {SMALL}: checker on {kind} {ours:.4f} s, Oclgrind {theirs:.1f} s")
             print(f"  {theirs / ours:.0f} times as fast {_verdict(SPEED_GOAL, theirs / ours >= SPEED_GOAL)}")
-            print(f"{style} dense {FULL}: checker on {kind} {measure('time', kind, style, *FULL):.2f} s")
-    for style, size in product(("copy", "in-place", "exchange"), (8, 80)):
-        ratio = measure("memory", style, size) / size
-        print(
-            f"{style}, buffers of {size} MiB: {ratio:.1f} times that more", _verdict(MEMORY_GOAL, ratio <= MEMORY_GOAL)
-        )
 
+
+def on_two_cores() -> None:
+    batch, depth, width = FULL
+    x, w = work.whole_numbers((batch, depth), (width, depth))
+    for style in ("plain", "tiled"):
+        module, dev = cw.build(dense(style, *FULL), None, "opencl"), engine()
+
+        def on(cores: int, module: cw.Module = module, dev: cw.Device = dev) -> float:
+            os.environ[limits.THREADS.variable] = str(cores)
+            arrays = cw.nd.array(x, dev), cw.nd.array(w, dev), cw.nd.empty((batch, width), "float32", dev)
+            seconds = _seconds(module, arrays)
+            np.testing.assert_array_equal(arrays[2].numpy(), expected)
+            del os.environ[limits.THREADS.variable]
+            return seconds
+
+        expected = x @ w.T
+        one, two, ratio = _in_turns(lambda: on(1), lambda: on(2))
+        print(f"{style} dense {FULL}: {one:.2f} s on one core, {two:.2f} s on two")
+        print(f"  {ratio:.2f} times as fast {_verdict(CORES_GOAL, ratio >= CORES_GOAL)}")
+
+
+def beside_pocl() -> None:
+    """The checker runs every block of the very module that the driver runs."""
+    layer, dev = work.attention(12, 1024, 64, True), cw.device("opencl")
+    module, expected = layer.build(dev.target), layer.expected()
+    ours, theirs = (
+        [*(cw.nd.array(each, place) for each in layer.inputs), cw.nd.empty(expected.shape, "float32", place)]
+        for place in (stand_in(dev), dev)
+    )
+    checked, run, ratio = _in_turns(lambda: _seconds(module, ours), lambda: _seconds(module, theirs, 10))
+    for arrays in (ours, theirs):
+        np.testing.assert_allclose(arrays[-1].numpy(), expected, 0, layer.tolerance * abs(expected).max())
+    print(f"causal attention of 12 heads and 1,024 tokens: checker {checked:.2f} s, {dev.name} {run:.4f} s")
+    print(f"  {ratio:.0f} times as long {_verdict(ATTENTION_GOAL, ratio <= ATTENTION_GOAL)}")
+
+
+def memory() -> None:
+    for style, size in product(("copy", "in-place", "exchange"), (8, 80)):
+        ratio = measure("extra", style, size) / size
+        print(f"{style}, buffers of {size} MiB: {ratio:.2f} times that", _verdict(MEMORY_GOAL, ratio <= MEMORY_GOAL))
+
+
+PARTS = {"oclgrind": beside_oclgrind, "cores": on_two_cores, "attention": beside_pocl, "memory": memory}
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["time", *rest]:
             print(launch_seconds(*rest))
-        case ["memory", style, size]:
+        case ["extra", style, size]:
             print(extra_mib(style, size))
+        case names if set(names) <= PARTS.keys():
+            for name in names or PARTS:
+                PARTS[name]()
         case _:
-            main()
+            sys.exit(__doc__)

@@ -8,8 +8,10 @@ It needs the repository's history, and a machine that does nothing else.
 import argparse
 import os
 import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -17,13 +19,15 @@ RELEASE, GOAL = "af4aaa6", 1.3
 COMMAND = ("scripts/run", "pytest", "--targets=cuda,opencl,vulkan")
 
 
-def timed(checkout: Path, caches: Path) -> float:
+def timed(command: Sequence[str], checkout: Path, caches: Path) -> float:
     """The drivers keep their caches under XDG_CACHE_HOME."""
     variables = os.environ | {"CROSSWARP_CACHE_DIR": str(caches / "crosswarp"), "XDG_CACHE_HOME": str(caches)}
     start = time.perf_counter()
-    done = subprocess.run(COMMAND, cwd=checkout, env=variables, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=checkout, env=variables, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
-    print(done.stdout[0 if done.returncode else done.stdout.rfind("\ntotal ") :], done.stderr, flush=True)
+    print(
+        done.stdout[0 if done.returncode else done.stdout.rfind("\ntotal ") :], done.stderr, file=sys.stderr, flush=True
+    )
     if done.returncode:
         raise SystemExit(f"the command failed in {checkout}, so its time shows nothing")
     return seconds
@@ -41,7 +45,7 @@ def main() -> None:
         for checkout in checkouts.values():  # Installing is not timed.
             subprocess.run([*COMMAND[:2], "--version"], cwd=checkout, check=True)
         rows = {
-            caches: [timed(checkout, Path(folder, f"caches-{name}")) for name, checkout in checkouts.items()]
+            caches: [timed(COMMAND, checkout, Path(folder, f"caches-{name}")) for name, checkout in checkouts.items()]
             for caches in ("Empty", "Full")
         }
     print(f"| Caches | At {commit} | Here | Ratio | Goal of {GOAL} |\n|---|---|---|---|---|")

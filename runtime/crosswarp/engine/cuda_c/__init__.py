@@ -84,6 +84,8 @@ def source_of(
         return Source(text.encode(), symbol, name or symbol, files or {}, listing=text, is_ptx=True)
     if not _BY_WIDTH.search(text):
         width = HARDWARE_WIDTH
+    if is_own and not (depends_on_architecture(text) or "asm" in text or _USES_MACROS.search(text)):
+        architecture = DEFAULT_ARCHITECTURE
     compiler, build = command.compiler(), command.Build(architecture, fast_math)
 
     def produce(path: Path) -> None:
