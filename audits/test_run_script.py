@@ -82,6 +82,12 @@ def test_only_the_benchmarks_ask_for_their_peer(run):
     assert "libclblast1" not in run("true").stderr
 
 
+def test_a_vendor_s_compiler_is_installed_only_on_request(run):
+    for name, program, package in [("metal", "spirv-cross", "spirv-cross"), ("ocloc", "ocloc", "intel-opencl-icd")]:
+        assert package not in run("true").stderr
+        assert (package in run("--with", name, "true").stderr) == (shutil.which(program) is None)
+
+
 def test_with_adds_devices_and_only_hides_the_others(run, checkout):
     show = ["sh", "-c", 'echo "$VK_DRIVER_FILES|${OCL_ICD_FILENAMES-unset}|${OCL_ICD_VENDORS-unset}"']
     vulkan = checkout / ".tools/swiftshader/vk_swiftshader_icd.json"

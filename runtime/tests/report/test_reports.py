@@ -1,14 +1,17 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from crosswarp.cli import main
 from crosswarp.engine.findings import Finding, Hint, Step, Touch
 from crosswarp.report import DeviceInfo, Failure, Measurement, Report, Result, html, terminal
+from crosswarp.report.compilations import Compilation, CompilerInfo
 from crosswarp.report.findings import shown
 from crosswarp.report.merge import merge
 from crosswarp.report.model import Checks, KernelSource, Picture
+from crosswarp.target.needs import Fit, Lack
 
 
 def report_of(outcomes, name="llvmpipe", driver="22.3"):
@@ -107,6 +110,13 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
         "race", markup, 1, steps, markup, "shared", markup, 0, hints=(Hint("barrier", markup),), nearby=nearby
     )
     report.findings, report.allowances = [shown(race, "other")], {markup: False}
+    lacks = [Lack("max_threads_per_block", 1024, 128)]
+    report.devices.append(DeviceInfo("vulkan:simulated-phone", "vulkan", simulated=True))
+    report.results[0].modules = [[Fit(markup, {"max_threads_per_block": 1024})]]
+    xfail = Result("x", "s", "vulkan:simulated-phone", "xfailed", capability=lacks[0].capability, case="good0")
+    report.results.append(replace(xfail, lacks=lacks, modules=[[Fit(markup, {}, lacks)]]))
+    report.compilers = [CompilerInfo(markup, "1", markup)]
+    report.compilations = [Compilation(markup, "1", markup, "0", "refused", markup, tests=["good0"])]
     (tmp_path / "r.html").write_text(html.render(report), "utf-8")
     with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
         page, troubles, requests = browser.new_page(), [], []
@@ -119,17 +129,26 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
             "[...document.querySelector('canvas').getContext('2d').getImageData(1, 0, 1, 1).data]"
         ) == [224, 48, 62, 255]
         assert page.locator("#measurements .gauge .failed").count() == 1
+        assert page.locator("#gaps td").all_inner_texts()[-2:] == ["passed", "threads 1024\xa0> 128"]
+        assert page.locator("#kernels td").all_inner_texts()[1:] == [
+            "vulkan:0",
+            "max_threads_per_block = 1024 (has 128): vulkan:simulated-phone",
+            "a block of at most 128 threads gains 1 device",
+        ]
+        assert page.inner_text("#compilers td.refused") == f"refused: {markup}"
+        page.fill("#gaps input", "good0")
+        assert page.inner_text("#gaps .filter span") == "1 of 2"
         page.click(".finding summary")
         page.wait_for_selector(".touches")
         assert page.locator(".step pre, .hint, #unused p").all_inner_texts() == [markup] * 4
         assert page.locator(".touches td").all_inner_texts() == ["W", "", "R", "W"]
         assert page.locator(".touches .clash").all_inner_texts() == ["W", "R"]
         page.click(".cell[data-suite=dense]")
-        assert page.inner_text("#shown") == "30 of 31 tests"
+        assert page.inner_text("#shown") == "30 of 32 tests"
         page.click("#more")
         assert page.locator(".result").count() == 30
         page.fill("[name=text]", "GOOD2")
-        assert page.inner_text("#shown") == "11 of 31 tests"
+        assert page.inner_text("#shown") == "11 of 32 tests"
         assert (page.locator("img").count(), troubles, len(requests)) == (0, [], 1)
 
 
