@@ -26,7 +26,7 @@ SOURCES = {
         """#ifdef cl_khr_fp64
         #pragma OPENCL EXTENSION cl_khr_fp64 : enable
         #endif
-        __kernel void k(__global T *a) {
+        __attribute__((reqd_work_group_size(64, 1, 1))) __kernel void k(__global T *a) {
             __local float tile[1024];
             int id = get_local_id(0);
             float v[COUNT];

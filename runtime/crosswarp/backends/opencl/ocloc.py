@@ -101,12 +101,14 @@ class Ocloc(VendorCompiler):
 
 def _resources(binary: bytes, symbol: str, has_spilled: bool) -> Resources:
     """The binary's section `.ze_info` is YAML, which leaves out what is zero."""
-    entry = re.search(rb"\n  - name: +'?%b'?\n    execution_env:\n((?:    .*\n)*)" % re.escape(symbol.encode()), binary)
-    if entry is None:
+    if symbol.encode() not in binary:
         raise CompileError(f"ocloc succeeded, but its binary has no kernel `{symbol}`")
+    entries = re.findall(rb"\n  - name: +'?%b'?((?:\n    .*)+)" % re.escape(symbol.encode()), binary)
+    if not (entry := next((each for each in entries if b"execution_env" in each), None)):
+        return Resources()
 
     def figure(pattern: bytes) -> int:
-        return sum(map(int, re.findall(pattern + rb": +(\d+)", entry[1])))
+        return sum(map(int, re.findall(pattern + rb": +(\d+)", entry)))
 
     # Scratch memory belongs to a hardware thread, which runs all the lanes of a subgroup. It comes in powers of two.
     lanes = figure(b"simd_size") or 1
