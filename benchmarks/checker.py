@@ -157,6 +157,7 @@ def beside_oclgrind() -> None:
 def on_two_cores() -> None:
     batch, depth, width = FULL
     x, w = work.whole_numbers((batch, depth), (width, depth))
+    expected = x @ w.T
     for style in ("plain", "tiled"):
         module, dev = cw.build(dense(style, *FULL), None, "opencl"), engine()
 
@@ -168,7 +169,6 @@ def on_two_cores() -> None:
             del os.environ[limits.THREADS.variable]
             return seconds
 
-        expected = x @ w.T
         one, two, ratio = _in_turns(lambda: on(1), lambda: on(2))
         print(f"{style} dense {FULL}: {one:.2f} s on one core, {two:.2f} s on two")
         print(f"  {ratio:.2f} times as fast {_verdict(CORES_GOAL, ratio >= CORES_GOAL)}")
