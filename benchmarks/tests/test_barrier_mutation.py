@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import crosswarp as cw
+from benchmarks.atomic_weakenings import atomic_mutants
 from benchmarks.barrier_mutation import Subject, judge
 from crosswarp import tir
 
@@ -53,3 +54,18 @@ def test_every_weakening_of_a_needed_barrier_is_a_race(kind, changes):
     verdicts = list(judge(Subject("", module.plan, None, [[np.ones(16, "float32")] * 2])))
     assert [each for each in verdicts if not each.by_checker] == []
     assert len(verdicts) == changes
+
+
+@pytest.mark.parametrize(
+    "kind", ["vulkan", pytest.param("opencl", marks=pytest.mark.full), pytest.param("cuda", marks=pytest.mark.full)]
+)
+def test_every_weakening_of_a_needed_atomic_is_a_race(kind):
+    ib = tir.ir_builder.create()
+    a, bx = ib.argument("a", (3,), "int32"), ib.thread("blockIdx.x", 2)
+    a[bx] = 1
+    with ib.if_scope(ib.atomic("add", a, 2, 1, order="acq_rel").equal(1)):
+        a[1 - bx] = 2
+    module = cw.build(ib.function("hand_over"), None, kind)
+    verdicts = list(judge(Subject("", module.plan, None, [[np.zeros(3, "int32")]]), atomic_mutants))
+    found = [each.change for each in verdicts if each.by_checker]
+    assert found == ["has only the block's scope", "does not acquire", "does not release"]

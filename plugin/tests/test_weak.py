@@ -28,6 +28,7 @@ TESTS = """
     def test_beside_another_weak_one(dev): add(dev, X, X), add(dev, X, -X)
     def test_beside_other_numbers(dev): add(dev, X, -X), testing.assert_allclose([1, 2], [1, 2])
     def test_launched_twins(dev): testing.assert_allclose(launched(dev, X, X.copy()), X + X)
+    def test_reported(dev): add(dev, X, Y), testing.report_weak("no thread had to wait")
     def test_own_device(): add(cw.device("cpu"), X, X)
 
     def test_launched(dev): testing.assert_allclose(launched(dev, X, Y), X + Y)
@@ -46,6 +47,7 @@ WEAK = {
     "test_allclose": "the reference is all one value, 2.0",
     "test_beside_another_kernel": "are identical",
     "test_beside_another_weak_one": "all one value",
+    "test_reported": "no thread had to wait",
     "test_beside_other_numbers": "all one value",
     "test_launched_twins": "the inputs `a` and `b` are identical",
     "test_own_device": "are identical",
@@ -56,7 +58,7 @@ WEAK = {
 def test_weak_passes_are_named_in_every_report(project, capsys, how):
     project.write(TESTS)
     run = project.run(how, "--junitxml=junit.xml", targets="fake:0")
-    run.assert_outcomes(passed=15)
+    run.assert_outcomes(passed=16)
     assert main(["report", "report.json", "report.json", "--html", "merged.html"]) == 0
     for text in (run.stdout.str().partition("launches")[2], capsys.readouterr().out):
         listed = {line.partition("::")[2].split()[0].rstrip(":"): line for line in text.splitlines() if "::" in line}

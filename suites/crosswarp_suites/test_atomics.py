@@ -121,7 +121,9 @@ def test_a_histogram_clears_its_bins_and_then_adds_to_them(dev, dtype):
         ib.atomic("add", bins, tx, own[tx])
     inputs = [np.random.default_rng(0).integers(0, CELLS, ITEMS, "int32"), testing.integer_data(ITEMS, dtype, 9999)]
     module = cw.build(ib.function("histogram"), None, dev.target)
-    testing.assert_conforms(module, dev, inputs, lambda k, w: np.bincount(k, w, CELLS).astype(w.dtype), exact=True)
+    testing.assert_conforms(
+        module, dev, inputs, lambda k, w: np.bincount(k, w.astype(float), CELLS).astype(dtype), exact=True
+    )
 
 
 def test_an_atomic_happens_once_where_it_is_called(dev):
