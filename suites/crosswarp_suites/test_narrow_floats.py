@@ -163,7 +163,7 @@ def test_bfloat16_rounds_after_each_operation(dev, target):
     ],
 )
 def test_softmax_computes_in_float32(dev, target, dtype, width):
-    x = te.placeholder((6, width), dtype, name="x")
+    x = te.placeholder((70, width), dtype, name="x")
     with cw.Target(target):
         y = ops.softmax(x)
     module = cw.build(ops.schedule([y], target), [x, y], target)
@@ -172,4 +172,7 @@ def test_softmax_computes_in_float32(dev, target, dtype, width):
         e = np.exp(x - x.max(-1, keepdims=True))
         return e / e.sum(-1, keepdims=True)
 
-    testing.assert_conforms(module, dev, [testing.random_data((6, width), dtype, -4, 4)], reference)
+    testing.assert_conforms(module, dev, [testing.random_data((70, width), dtype, -4, 4)], reference)
+    # A wrong maximum cancels out, unless an exponential then overflows or all of them vanish.
+    peaks = np.where(np.eye(70, width)[:, ::-1], -112, -224).astype(typed(dtype))
+    testing.assert_conforms(module, dev, [peaks], reference)
