@@ -2,6 +2,7 @@
 
 import math
 import operator
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -100,6 +101,41 @@ def unspecified(name, a, b):
     return np.zeros(a.shape, bool)
 
 
+def rounds_to_nearest(dev, dtype):
+    bits = str(8 * np.dtype(dtype).itemsize)
+    return np.dtype(dtype).kind != "f" or bits in dev.capabilities.get("round_to_even_widths", bits)
+
+
+def exactly(function, *operands):
+    """As fractions. NaN stands where there is no such result."""
+
+    def result(*numbers):
+        try:
+            return function(*map(Fraction, numbers))
+        except (ArithmeticError, ValueError):
+            return math.nan
+
+    return list(map(result, *(each.tolist() for each in operands)))
+
+
+def other_neighbour(dev, actual, expected, function, *operands):
+    """Where a device that promises no rounding mode gave the other of the two floats around the exact result."""
+    if rounds_to_nearest(dev, actual.dtype):
+        return np.zeros(actual.shape, bool)
+    sides = zip(actual.tolist(), expected.tolist(), exactly(function, *operands), strict=True)
+    return (np.nextafter(expected, actual) == actual) & [min(a, b) < exact < max(a, b) for a, b, exact in sides]
+
+
+def assert_as_numpy(dev, name, actual, a, b):
+    numpys = operations(a.dtype.name)[name][1]
+    expected, ignored = numpys(a, b), unspecified(name, a, b)
+    if name in ("add", "sub", "mul", "mod"):
+        ignored |= other_neighbour(dev, actual, expected, numpys, a, b)
+    elif name == "absorbed" and not rounds_to_nearest(dev, a.dtype):
+        ignored |= np.isfinite(a) & np.isfinite(b) & (np.array(exactly(operator.add, a, b), object) != (a + b).tolist())
+    assert_same_bits(actual, expected, name, (a, b), ignored)
+
+
 def assert_same_bits(actual, expected, what, operands=(), ignored=False):
     """Any NaN is as good as another."""
     expected = np.asarray(expected).astype(actual.dtype)
@@ -173,8 +209,8 @@ def check_operations(dev, target, dtype, lanes):
     a, b = pairs(edges(dtype), edges(dtype))
     table = operations(dtype)
     functions = [lambda x, y, ours=ours: widened(ours(x, y), x) for ours, _ in table.values()]
-    for (name, (_, numpys)), actual in zip(table.items(), apply(dev, target, functions, (a, b), lanes), strict=True):
-        assert_same_bits(actual, numpys(a, b), name, (a, b), unspecified(name, a, b))
+    for name, actual in zip(table, apply(dev, target, functions, (a, b), lanes), strict=True):
+        assert_as_numpy(dev, name, actual, a, b)
 
 
 def check_float16_sums(dev, target):
@@ -221,7 +257,7 @@ def test_operations_with_constants(dev, target, dtype):
 
     for (name, a, b), actual in zip(cases, apply(dev, target, [ours(*case) for case in cases], (values,)), strict=True):
         operands = values if a is None else np.full_like(values, a), np.full_like(values, b)
-        assert_same_bits(actual, table[name][1](*operands), name, operands, unspecified(name, *operands))
+        assert_as_numpy(dev, name, actual, *operands)
 
 
 def test_negative_division_of_positions_and_arguments(dev, target):
@@ -248,7 +284,7 @@ def test_casts(dev, target, source):
     values = np.concatenate([edges(source), *(np.array([tie]).astype(source) for tie in ties)])
     results = apply(dev, target, [lambda x, dtype=dtype: x.astype(dtype) for dtype in wanted], (values,))
     for dtype, actual in zip(wanted, results, strict=True):
-        outside = False
+        outside = other_neighbour(dev, actual, values.astype(dtype), operator.pos, values)
         if source in FLOATS and dtype in INTEGERS:
             whole, info = np.trunc(values.astype("float64")), np.iinfo(dtype)
             outside = ~((whole >= info.min) & (whole < float(info.max + 1)))
@@ -259,7 +295,9 @@ def test_casts(dev, target, source):
 def test_a_cast_there_and_back_rounds(dev, target, wide, narrow):
     values = np.array([1.1, -2049, 2**24 + 1, 1e9 + 1], wide)
     (actual,) = apply(dev, target, [lambda x: x.astype(narrow).astype(wide)], (values,))
-    assert_same_bits(actual, values.astype(narrow), f"the cast through {narrow}", (values,))
+    held, nearest = actual.astype(narrow), values.astype(narrow)
+    is_other = (held == actual) & other_neighbour(dev, held, nearest, operator.pos, values)
+    assert_same_bits(actual, nearest, f"the cast through {narrow}", (values,), is_other)
 
 
 def test_a_widened_integer_is_compared_with_constants(dev, target):
@@ -317,9 +355,10 @@ def test_functions_at_their_edges(dev, target, dtype):
     a, b = pairs(*[np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])] * 2)
     results = apply(dev, target, [ours for ours, _ in table.values()], (a, b))
     for (name, (_, numpys)), actual in zip(table.items(), results, strict=True):
-        expected = numpys(a.astype("float64"), b.astype("float64")).astype(dtype)
+        expected = (wide := numpys(a.astype("float64"), b.astype("float64"))).astype(dtype)
         ordinary = np.isfinite(expected) & (expected != 0)
-        assert_same_bits(actual, expected, name, (a, b), ordinary)
+        is_other = other_neighbour(dev, actual, expected, operator.pos, wide)
+        assert_same_bits(actual, expected, name, (a, b), ordinary | is_other)
         assert_same_bits(
             np.sign(actual) * np.isfinite(actual), np.sign(expected), f"the sign of {name}", (a, b), ~ordinary
         )
@@ -347,8 +386,8 @@ def test_denormals_survive_arithmetic(dev, target):
     a, b = pairs(*[np.float32([info.smallest_subnormal * 5, -info.tiny / 3, info.tiny, 0.5, -3])] * 2)
     table = {name: operations("float32")[name] for name in ("add", "mul", "mod", "max", "floor", "lt")}
     functions = [lambda x, y, ours=ours: widened(ours(x, y), x) for ours, _ in table.values()]
-    for (name, (_, numpys)), actual in zip(table.items(), apply(dev, target, functions, (a, b)), strict=True):
-        assert_same_bits(actual, numpys(a, b), name, (a, b))
+    for name, actual in zip(table, apply(dev, target, functions, (a, b)), strict=True):
+        assert_as_numpy(dev, name, actual, a, b)
 
 
 def test_an_index_that_passes_two_to_the_31_does_not_wrap(dev, target):

@@ -1,7 +1,7 @@
 """Assertions on what a module computes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -215,6 +215,9 @@ def measure_ulp(
         errors = abs(actual - exact) / units
         # Infinity is the float after the largest.
         overflows = np.isinf(actual) & (np.sign(actual) == np.sign(exact)) & (past >= 1 - limit)
+        if rounding.rounds_either_way(actual.dtype):  # Towards zero, an overflow stops at the largest float.
+            is_finite = reduce(np.logical_and, map(np.isfinite, operands)) if len(operands) else np.isfinite(exact)
+            overflows |= (actual == np.copysign(info.max, exact)) & (past > 0) & is_finite
         right = overflows | (actual == exact) | (np.isnan(actual) & np.isnan(exact))
         errors = np.where(right, 0, np.where(np.isfinite(errors), errors, np.inf))
         counted = np.ones(actual.shape, bool)

@@ -66,3 +66,15 @@ def test_infinities_alone_prove_nothing_where_they_are_not_promised(monkeypatch)
         testing.assert_conforms(module, dev, [np.array([np.inf, -np.inf, 0, last], "float32")], lambda x: x + x)
     assert "the device promises neither" in shown[0].answers["numbers"]
     assert shown[1].answers["numbers"] is None
+
+
+def test_an_overflow_may_stop_at_the_largest_float_only_on_a_device_that_promises_no_rounding_mode():
+    largest = np.finfo("float32").max
+
+    def worst(profile, x):
+        dev, operand, actual = cw.device(f"vulkan -profile={profile}"), np.float32([0, x]), np.float32([1, largest])
+        return testing.measure_ulp(dev, "exp", [operand], actual, np.exp(operand.astype("float64")))[0]
+
+    assert worst("roadmap-2022", 90) == 0
+    assert worst("roadmap-2022", np.inf) == np.inf
+    assert worst("roadmap-2024", 90) > 1e6

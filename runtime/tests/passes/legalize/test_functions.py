@@ -91,7 +91,8 @@ def test_every_expansion_keeps_its_limit_on_the_worst_device_that_vulkan_allows(
     for name, actual in found.items():
         with np.errstate(all="ignore"):
             wide = [arg.astype(np.longdouble) for arg in args[: FUNCTIONS[name].arity]]
-            ulp = errors(actual, FUNCTIONS[name].meaning(*wide))
+            ulp = errors(actual, exact := FUNCTIONS[name].meaning(*wide))
+        assert (actual == exact)[np.isinf(exact) & np.isinf(wide).any(axis=0)].all(), name
         if ulp.max() > rounding.limit(name, np.dtype(dtype)):
             past[name] = ulp.max(), [arg[np.argmax(ulp)] for arg in args]
     assert not past

@@ -48,27 +48,34 @@ def exp_parts(x: Expr, correction: Expr | None = None) -> tuple[Expr, Expr]:
     return _small_expm1((x - k * high) + rest), cast(k, INT32)
 
 
+def infinite_past(edge: float, x: Expr, value: Expr) -> Expr:
+    """A device that rounds towards zero stops at the largest float, which is wrong for an infinite `x`."""
+    return select(x > edge, math.inf, value)
+
+
 def exp(x: Expr) -> Expr:
-    p, k = exp_parts(clamp(x, -widest_argument(x), widest_argument(x)))
-    return scale(1 + p, k)
+    widest = widest_argument(x)
+    p, k = exp_parts(clamp(x, -widest, widest))
+    return infinite_past(widest, x, scale(1 + p, k))
 
 
 def exp2(x: Expr) -> Expr:
     widest = widest_argument(x) / math.log(2)
-    x = clamp(x, -widest, widest)
-    k = call("round", x)
-    return scale(1 + _small_expm1((x - k) * float(LN2)), cast(k, INT32))
+    held = clamp(x, -widest, widest)
+    k = call("round", held)
+    return infinite_past(widest, x, scale(1 + _small_expm1((held - k) * float(LN2)), cast(k, INT32)))
 
 
 def expm1(x: Expr) -> Expr:
-    p, k = exp_parts(clamp(x, -_SATURATED, (max_exponent(x) + 0.4) * math.log(2)))
+    widest = (max_exponent(x) + 0.4) * math.log(2)
+    p, k = exp_parts(clamp(x, -_SATURATED, widest))
     half = power_of_two(k - 1, x.dtype)
-    return select(k.equal(0), select(x.equal(0), x, p), (half * p + (half - 0.5)) * 2)
+    return select(k.equal(0), select(x.equal(0), x, p), infinite_past(widest, x, (half * p + (half - 0.5)) * 2))
 
 
 def _half_exp(a: Expr) -> Expr:
     p, k = exp_parts(minimum(a, widest_argument(a)))
-    return scale(1 + p, k - 1)
+    return infinite_past(widest_argument(a), a, scale(1 + p, k - 1))
 
 
 def sinh(x: Expr) -> Expr:

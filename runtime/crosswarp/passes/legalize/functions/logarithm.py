@@ -3,7 +3,7 @@
 import math
 from decimal import Decimal
 
-from crosswarp.passes.legalize.functions.exponential import exp_parts, ln2_pieces, widest_argument
+from crosswarp.passes.legalize.functions.exponential import exp_parts, infinite_past, ln2_pieces, widest_argument
 from crosswarp.passes.legalize.functions.floats import (
     clamp,
     constant,
@@ -111,7 +111,7 @@ def _positive_power(a: Expr, y: Expr) -> Expr:
     high, low = y_high * log_high, (y - y_high) * log_high + y * log_low
     widest = widest_argument(a)
     p, k = exp_parts(clamp(high, -widest, widest), select(abs(high) < widest, low, 0))
-    return scale(1 + p, k)
+    return infinite_past(widest, high, scale(1 + p, k))
 
 
 def power(x: Expr, y: Expr, fast: bool = False) -> Expr:
