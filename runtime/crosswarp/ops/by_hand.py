@@ -7,7 +7,7 @@ from crosswarp.ops.schedules.machine import block_threads, has_wide_vectors
 from crosswarp.ops.shapes import Shape, count, replaced, unravel
 from crosswarp.passes.sync.hazards import ORDERED
 from crosswarp.target.target import Target
-from crosswarp.tir.construct import as_expr, ceildiv, if_then_else, select
+from crosswarp.tir.construct import as_expr, ceildiv, if_then_else, maximum, minimum, select
 from crosswarp.tir.dtype import INT32
 from crosswarp.tir.expr import ZERO, Expr
 from crosswarp.tir.ir_builder import BufferView, IRBuilder
@@ -18,6 +18,11 @@ from crosswarp.tir.stmt import Require
 def threads_for(target: Target, wanted: int) -> int:
     """One where a block is a CPU's thread, whose plain loops are quicker than any that a driver makes of threads."""
     return 1 if has_wide_vectors(target) else block_threads(target, wanted)
+
+
+def up_to(value: Expr, most: ExprLike) -> Expr:
+    """Clamped at both ends, so that the compiler knows how long a loop of this extent can be."""
+    return minimum(maximum(value, 0), most)
 
 
 class Builder(IRBuilder):

@@ -7,7 +7,7 @@ import numpy as np
 
 from crosswarp import te
 from crosswarp.errors import ArgumentError
-from crosswarp.ops.by_hand import Builder, threads_for
+from crosswarp.ops.by_hand import Builder, threads_for, up_to
 from crosswarp.ops.fusion import with_kernels
 from crosswarp.ops.schedules.machine import has_wide_vectors, known
 from crosswarp.ops.shapes import NUMBERS, check_one_type, check_tensor, count, define, size_of, unravel, working_type
@@ -60,7 +60,7 @@ def _write(x: te.Tensor, edge: Edge, out: te.Tensor, target: Target) -> Stmt:
         ib.emit(Require(bins > 0, "histogram takes at least two edges"))
     threads = threads_for(target, _THREADS)
     share = _ELEMENTS_A_THREAD * (_THREADS if has_wide_vectors(target) else threads)
-    with ib.kernel(ceildiv(bins, share), (), threads) as (part, _), ib.each(minimum(bins - part * share, share)) as i:
+    with ib.kernel(ceildiv(bins, share), (), threads) as (part, _), ib.each(up_to(bins - part * share, share)) as i:
         counts[part * share + i] = 0
     with ib.kernel(ceildiv(size, share), (), threads) as (part, _):
         is_staged = known(bins, share + 1) <= min(share, target.capabilities.max_shared_memory_per_block // 4)
@@ -68,7 +68,7 @@ def _write(x: te.Tensor, edge: Edge, out: te.Tensor, target: Target) -> Stmt:
         if is_staged:
             with ib.each(bins) as i:
                 own[i] = 0
-        with ib.each(minimum(size - part * share, share)) as i:
+        with ib.each(up_to(size - part * share, share)) as i:
             value = ib.let("value", x(*unravel(part * share + i, x.shape)).astype(dtype))
             with ib.if_scope((edge(ZERO) <= value) & (value <= edge(bins))):
                 bits = known(bins - 1, INT32.limits[1]).bit_length()

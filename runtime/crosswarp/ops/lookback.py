@@ -12,12 +12,12 @@ from numbers import Integral
 
 from crosswarp import te
 from crosswarp.errors import ArgumentError
-from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for
+from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for, up_to
 from crosswarp.ops.cumulative import RUNS, cumulative
 from crosswarp.ops.fusion import with_kernels
 from crosswarp.ops.shapes import Shape, axis_of, unravel, working_type
 from crosswarp.target.target import Target
-from crosswarp.tir.construct import ceildiv, if_then_else, minimum, reinterpret
+from crosswarp.tir.construct import ceildiv, if_then_else, reinterpret
 from crosswarp.tir.dtype import INT32, DType
 from crosswarp.tir.expr import Expr
 from crosswarp.tir.stmt import Stmt
@@ -109,7 +109,7 @@ class _Scan:
 
         with (
             ib.kernel(ceildiv(board.size, _TILE), rows, threads) as (part, row),
-            ib.each(minimum(board.size - part * _TILE, _TILE)) as i,
+            ib.each(up_to(board.size - part * _TILE, _TILE)) as i,
         ):
             board.words[*row, part * _TILE + i] = 0
         with ib.kernel(tiles, rows, threads) as (_, row):

@@ -15,7 +15,7 @@ import numpy as np
 
 from crosswarp import te
 from crosswarp.errors import ArgumentError
-from crosswarp.ops.by_hand import Builder
+from crosswarp.ops.by_hand import Builder, up_to
 from crosswarp.ops.fusion import with_kernels
 from crosswarp.ops.linear import check_attention, heads_a_group
 from crosswarp.ops.schedules.machine import block_threads, has_wide_vectors, known, power_of_two_above, vector_lanes
@@ -128,9 +128,9 @@ class _Attention:
             with ib.for_range(0, ceildiv(stop, tile), "tile") as number:
                 start = number * tile
                 for copy, source, size in ((keys, self.key, depth), (values, self.value, width)):
-                    with ib.each(minimum(stop - start, tile) * size) as i:
+                    with ib.each(up_to(stop - start, tile) * size) as i:
                         copy[i] = self.read(source, head, start + i // size, i % size)
-                with ib.for_range(0, minimum(self.keys_before(own + 1) - start, tile), "j") as j:
+                with ib.for_range(0, up_to(self.keys_before(own + 1) - start, tile), "j") as j:
                     score = ib.cell("score", q[0] * keys[j, 0])
                     with ib.for_range(1, depth, "d", "unroll") as d:
                         score[0] += q[d] * keys[j, d]
@@ -195,7 +195,7 @@ class _Attention:
             stop = self.keys_before(first + size)
             with ib.for_range(0, ceildiv(stop, _KEYS), "tile") as number:
                 start = number * _KEYS
-                count = minimum(stop - start, _KEYS)
+                count = up_to(stop - start, _KEYS)
 
                 def score_term(j: Expr, d: Expr, lane: Expr) -> Expr:
                     return q[d, lane] * self.read(self.key, head, minimum(start + j, stop - 1), d)
@@ -221,7 +221,7 @@ class _Attention:
                 with in_lanes(count) as (j, lane):
                     weights[j, lane] = te.exp2(weights[j, lane] - peak[lane])
                     total[lane] += weights[j, lane]
-                by_all = te.max(minimum(self.keys_before(first + 1) - start, _KEYS), 0)
+                by_all = up_to(self.keys_before(first + 1) - start, _KEYS)
                 spans = [(ZERO, by_all, value_term), *[(by_all, count, seen_term)] * self.causal]
                 products(
                     width,
@@ -229,7 +229,7 @@ class _Attention:
                     spans,
                     lambda e, lane, sum: ib.emit(mixed.vstore((e, lane), sum)),
                 )
-            with ib.for_range(0, minimum(queries - first, size), "lane") as lane, ib.for_range(0, width, "e") as e:
+            with ib.for_range(0, up_to(queries - first, size), "lane") as lane, ib.for_range(0, width, "e") as e:
                 ib.buffer_ptr(out)[*head, first + lane, e] = self.result(mixed[e, lane], total[lane])
         return ib.get()
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from crosswarp import te
 from crosswarp.errors import ArgumentError
-from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for
+from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for, up_to
 from crosswarp.ops.fusion import enclosed
 from crosswarp.ops.indexing import from_start
 from crosswarp.ops.layout import reshape
@@ -78,7 +78,7 @@ class _Starts:
         threads = threads_for(target, min(known(places, _PLACES_A_BLOCK), _PLACES_A_BLOCK))
         with (
             ib.kernel(ceildiv(places, _PLACES_A_BLOCK), rows_of(out.shape, axis), threads) as (part, row),
-            ib.each(te.min(places - part * _PLACES_A_BLOCK, _PLACES_A_BLOCK)) as i,
+            ib.each(up_to(places - part * _PLACES_A_BLOCK, _PLACES_A_BLOCK)) as i,
         ):
             place = part * _PLACES_A_BLOCK + i
 
@@ -104,7 +104,7 @@ def _totals(
     length = sorted_shape[axis]
 
     def over(extent: Expr, most: Expr | int, term: Callable[[Expr], Expr]) -> Expr:
-        k = te.reduce_axis((0, te.min(te.max(extent, 0), most)), name="k")
+        k = te.reduce_axis((0, up_to(extent, most)), name="k")
         return reducer(term(k.var), axis=k)
 
     def term(at: Position, j: Expr) -> Expr:

@@ -14,7 +14,7 @@ import numpy as np
 
 from crosswarp import te
 from crosswarp.errors import ArgumentError
-from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for
+from crosswarp.ops.by_hand import Builder, in_row, rows_of, threads_for, up_to
 from crosswarp.ops.fusion import enclosed
 from crosswarp.ops.layout import reshape
 from crosswarp.ops.schedules.machine import has_wide_vectors, known, power_of_two_above
@@ -43,11 +43,6 @@ def _key(value: Expr, descending: bool) -> Expr:
     elif value.dtype.bits < 32:
         value = value.astype(INT32)
     return ~value if descending else value
-
-
-def _within(value: Expr, most: int) -> Expr:
-    """Says what the extent of a loop is bounded by."""
-    return minimum(maximum(value, 0), most)
 
 
 @dataclass(frozen=True)
@@ -99,7 +94,7 @@ class _Order:
 
         low, high = maximum(done - right, 0), minimum(done, left)
         taken = ib.cell("taken", ib.search(low, high, level + 1, lambda i: goes_first(i, done - 1 - i)))
-        with ib.for_range(0, _within(self._kept(left + right) - done, most), "next") as step:
+        with ib.for_range(0, up_to(self._kept(left + right) - done, most), "next") as step:
             i, j = taken[0], done + step - taken[0]
             is_left = ib.let("is_left", if_then_else((i < left) & (j < right), goes_first(i, j), i < left))
             move(ib.let("source", select(is_left, start + i, middle + j)), first + step)
@@ -134,7 +129,7 @@ class _Order:
 
         with ib.kernel(ceildiv(length, tile), rows, threads, own_barriers=True) as (part, row):
             keys, positions = sides((te.const(tile),), "shared")
-            start, size = part * tile, minimum(length - part * tile, tile)
+            start, size = part * tile, up_to(length - part * tile, tile)
             with ib.each(size) as i:
                 keys[0, i], positions[0, i] = _key(x(*in_row(row, self.axis, start + i)), self.descending), start + i
             ib.emit(storage_sync("shared"))
@@ -144,7 +139,7 @@ class _Order:
                 def move(source: Expr, place: Expr) -> None:
                     keys[1 - side, place], positions[1 - side, place] = keys[side, source], positions[side, source]
 
-                with ib.each(_within((size - 1 >> shift) + 1, tile), "piece") as number:
+                with ib.each(up_to((size - 1 >> shift) + 1, tile), "piece") as number:
                     self._merge(ib, lambda i: keys[side, i], size, level, number << shift, piece, move)
                 ib.emit(storage_sync("shared"))
             with ib.each(self._kept(size)) as i:

@@ -24,3 +24,36 @@ def test_operators_fit(kind, limit, name):
         y = operator(x)
     module = cw.build(ops.schedule([y], target), [x, y], target)
     testing.assert_conforms(module, cw.device(kind), [testing.random_data((3, 100))], reference)
+
+
+def _mixed(x):
+    weights = np.exp(x @ x.T / np.sqrt(3)) * np.tri(len(x))
+    return weights @ x / weights.sum(1, keepdims=True)
+
+
+def _summed_by_sign(x):
+    return x[:2] + [np.where(x < 0, 0, x).sum(0), np.where(x < 0, x, 0).sum(0)]
+
+
+def _scattered_by_sign(x):
+    return ops.scatter_elements(ops.strided_slice(x, [0], [2]), ops.astype(ops.less(x, 0), "int32"), x, 0, "add")
+
+
+BY_HAND = {
+    "argsort": (lambda x: ops.argsort(x, 0), lambda x: x.argsort(0, kind="stable")),
+    "fused_attention": (lambda x: ops.fused_attention(x, x, x, causal=True), _mixed),
+    "scatter": (_scattered_by_sign, _summed_by_sign),
+    "histogram": (lambda x: ops.histogram(x, 8, (-1, 1)), lambda x: np.histogram(x, 8, (-1, 1))[0]),
+    "single_pass_cumsum": (ops.single_pass_cumsum, np.cumsum),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("limit", [1, 3, 7])
+@pytest.mark.parametrize("name", BY_HAND)
+def test_operators_with_kernels_of_their_own_fit(limit, name):
+    operator, reference = BY_HAND[name]
+    target = f"vulkan -max_threads_per_block={limit} -max_shared_memory_per_block=8192 -max_buffers=4"
+    y = operator(x := te.placeholder((400, 3), name="x"))
+    module = cw.build(ops.schedule([y], target), [x, y], target)
+    testing.assert_conforms(module, cw.device("vulkan"), [testing.random_data((400, 3))], reference)
