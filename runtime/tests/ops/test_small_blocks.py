@@ -32,7 +32,7 @@ def _mixed(x):
 
 
 def _summed_by_sign(x):
-    return x[:2] + [np.where(x < 0, 0, x).sum(0), np.where(x < 0, x, 0).sum(0)]
+    return x[:2] + np.stack([np.where(x < 0, 0, x).sum(0), np.where(x < 0, x, 0).sum(0)])
 
 
 def _scattered_by_sign(x):
