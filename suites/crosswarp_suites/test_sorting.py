@@ -33,7 +33,8 @@ def entry(name, reference, dtypes, shape="n m", label="", least=(0, 0), usual=()
         name,
         reference,
         dtypes,
-        [Input(shape, common=TIES)],
+        # With many NaN or infinities, those would be all that top-k gives.
+        [Input(shape, common=TIES[:3] if name == "top_k" else TIES)],
         options=options,
         label=label,
         least=least,

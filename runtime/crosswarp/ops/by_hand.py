@@ -21,7 +21,7 @@ def threads_for(target: Target, wanted: int) -> int:
 
 
 def up_to(value: Expr, most: ExprLike) -> Expr:
-    """Clamped at both ends, so that the compiler knows how long a loop of this extent can be."""
+    """From 0 to `most`, so that the compiler knows how long a loop of this extent can be."""
     return minimum(maximum(value, 0), most)
 
 

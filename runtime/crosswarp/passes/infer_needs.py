@@ -81,7 +81,7 @@ def has_unknown_turns(kernel: Kernel) -> bool:
 def _turns(loop: For | While, magnitudes: Magnitudes) -> Expr | None:
     if isinstance(loop, While):
         return None
-    most = magnitudes.of(loop.extent)
+    most = magnitudes.above(loop.extent)
     return None if not is_index(loop.extent) and isinstance(most, Const) and most.value >= _TYPES_LIMIT else most
 
 

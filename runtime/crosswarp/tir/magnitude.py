@@ -3,7 +3,7 @@
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.construct import const, maximum, minimum
 from crosswarp.tir.dtype import INT64
-from crosswarp.tir.expr import BLOCK_IDX, Binary, Cast, Choice, Expr
+from crosswarp.tir.expr import BLOCK_IDX, Binary, Cast, Choice, Const, Expr
 from crosswarp.tir.polynomial import is_index
 from crosswarp.tir.stmt import For, Kernel, Let
 from crosswarp.tir.visit import walk_stmts
@@ -14,6 +14,7 @@ class Magnitudes:
         self._facts = Facts.of(kernel)
         self._scalars = frozenset(kernel.scalars)
         self._known: dict[Expr, Expr] = {}
+        self._above: dict[Expr, Expr] = {}
         for var in filter(is_index, kernel.scalars):
             wide = var.astype(INT64)
             self._known[var] = wide if var in kernel.sizes else maximum(wide, 0 - wide)
@@ -22,9 +23,9 @@ class Magnitudes:
         for stmt in walk_stmts(kernel.body):
             match stmt:
                 case For(var, extent):
-                    self._known[var] = maximum(self.of(extent) - 1, 0)
+                    self._known[var] = maximum(self.above(extent) - 1, 0)
                 case Let(var, value) if value.dtype.is_integer and value.dtype.lanes == 1:
-                    self._known[var] = self.of(value)
+                    self._known[var], self._above[var] = self.of(value), self.above(value)
 
     def of(self, expr: Expr) -> Expr:
         """An int64 in the kernel's scalars that the integer's absolute value never passes."""
@@ -32,10 +33,25 @@ class Magnitudes:
             self._known[expr] = self._derive(expr)
         return self._known[expr]
 
-    def _derive(self, expr: Expr) -> Expr:
+    def above(self, expr: Expr) -> Expr:
+        """As `of`, but the integer may lie any way below zero, as the extent of a last tile may seem to."""
+        if expr not in self._above:
+            self._above[expr] = self._derive_above(expr)
+        return self._above[expr]
+
+    def _derive_above(self, expr: Expr) -> Expr:
         match expr:
-            case Binary("min", a, b) if min(self._facts.bounds(a)[0], self._facts.bounds(b)[0]) >= 0:
-                return minimum(self.of(a), self.of(b))
+            case Binary("min", a, b):
+                return minimum(self.above(a), self.above(b))
+            case Binary("add", a, b) if is_index(expr):
+                return self.above(a) + self.above(b)
+            case Binary("mul", a, Const(factor)) if is_index(expr) and factor > 0:
+                return self.above(a) * factor
+            case Binary("floordiv" | "truncdiv", a, Const(divisor)) if divisor > 0:
+                return self.above(a) // divisor
+        return self.of(expr)
+
+    def _derive(self, expr: Expr) -> Expr:
         if is_index(expr):
             match expr:
                 case Binary("add" | "sub" | "or" | "xor", a, b):
@@ -48,6 +64,8 @@ class Magnitudes:
                     return self.of(a)
                 case Binary("floormod" | "truncmod", _, b):
                     return self.of(b)
+                case Binary("min", a, b) if min(self._facts.bounds(a)[0], self._facts.bounds(b)[0]) >= 0:
+                    return minimum(self.of(a), self.of(b))
                 case Binary("min" | "max", a, b) | Choice(_, a, b):
                     return maximum(self.of(a), self.of(b))
         low, high = self._facts.bounds(expr)
