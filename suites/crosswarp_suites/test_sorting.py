@@ -64,10 +64,10 @@ ENTRIES = [
         "top_k",
         likeliest,
         ["float32"],
-        [Input(floats=(-4, 4))],
+        [Input("n m 9", floats=(-4, 4))],
         label="of_softmax",
         call=lambda x: ops.top_k(ops.softmax(x), 3, dtype="int32"),
-        least=(0, 3),
+        realistic=(16, 100),
         special=False,
     ),
 ]

@@ -60,6 +60,6 @@ def test_the_enclosure_of_a_sort_holds_every_order_that_its_input_allows(descend
 def test_the_iterations_of_a_ragged_tile_are_counted_as_those_of_a_whole_one():
     q, k = te.placeholder((1, 2)), te.placeholder((4099, 2))
     y, kind = ops.fused_attention(q, k, k), "vulkan -max_loop_iterations={}".format
-    cw.build(ops.schedule([y], kind(5000)), [q, k, y], kind(5000))
+    cw.build(ops.schedule([y], kind(2 * 4099)), [q, k, y], kind(2 * 4099))
     with pytest.raises(cw.UnsupportedError, match="max_loop_iterations"):
         cw.build(ops.schedule([y], kind(4099)), [q, k, y], kind(4099))
