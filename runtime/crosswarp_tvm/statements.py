@@ -78,7 +78,7 @@ def _schedule_ops(sch: te.Schedule, dom_map: Any = None) -> tir.Stmt:
 
 
 NODES: dict[str, Any] = {
-    **{name: getattr(tir, name) for name in ("Allocate", "For", "Stmt", "Store", "While") if hasattr(tir, name)},
+    **{name: getattr(tir, name) for name in ("Allocate", "For", "Stmt", "Store", "While")},
     "AttrStmt": node_class("AttrStmt", _with_attribute, _has_attribute),
     "IfThenElse": tir.If,
     "Prefetch": node_class("Prefetch", _prefetch, _is_prefetch),

@@ -97,7 +97,9 @@ def _template(task_name: str, function: Function, *args: Any) -> Any:
         _running.pop()
 
 
-register_topi_compute, register_topi_schedule, template = map(_registrar, (_compute, _schedule, _template))
+register_topi_compute = _registrar(_compute)
+register_topi_schedule = _registrar(_schedule)
+template = _registrar(_template)
 
 
 def get_config() -> FallbackConfigEntity:

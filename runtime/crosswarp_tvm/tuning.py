@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import pickle
+import pkgutil
 import sys
 import tempfile
 import time
@@ -18,7 +19,6 @@ import cloudpickle
 import numpy as np
 
 import crosswarp as cw
-import crosswarp_tvm
 from crosswarp import te, tune
 from crosswarp.tune import Record
 from crosswarp_tvm.arguments import Function, missing
@@ -64,7 +64,8 @@ class _Template:
 
 
 def _received(data: bytes) -> _Template:
-    crosswarp_tvm.install()
+    """This is where the tuner's process enters the layer, so it starts as a user's program does."""
+    pkgutil.resolve_name("crosswarp_tvm:install")()
     return _Template(*pickle.loads(data))
 
 
@@ -238,7 +239,12 @@ class Tuner:
 
 def log_to_file(file_out: File, protocol: str = "json") -> Callback:
     log = tune.Log(file_out)
-    return lambda tuner, inputs, results: [log.append(result.record) for result in results]
+
+    def write(tuner: Tuner, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        for result in results:
+            log.append(result.record)
+
+    return write
 
 
 def progress_bar(total: int, prefix: str = "", si_prefix: str = "G") -> Callback:

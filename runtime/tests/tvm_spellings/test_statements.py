@@ -73,3 +73,19 @@ def test_a_thread_axis_that_is_bound_twice_still_computes_every_element(tvm, run
     with pytest.warns(UserWarning, match="binds `i` to threadIdx.x already, so each runs all of `j`"):
         s[B].bind(j, tx)
     assert run(s, [A, B], "llvm", np.zeros((3, 3), "int32")).tolist() == [[1] * 3] * 3
+
+
+def test_a_while_loop_tests_its_condition_before_each_turn(tvm, run):
+    A = tvm.placeholder((1,), "int32")
+
+    def digits(ins, outs):
+        ib = tvm.tir.ir_builder.create()
+        left, count = ib.allocate("int32", 1), ib.buffer_ptr(outs[0])
+        left[0], count[0] = ins[0][0], 0
+        with ib.while_loop(left[0] > 0):
+            left[0] //= 10
+            count[0] += 1
+        return ib.get()
+
+    B = tvm.extern((1,), [A], digits)
+    assert run(tvm.create_schedule(B.op), [A, B], "llvm", np.array([40321], "int32")).tolist() == [5]
