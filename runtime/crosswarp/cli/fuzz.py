@@ -17,6 +17,7 @@ _DEFAULT_KINDS = ("cuda", "opencl", "vulkan", "cpu")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100, help="how many cases to draw (default: %(default)s)")
+    parser.add_argument("--kinds", help="of program, with commas, such as te,atomic (default: all)")
     parser.add_argument("--targets", help=f"kinds or devices, with commas (default: {','.join(_DEFAULT_KINDS)})")
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="processes (default: one a core)")
     parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for one case")
@@ -44,10 +45,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     if min(arguments.count, arguments.jobs) < 1 or arguments.timeout <= 0:
         raise ArgumentError("--count, --jobs and --timeout must be positive")
-    targets = _targets(arguments.targets)
-    results = run_campaign(arguments.seed, range(arguments.count), list(targets), arguments.jobs, arguments.timeout)
+    named = set(KINDS) if arguments.kinds is None else {name.strip() for name in arguments.kinds.split(",")}
+    for unknown in sorted(named - KINDS.keys()):
+        raise ArgumentError(f"unknown kind of program {unknown!r}; the kinds are {', '.join(KINDS)}")
+    kinds, targets = [kind for kind in KINDS if kind in named], _targets(arguments.targets)
+    numbers = range(arguments.count)
+    results = run_campaign(arguments.seed, numbers, kinds, list(targets), arguments.jobs, arguments.timeout)
     by_device: dict[str, Counter[str]] = {target: Counter() for target in targets}
-    by_kind: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
+    by_kind: dict[str, Counter[str]] = {kind: Counter() for kind in kinds}
     console = Console(stderr=True)
     for result in track(results, "fuzzing", arguments.count, console=console, disable=not console.is_terminal):
         for outcome in result.outcomes:

@@ -32,7 +32,9 @@ class _Worker(Worker):
         return outcomes
 
 
-def run_campaign(seed: int, numbers: range, targets: Sequence[str], jobs: int, timeout: float) -> Iterator[Result]:
+def run_campaign(
+    seed: int, numbers: range, kinds: Sequence[str], targets: Sequence[str], jobs: int, timeout: float
+) -> Iterator[Result]:
     """A result for each case, in order."""
     own = threading.local()
     workers: list[_Worker] = []
@@ -43,19 +45,19 @@ def run_campaign(seed: int, numbers: range, targets: Sequence[str], jobs: int, t
 
     pool = ThreadPoolExecutor(jobs, initializer=start)
     try:
-        yield from pool.map(lambda number: _try(own.worker, seed, number, targets), numbers)
+        yield from pool.map(lambda number: _try(own.worker, seed, number, kinds, targets), numbers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.close()
 
 
-def _try(worker: _Worker, seed: int, number: int, targets: Sequence[str]) -> Result:
+def _try(worker: _Worker, seed: int, number: int, kinds: Sequence[str], targets: Sequence[str]) -> Result:
     try:
-        case = worker.call(trial.draw, seed, number)
+        case = worker.call(trial.draw, seed, number, kinds)
     except Died as death:
         return Result(
-            number, trial.kind_of(seed, number), [Outcome(targets[0], str(death), "while the case was drawn")]
+            number, trial.kind_of(seed, number, kinds), [Outcome(targets[0], str(death), "while the case was drawn")]
         )
     outcomes = worker.run(case, targets)
     failure = next((outcome for outcome in outcomes if outcome.failed), None)

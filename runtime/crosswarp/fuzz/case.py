@@ -8,7 +8,11 @@ from typing import Self
 from crosswarp.checker.driver import runs_as_spirv
 from crosswarp.target.target import Target
 
-KINDS = ("te", "scan", "IR")
+FEATURES = ("while", "atomic", "subgroup", "narrow", "matrix")
+"""Kinds of hand-written kernel, each of which has a node of that name."""
+KINDS = {"te": 3, "scan": 3, "IR": 4, **dict.fromkeys(FEATURES, 1)}
+"""With how often each is drawn."""
+WIDTHS = (4, 8, 16, 32, 64)
 
 IMPORTS = """\
 import numpy as np

@@ -10,14 +10,17 @@ from typing import Any, Self
 import numpy as np
 
 from crosswarp.fuzz.case import IMPORTS, Case
-from crosswarp.fuzz.lockstep import Numbers, Undefined, run_in_lockstep
-from crosswarp.fuzz.statements import Allocate, Body, For, If, Store, builder_lines, replaced, walk
+from crosswarp.fuzz.lockstep import Meaning, Undefined, run_in_lockstep
+from crosswarp.fuzz.statements import Allocate, Atomic, Body, For, If, Store, While, builder_lines, replaced, walk
 
 # Each one's extent, type and values. `p` permutes the threads of a block, and `q` those of the grid.
+# Atomics update `w`.
 _INPUTS = {
     "x": ("n", "dtype", "random.integers(-9, 10, n)"),
     "p": ("threads", "'int32'", "random.permutation(threads)"),
     "q": ("n", "'int32'", "random.permutation(n)"),
+    "f": ("n", "narrow_type", "random.integers(-200, 200, n)"),
+    "w": ("2 * n + 1", "atomic_type", "np.resize(random.integers(-9, 10, n), 2 * n + 1)"),
 }
 
 
@@ -28,21 +31,27 @@ class KernelCase(Case):
     body: Body
     rows: int = 1
     """The extent of threadIdx.y."""
+    atomic_type: str = "int32"
+    narrow_type: str = "bfloat16"
 
     def _inputs(self) -> dict[str, tuple[str, str, str]]:
         used = {"x", *re.findall(r"\w+", " ".join(builder_lines(self.body)))}
-        return {name: each for name, each in _INPUTS.items() if name in used}
+        types = {"atomic_type": repr(self.atomic_type), "narrow_type": repr(self.narrow_type)}
+        return {
+            name: (n, types.get(dtype, dtype), values) for name, (n, dtype, values) in _INPUTS.items() if name in used
+        }
 
     def _data(self) -> str:
         """With a generator for each input, so that it keeps its values when another is dropped."""
+        seeds = {name: ord("x" if name == "w" else name) for name in _INPUTS}  # So that compare-exchanges can match.
         arrays = (
-            f"    {values.replace('random', f'np.random.default_rng({ord(name)})')}.astype({dtype}),\n"
+            f"    {values.replace('random', f'np.random.default_rng({seeds[name]})')}.astype({dtype}),\n"
             for name, (_, dtype, values) in self._inputs().items()
         )
         sizes = "".join(f"{name} = {size}\n" for name, size in self.sizes.items())
         return f"dtype = {self.dtype!r}\n{sizes}inputs = [\n{''.join(arrays)}]"
 
-    def expected(self) -> Numbers:
+    def meaning(self) -> Meaning:
         """Raises `Undefined` if the kernel has no single meaning."""
         namespace: dict[str, Any] = {"np": np}
         exec(self._data(), namespace)
@@ -51,7 +60,16 @@ class KernelCase(Case):
             raise Undefined("the rows of a block are not whole")
         g = np.arange(-(-n // threads) * threads)
         inputs = dict(zip(self._inputs(), namespace["inputs"], strict=True))
+        if "w" in inputs:  # An unsigned number is held as the signed one that has its bits.
+            inputs["w"] = inputs["w"].astype(np.int32)
         return run_in_lockstep(self.body, inputs, "y", self.sizes, {"g": g, "bx": g // threads, "tx": g % threads})
+
+    def _expected(self) -> Iterator[str]:
+        arrays = self.meaning().arrays
+        yield f"expected = np.array({arrays['y'].tolist()}, dtype)"
+        if "w" in arrays:
+            yield f"expected = dict(y=expected, w=np.array({arrays['w'].tolist()}).astype({self.atomic_type!r}))"
+            yield "inputs.append(...)"
 
     def program(self) -> str:
         outside = tuple(stmt for stmt in self.body if isinstance(stmt, Allocate) and stmt.scope == "global")
@@ -63,7 +81,7 @@ class KernelCase(Case):
             IMPORTS,
             self._data(),
             "# From NumPy, with all threads finishing each statement before any begins the next.",
-            textwrap.fill(f"expected = np.array({self.expected().tolist()}, dtype)", 120, subsequent_indent="    "),
+            *(textwrap.fill(line, 120, subsequent_indent="    ") for line in self._expected()),
             "",
             *(f"{name} = te.var({name!r})" for name in self.symbolic),
             "ib = tir.ir_builder.create()",
@@ -83,7 +101,7 @@ class KernelCase(Case):
         case = self
         while True:
             try:
-                case.expected()
+                case.meaning()
             except Undefined as error:
                 if error.statement is None:
                     raise
@@ -101,8 +119,10 @@ class KernelCase(Case):
             choices: list[Body] = [()]
             if isinstance(stmt, If):
                 choices += [stmt.body, *([stmt.otherwise, (replace(stmt, otherwise=()),)] if stmt.otherwise else [])]
-            elif isinstance(stmt, For):
+            elif isinstance(stmt, For | While):
                 choices += [stmt.body]
+            elif isinstance(stmt, Atomic) and (stmt.order != "relaxed" or stmt.form):
+                choices += [(replace(stmt, order="relaxed", form=""),)]
             elif isinstance(stmt, Store) and len(stmt.terms) > 1:
                 choices += [(replace(stmt, terms=(term,)),) for term in stmt.terms]
             yield from (replace(self, body=replaced(self.body, stmt, new)) for new in choices)

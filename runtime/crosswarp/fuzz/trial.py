@@ -8,8 +8,10 @@ from typing import Any
 from crosswarp.build import lower
 from crosswarp.checker import check
 from crosswarp.errors import KernelFault, ScheduleError, UnsupportedError
-from crosswarp.fuzz.case import KINDS, Case
+from crosswarp.fuzz.case import FEATURES, KINDS, WIDTHS, Case
 from crosswarp.fuzz.computations import draw_computation
+from crosswarp.fuzz.featured import draw_featured
+from crosswarp.fuzz.kernel_case import KernelCase
 from crosswarp.fuzz.kernels import draw_kernel
 from crosswarp.fuzz.scans import draw_scan
 from crosswarp.fuzz.schedules import draw_schedule
@@ -34,17 +36,19 @@ class Outcome:
         return self.verdict not in ("passed", "refused", "unsupported")
 
 
-def kind_of(seed: int, number: int) -> str:
-    return Random(f"kind {seed}/{number}").choices(KINDS, weights=(3, 3, 4))[0]
+def kind_of(seed: int, number: int, kinds: Sequence[str] = tuple(KINDS)) -> str:
+    return Random(f"kind {seed}/{number}").choices(kinds, [KINDS[kind] for kind in kinds])[0]
 
 
-def draw(seed: int, number: int) -> Case:
-    """The same case for the same seed and number, whatever is drawn before it."""
-    random = Random(f"{seed}/{number}")
-    draw_case = {"te": _draw_te, "scan": _draw_scan, "IR": draw_kernel}[kind_of(seed, number)]
+def draw(seed: int, number: int, kinds: Sequence[str] = tuple(KINDS)) -> Case:
+    """The same case for the same arguments, whatever is drawn before it."""
+    random, kind = Random(f"{seed}/{number}"), kind_of(seed, number, kinds)
+    if kind in FEATURES:
+        return draw_featured(random, kind)
+    draw_case = {"te": _draw_te, "scan": _draw_scan, "IR": draw_kernel}[kind]
     while _work(case := draw_case(random)) > _MOST_WORK:
         pass
-    return replace(case, warp_size=random.choice((4, 8, 16, 32, 64)), grid_barrier=random.random() < 0.75)
+    return replace(case, warp_size=random.choice(WIDTHS), grid_barrier=random.random() < 0.75)
 
 
 def _draw_te(random: Random) -> Case:
@@ -85,14 +89,14 @@ def run(case: Case, targets: Sequence[str]) -> list[Outcome]:
                 exec(case.program(), namespace)
                 namespace["s"], namespace["args"] = lower(namespace["s"], namespace["args"]), None
             exec(case.run_on(target_for(case, target)), namespace)
-            if not emulated and target == targets[0]:
+            if not emulated and target == targets[0] and case.kind not in FEATURES:  # Those name their own widths.
                 arrays = (*namespace["inputs"], namespace["expected"])
                 if findings := check(namespace["module"], *arrays, warp_size=case.warp_size).findings:
                     raise KernelFault(findings)
             outcomes.append(Outcome(target, "passed"))
         except ScheduleError as error:
             # A drawn schedule may break a rule. A drawn kernel breaks none, and no drawn program reads out of bounds.
-            if case.kind == "IR" or "out of bounds" in str(error):
+            if isinstance(case, KernelCase) or "out of bounds" in str(error):
                 return [*outcomes, Outcome(target, "wrongly refused", str(error))]
             outcomes.append(Outcome(target, "refused", str(error)))
         except UnsupportedError as error:
@@ -103,7 +107,7 @@ def run(case: Case, targets: Sequence[str]) -> list[Outcome]:
 
 
 def target_for(case: Case, target: str) -> str:
-    """The emulator can take any warp width, and do without its grid barrier."""
-    if not device(target).emulated:
+    """The emulator can take any warp width, and do without its grid barrier. A profile keeps its own."""
+    if not device(target).emulated or "-profile=" in target:
         return target
     return f"{target} -thread_warp_size={case.warp_size}{'' if case.grid_barrier else ' -grid_barrier=0'}"

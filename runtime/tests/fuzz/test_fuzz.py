@@ -17,14 +17,16 @@ from crosswarp.te import bounds
 from crosswarp.tir.expr import TRUE
 from crosswarp.tir.polynomial import is_index
 
+PLAIN = ("te", "scan", "IR")
+
 
 def cases(kind, count):
-    numbers = (number for number in itertools.count() if trial.kind_of(0, number) == kind)
-    return (trial.draw(0, number) for number in itertools.islice(numbers, count))
+    numbers = (number for number in itertools.count() if trial.kind_of(0, number, PLAIN) == kind)
+    return (trial.draw(0, number, PLAIN) for number in itertools.islice(numbers, count))
 
 
 def test_a_seeded_run_passes_on_every_device(capsys, tmp_path):
-    assert main(["fuzz", "--seed=1", "--count=12", "--jobs=1", f"--output={tmp_path}"]) == 0
+    assert main(["fuzz", "--seed=1", "--count=12", "--kinds=te,scan,IR", "--jobs=1", f"--output={tmp_path}"]) == 0
     out = capsys.readouterr().out
     assert re.findall(r"^\d+ (\w+) programs: [1-9]\d* passed, 0 failed", out, re.MULTILINE) == ["te", "scan", "IR"]
     passed = re.findall(r"^(\w+):\d.*: (\d+) passed, 0 failed", out, re.MULTILINE)
@@ -77,7 +79,7 @@ def test_a_kernel_is_shrunk_to_one_that_is_still_defined():
     def has_both_arms(case):
         return any(isinstance(stmt, If) and stmt.otherwise for stmt in walk(case.body))
 
-    case = trial.draw(0, 74)
+    case = trial.draw(0, 74, PLAIN)
     small = shrink(case, has_both_arms)
     assert len(list(walk(small.body))) <= 5 < 15 < len(list(walk(case.body)))
     assert trial.run(small, ["cuda"])[0].verdict == "passed"
@@ -118,7 +120,7 @@ def arms_that_share_memory_and_do_not_wait(patch):
     ],
 )
 def test_a_missing_barrier_is_found(plant, number, kind, finding, monkeypatch):
-    case = trial.draw(0, number)
+    case = trial.draw(0, number, PLAIN)
     assert case.kind == kind
     with monkeypatch.context() as patch:
         plant(patch)
@@ -134,3 +136,8 @@ def test_a_hang_costs_one_case_and_fails_the_run(capsys, tmp_path):
 def test_an_unknown_target_is_named(capsys):
     assert main(["fuzz", "--targets=metal"]) == 2
     assert "unknown target 'metal'" in capsys.readouterr().err
+
+
+def test_an_unknown_kind_is_named(capsys):
+    assert main(["fuzz", "--kinds=te,loop"]) == 2
+    assert "unknown kind of program 'loop'" in capsys.readouterr().err
