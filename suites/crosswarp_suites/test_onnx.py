@@ -7,27 +7,27 @@ import pytest
 
 import crosswarp as cw
 from crosswarp import ops, testing
-from crosswarp_suites.onnx_import import MISSING
+from crosswarp_suites.onnx_import import MISSING, is_function_body
 from crosswarp_suites.onnx_import.departures import BEYOND_THE_BODY, ROUGHLY_STORED, WITHOUT_BOUND, is_among
 
 if MISSING:
     pytest.skip(MISSING, allow_module_level=True)
 
 BY_DEFAULT = {
-    "test_operator": [
-        "add_bcast",
-        "argmax_keepdims_random_select_last_index",
-        "averagepool_2d_ceil",
-        "conv_with_strides_and_asymmetric_padding",
-        "gather_negative_indices",
-        "gemm_all_attributes",
-        "mod_mixed_sign_int32",
-        "reflect_pad",
-        "slice_neg_steps",
-        "softmax_large_number",
-    ],
-    "test_function_body": ["depthtospace_example_expanded", "rms_normalization_default_axis_expanded"],
+    "add_bcast": "add",
+    "argmax_keepdims_random_select_last_index": "argmax",
+    "averagepool_2d_ceil": "averagepool",
+    "conv_with_strides_and_asymmetric_padding": "conv",
+    "gather_negative_indices": "gather",
+    "gemm_all_attributes": "gemm",
+    "mod_mixed_sign_int32": "mod",
+    "reflect_pad": "pad",
+    "slice_neg_steps": "slice",
+    "softmax_large_number": "softmax",
+    "depthtospace_example_expanded": "depthtospace",
+    "rms_normalization_default_axis_expanded": "rmsnormalization",
 }
+"""Each with the module of ONNX's that makes it."""
 OTHER_DATA = (
     testing.random_data,
     partial(testing.integer_data, limit=2),  # These tie.
@@ -40,13 +40,13 @@ FULL = [pytest.mark.full, pytest.mark.allow_weak("the data is ONNX's own")]
 
 def pytest_generate_tests(metafunc):
     """Loading the cases takes seconds, so collection does it only for --full."""
-    usual = names = BY_DEFAULT[metafunc.function.__name__]
+    names = [*BY_DEFAULT]
     if metafunc.config.getoption("crosswarp_full"):
-        from crosswarp_suites.onnx_import.cases import catalogue, is_function_body
+        from crosswarp_suites.onnx_import.cases import catalogue
 
-        bodies = metafunc.function is test_function_body
-        names = sorted({*usual, *(name for name in catalogue().cases if is_function_body(name) == bodies)})
-    metafunc.parametrize("name", [pytest.param(name, marks=[] if name in usual else FULL) for name in names])
+        names = sorted({*names, *catalogue().cases})
+    names = [name for name in names if is_function_body(name) == (metafunc.function is test_function_body)]
+    metafunc.parametrize("name", [pytest.param(name, marks=[] if name in BY_DEFAULT else FULL) for name in names])
 
 
 def launch(module, dev, inputs, stored):
@@ -56,10 +56,10 @@ def launch(module, dev, inputs, stored):
 
 
 def check(target, dev, name):
-    from crosswarp_suites.onnx_import.cases import catalogue
+    from crosswarp_suites.onnx_import.cases import case_from, catalogue
     from crosswarp_suites.onnx_import.graph import import_model
 
-    case = catalogue().cases[name]
+    case = case_from(BY_DEFAULT[name], name) if name in BY_DEFAULT else catalogue().cases[name]
     with cw.Target(target):
         computation = import_model(case.model, case.inputs)
     inputs, outputs = computation.inputs, computation.outputs
@@ -75,8 +75,8 @@ def check(target, dev, name):
         for result, stored in zip(results, case.outputs, strict=True):
             least = 2**-6 if stored.dtype.name == "bfloat16" else 0  # As in ONNX's own runner.
             testing.assert_allclose(result, stored, max(case.rtol, least), case.atol)
-    if any(name in names for names in BY_DEFAULT.values()):
-        operator = catalogue().cases[name.removesuffix("_expanded")]  # A body may hold its sums to float32.
+    if name in BY_DEFAULT:
+        operator = case_from(BY_DEFAULT[name], name.removesuffix("_expanded"))  # A body may hold its sums to float32.
         for draw in OTHER_DATA:
             drawn = [draw(x.shape, x.dtype, seed=n) if x.dtype.kind == "f" else x for n, x in enumerate(case.inputs)]
             with cw.Target(target):

@@ -22,6 +22,7 @@ _UNLIMITED = 2**62
 _STEPS_PER_OPTIMIZED_INSTRUCTION, _STEPS_TO_START_OPTIMIZER = 40_000, 10_000_000
 """What the optimizer takes, in the time of unoptimized steps."""
 _SECONDS_ASLEEP = 0.05
+_Crew = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _ON_ONE_CORE = (Status.NEEDS_ONE_CORE, Status.FAULT_IN_TEAM)
 _ASKS_AGAIN = (Status.NEEDS_WRITABLE, Status.NEEDS_NOTES, Status.WORTH_OPTIMIZING, *_ON_ONE_CORE)
 _HANGING = (Cause.DEADLOCK, Cause.MASKS_DIFFER, Cause.NEVER_MEET, Cause.TOO_FEW_ARRIVE)
@@ -126,7 +127,6 @@ def _run_interruptibly(wanted: Request, cores: int) -> None:
     """Python handles a signal only between its own instructions."""
     members, helping = [wanted], list[Future[None]]()
 
-    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
     def crew(engine: int | None, request: int) -> None:
         if engine is None:
             wait(helping)
@@ -135,7 +135,8 @@ def _run_interruptibly(wanted: Request, cores: int) -> None:
         if engine:
             helping.append(pool.submit(machine.core("cw_help"), engine))
 
-    wanted.cores, wanted.crew = cores, ctypes.cast(crew, ctypes.c_void_p)
+    callback = _Crew(crew)
+    wanted.cores, wanted.crew = cores, ctypes.cast(callback, ctypes.c_void_p)
     lock = threading.Lock()
     with ThreadPoolExecutor(cores) as pool:
         try:

@@ -169,8 +169,8 @@ class _Printer:
                 given = [*map(self.name, inputs), *(f"{key}={value!r}" for key, value in options)]
                 return f"{', '.join(map(self.name, outputs))} = {name}({', '.join(given)})"
             case Instruction(name, outputs, inputs):
-                results, operands = (", ".join(map(self._operand, each)) for each in (outputs, inputs))
-                return f"{results} = {name}({operands})" if results else f"{name}({operands})"
+                results, taken = (", ".join(map(self._operand, each)) for each in (outputs, inputs))
+                return f"{results} = {name}({taken})" if results else f"{name}({taken})"
             case Require(condition):
                 return f"require {self.expr(condition)}"
             case AllReduce(results, reducer, values, axes, predicate):

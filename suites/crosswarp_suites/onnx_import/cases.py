@@ -2,15 +2,20 @@
 
 import functools
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx.backend.test.case import node
 from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 
+from crosswarp_suites.onnx_import import is_function_body
 from crosswarp_suites.onnx_import.operators.values import Known
 from crosswarp_suites.onnx_import.scope import why_unsupported
 
@@ -54,11 +59,6 @@ class Catalogue:
         return "\n".join(lines)
 
 
-def is_function_body(name: str) -> bool:
-    """Whether the case spells out its operator in simpler ones."""
-    return "_expanded" in name
-
-
 def _array(value: Any) -> Known:
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
@@ -69,13 +69,29 @@ def _case(test: TestCase) -> Case:
     return Case(test.model, [*map(_array, inputs)], [*map(_array, outputs)], test.rtol, test.atol)
 
 
-@functools.cache
-def catalogue() -> Catalogue:
-    """Takes seconds: ONNX computes every case as it loads, with overflows on purpose, and seeds NumPy to do so."""
+@contextmanager
+def _computing_cases() -> Iterator[None]:
+    """ONNX computes its cases as it imports their modules, with overflows on purpose, and seeds NumPy to do so."""
     state = np.random.get_state()
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        tests = load_model_tests(kind="node")
+        yield
     np.random.set_state(state)
+
+
+@functools.cache
+def case_from(module: str, name: str) -> Case:
+    """One case, for the price of the one module of ONNX's that makes it."""
+    with _computing_cases():
+        import_module(f"{node.__name__}.{module}")
+    # ONNX's only public way to this list imports every module first.
+    return _case(next(test for test in node._NodeTestCases if test.name == f"test_{name}"))
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    """Takes seconds."""
+    with _computing_cases():
+        tests = load_model_tests(kind="node")
     found = Catalogue({}, {})
     for test in sorted(tests, key=lambda test: test.name):
         assert test.model is not None

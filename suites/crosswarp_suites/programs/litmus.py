@@ -167,9 +167,9 @@ def kernel(names: Sequence[str], scope: str, memory: str, style: str) -> tir.Pri
     rounds, pairs = te.var("rounds"), te.var("pairs")
     cells = ib.argument("cells", (len(PLACES), rounds, pairs), "int32")
     noise, reports = ib.argument("noise", (NOISE_WORDS,), "int32"), ib.argument("reports", (rounds, pairs, 2), "int32")
-    which, distance, patience, stress = map(ib.scalar, ("which", "distance", "patience", "stress"))
+    which, apart, patience, stress = map(ib.scalar, ("which", "distance", "patience", "stress"))
     bx, tx = ib.thread("blockIdx.x", pairs * 2 // THREADS), ib.thread("threadIdx.x", THREADS)
-    thread, distance = bx * THREADS + tx, te.max(distance, 1)
+    thread, distance = bx * THREADS + tx, te.max(apart, 1)
     half = ib.let("half", thread // distance % 2)
     number = ib.let("number", thread // (2 * distance) * distance + thread % distance)
     if memory == "shared":

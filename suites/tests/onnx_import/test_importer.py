@@ -8,7 +8,8 @@ import pytest
 import crosswarp as cw
 from crosswarp import ops
 from crosswarp_suites import test_onnx
-from crosswarp_suites.onnx_import.cases import catalogue, is_function_body
+from crosswarp_suites.onnx_import import is_function_body
+from crosswarp_suites.onnx_import.cases import catalogue
 from crosswarp_suites.onnx_import.departures import BEYOND_THE_BODY, ROUGHLY_STORED, WITHOUT_BOUND, is_among
 from crosswarp_suites.onnx_import.folding import known_values
 from crosswarp_suites.onnx_import.graph import import_model

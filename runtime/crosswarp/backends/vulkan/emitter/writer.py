@@ -132,8 +132,8 @@ class _Writer:
                 semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
                 if fences_global:
                     semantics |= MemorySemantics.UniformMemory
-                operands = (_BARRIER_SCOPES[scope], _BARRIER_SCOPES[scope], semantics)
-                blocks.emit(Op.ControlBarrier, *(self._types.constant(each, UINT32) for each in operands))
+                words = (_BARRIER_SCOPES[scope], _BARRIER_SCOPES[scope], semantics)
+                blocks.emit(Op.ControlBarrier, *(self._types.constant(each, UINT32) for each in words))
                 exprs.forget_memory()
             case _:
                 raise InternalError(f"SPIR-V cannot express this, and no pass lowered it:\n{stmt}")
