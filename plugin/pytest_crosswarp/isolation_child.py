@@ -1,6 +1,7 @@
 """The child's side of isolation: run the tests that the parent names, and send it all that is to be reported."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -69,6 +70,7 @@ class _Runner:
 
     def serve(self, items: list[pytest.Item | None]) -> NoReturn:
         self._take_over_reporting()
+        gc.freeze()  # What collection made stays to the end, and the collector would walk it again and again.
         faulthandler.enable(self._stack_file)
         try:
             self._send("ready")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -72,7 +73,19 @@ class Parametrizer:
             if self._are_targets(names, rows):
                 self._expand(names, with_listed_ids(rows, ids), indirect, ids, scope)
                 return
+        if ids is None and isinstance(argvalues, list):
+            argvalues = self._without_full(argvalues)
         self._parametrize(argnames, argvalues, indirect=indirect, ids=ids, scope=scope, **others)
+
+    def _without_full(self, given: list[Any]) -> list[Any]:
+        """An xdist worker reports no deselected tests, so it need not make them, if that changes no other's id."""
+        config = self._metafunc.config
+        if "crosswarp" not in sys.modules or config.getoption("crosswarp_full") or not hasattr(config, "workerinput"):
+            return given
+        rows = [as_row(each, bare=True) for each in given]
+        if len({row.id for row in rows} - {None}) < len(rows) or any("::" in each for each in config.args):
+            return given
+        return [row for row in rows if all(mark.name != "full" for mark in row.marks)] or given
 
     def _are_targets(self, names: list[str], rows: Sequence[Any]) -> bool:
         """`target` is a common word, so a test without `dev` is ours only if every value names a kind."""

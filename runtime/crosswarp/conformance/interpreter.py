@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,12 +72,12 @@ class Interpreter:
         self._rows: dict[tuple[Operation, range], list[Interval]] = {}
 
     def intervals(self, outputs: Sequence[Tensor]) -> list[Interval]:
-        order = producers_first(tensor.op for tensor in outputs)
-        key = self._fingerprint(order, outputs)
+        definition = _definition(*outputs)
+        key = self._fingerprint(definition)
         result = _cache.take(key)
         if result is None:
             with np.errstate(all="ignore"):
-                self._run(order)
+                self._run(definition.order)
                 result = [self._stepped.get(tensor) or self._whole(tensor) for tensor in outputs]
         _cache.keep(key, result)
         return result
@@ -143,44 +144,59 @@ class Interpreter:
                 result.low[rows.start : rows.stop], result.high[rows.start : rows.stop] = value.low, value.high
             self._rows.clear()
 
-    def _fingerprint(self, order: Sequence[Operation], outputs: Sequence[Tensor]) -> bytes:
+    def _fingerprint(self, definition: _Definition) -> bytes:
         """The same for a definition that is written again, and for devices that differ in nothing that it uses."""
-        numbers: dict[object, int] = {}
-        digest = hashlib.sha256()
-        uses_limits = False
-
-        def note(*fields: object) -> None:
-            named = [numbers.setdefault(f, len(numbers)) if isinstance(f, Expr | Buffer) else f for f in fields]
-            digest.update(repr(named).encode())
-
-        def note_data(owner: Any) -> None:
-            for array in (np.asarray(known[owner]) for known in (self._data, self._states) if owner in known):
-                note(array.shape, array.dtype)
+        digest = hashlib.sha256(definition.digest)
+        for position, known in enumerate((self._data, self._states)):
+            used = {definition.numbers[owner]: value for owner, value in known.items() if owner in definition.numbers}
+            for number in sorted(used):
+                array = np.asarray(used[number])
+                digest.update(repr((position, number, array.shape, array.dtype.name, array.dtype.str)).encode())
                 digest.update(array.tobytes())
-
-        for op in order:
-            if isinstance(op, ExternOp):
-                if op.enclosure is None:
-                    raise ArgumentError(f"`{op.name}` is written by hand, so no bound follows from it; {NO_DEFINITION}")
-                note(op.enclosure, *op.input_tensors)
-            exprs = [extent for tensor in op.outputs for extent in tensor.shape]
-            if isinstance(op, ComputeOp):
-                exprs += [*op.exprs, *(axis.var for axis in (*op.axis, *op.reduce_axis))]
-            if isinstance(op, ScanOp):
-                note(*op.init, *op.update, *op.state_placeholder)
-            note(type(op), *op.outputs, *(tensor.dtype for tensor in op.outputs), *exprs)
-            for tensor in op.outputs:
-                note_data(tensor)
-            for node in walk_exprs(*exprs):
-                if node.dtype.lanes > 1:
-                    raise ArgumentError(f"no bound is derived through the vectors of `{op.name}`; {NO_DEFINITION}")
-                note(node, type(node), node.dtype, *node.children, *_details(node))
-                note_data(node)
-                divides = isinstance(node, Binary) and "div" in node.op
-                uses_limits |= node.dtype.is_float and (divides or isinstance(node, Call))
-        note(*outputs, self._rounding if uses_limits else replace(self._rounding, language=""))
-        note(self._reading.way, self._reading.subject)
+        rounding = self._rounding if definition.uses_limits else replace(self._rounding, language="")
+        subject = self._reading.subject
+        digest.update(repr((rounding, self._reading.way, definition.numbers.get(subject, subject))).encode())
         return digest.digest()
+
+
+class _Definition(NamedTuple):
+    order: Sequence[Operation]
+    digest: bytes
+    numbers: dict[Any, int]
+    """Stand for its tensors and expressions in the digest."""
+    uses_limits: bool
+
+
+@lru_cache(32)
+def _definition(*outputs: Tensor) -> _Definition:
+    order = producers_first(tensor.op for tensor in outputs)
+    numbers: dict[object, int] = {}
+    digest = hashlib.sha256()
+    uses_limits = False
+
+    def note(*fields: object) -> None:
+        named = [numbers.setdefault(f, len(numbers)) if isinstance(f, Expr | Buffer) else f for f in fields]
+        digest.update(repr(named).encode())
+
+    for op in order:
+        if isinstance(op, ExternOp):
+            if op.enclosure is None:
+                raise ArgumentError(f"`{op.name}` is written by hand, so no bound follows from it; {NO_DEFINITION}")
+            note(op.enclosure, *op.input_tensors)
+        exprs = [extent for tensor in op.outputs for extent in tensor.shape]
+        if isinstance(op, ComputeOp):
+            exprs += [*op.exprs, *(axis.var for axis in (*op.axis, *op.reduce_axis))]
+        if isinstance(op, ScanOp):
+            note(*op.init, *op.update, *op.state_placeholder)
+        note(type(op), *op.outputs, *(tensor.dtype for tensor in op.outputs), *exprs)
+        for node in walk_exprs(*exprs):
+            if node.dtype.lanes > 1:
+                raise ArgumentError(f"no bound is derived through the vectors of `{op.name}`; {NO_DEFINITION}")
+            note(node, type(node), node.dtype, *node.children, *_details(node))
+            divides = isinstance(node, Binary) and "div" in node.op
+            uses_limits |= node.dtype.is_float and (divides or isinstance(node, Call))
+    note(*outputs)
+    return _Definition(order, digest.digest(), numbers, uses_limits)
 
 
 def _details(node: Expr) -> tuple[object, ...]:

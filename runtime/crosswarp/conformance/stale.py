@@ -1,6 +1,7 @@
 """What to fill outputs with, to see whether a kernel's result depends on what they held before its launch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from crosswarp.runtime.module import Module
 from crosswarp.te.tensor import ExternOp, PlaceholderOp, Tensor
 from crosswarp.tir.accesses import buffers_read
 from crosswarp.tir.buffer import Buffer
+from crosswarp.tir.stmt import PrimFunc
 
 Fill = Callable[[np.dtype[Any]], Array]
 """Gives values that are repeated over an output."""
@@ -51,11 +53,16 @@ def fills_at(module: Module, positions: Sequence[int]) -> Mapping[str, Fill]:
     return fills(module, outputs) if positions else {}
 
 
+@lru_cache(16)
+def _storages_read(lowered: PrimFunc) -> set[Buffer]:
+    return {buffer.storage for buffer in buffers_read(lowered.body)}
+
+
 def fills(module: Module, outputs: Iterable[Buffer]) -> Mapping[str, Fill]:
     """One for each further launch. The sentinel is not enough: `fmaxf` drops a NaN, and so does any comparison."""
     if not (isinstance(plan := module.plan, HostPlan) and is_as_compiled(module)):
         return _EACH
-    read = {buffer.storage for buffer in buffers_read(plan.lowered.body)}
+    read = _storages_read(plan.lowered)
     places = dict(zip(plan.func.params, plan.lowered.params, strict=True))
     suspects = [output for output in outputs if places[output] in read]
     if not suspects:

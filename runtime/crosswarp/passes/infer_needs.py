@@ -1,6 +1,7 @@
 """Read from a lowered kernel what it needs of a device, so that nobody keeps a list of what runs where."""
 
 import math
+from functools import lru_cache
 
 from crosswarp.target.matrix_units import need_of
 from crosswarp.target.needs import Need
@@ -71,6 +72,7 @@ def _limit_needs(kernel: Kernel) -> list[Need]:
     ]
 
 
+@lru_cache(64)
 def has_unknown_turns(kernel: Kernel) -> bool:
     """Whether data decides how long a loop runs. Its need counts one turn, and the engine must count the rest."""
     magnitudes = Magnitudes(kernel)
