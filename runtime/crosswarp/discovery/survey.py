@@ -2,9 +2,11 @@
 
 import faulthandler
 import os
+import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +14,7 @@ from crosswarp.checker.simulated import simulated_names
 from crosswarp.discovery.icds import LOADERS
 from crosswarp.errors import ArgumentError
 from crosswarp.processes.channel import Channel
-from crosswarp.processes.child import Child, describe_exit
+from crosswarp.processes.child import Child, SessionChild, can_fork, describe_exit
 from crosswarp.report.model import DeviceInfo
 from crosswarp.runtime.device import Device, devices, simulated_id
 from crosswarp.target.registry import discovered, find_kind
@@ -58,8 +60,11 @@ def twin(device: DeviceInfo, worst_case: int) -> DeviceInfo:
 
 
 def survey(kinds: Sequence[str]) -> dict[str, Survey]:
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(kinds, pool.map(_survey_kind, kinds), strict=True))
+    with ExitStack() as stack:
+        # A fork spares a new Python's imports. All are made before the pool has a thread.
+        probes = [stack.enter_context(_probing(kind, {}, can_fork())) for kind in kinds]
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(kinds, pool.map(_survey_kind, kinds, probes), strict=True))
 
 
 def environment_with(changes: Mapping[str, str]) -> dict[str, str]:
@@ -67,8 +72,8 @@ def environment_with(changes: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in {**os.environ, **changes}.items() if changes.get(name) != ""}
 
 
-def _survey_kind(kind: str) -> Survey:
-    whole = _probe(kind, {})
+def _survey_kind(kind: str, first: Callable[[], Survey | str]) -> Survey:
+    whole = first()
     if isinstance(whole, Survey):
         return whole
     broken = [f"The {kind} driver {whole} while listing its devices."]
@@ -97,26 +102,47 @@ def _timeout() -> float:
 
 
 def _probe(kind: str, environment: Mapping[str, str]) -> Survey | str:
-    """The answer of a new process, or how it failed to give one."""
+    with _probing(kind, environment, fork=False) as answer:
+        return answer()
+
+
+@contextmanager
+def _probing(kind: str, environment: Mapping[str, str], fork: bool) -> Iterator[Callable[[], Survey | str]]:
+    """Asks another process. The function waits for its answer, or tells how it failed to give one."""
     timeout = _timeout()
-    with (
-        tempfile.TemporaryFile() as log,
-        Child(_answer, kind, timeout, env=environment_with(environment), stderr=log) as child,
-    ):
+
+    def answer() -> Survey | str:
         try:
-            answer: Survey = child.receive(timeout)
+            found: Survey = child.receive(timeout)
         except TimeoutError:
             return f"hung for {timeout:g} s"
         except EOFError:
             status = child.end(grace=timeout)
             log.seek(0)
             return describe_exit(status) + _last_words(log)
-        return answer
+        return found
+
+    with tempfile.TemporaryFile() as log:
+        child = (
+            SessionChild(_answer_into, log.fileno(), kind, timeout, fork=True)
+            if fork
+            else Child(_answer, kind, timeout, env=environment_with(environment), stderr=log)
+        )
+        with child:
+            yield answer
 
 
 def _last_words(log: Iterable[bytes]) -> str:
     lines = [line.decode(errors="replace").strip() for line in log if line.strip()]
     return f", saying {lines[-1]!r}," if lines else ""
+
+
+def _answer_into(parent: Channel, log: int, kind: str, timeout: float) -> None:
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    faulthandler.disable()  # pytest's would write a crash to the terminal.
+    _answer(parent, kind, timeout)
 
 
 def _answer(parent: Channel, kind: str, timeout: float) -> None:

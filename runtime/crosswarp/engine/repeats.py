@@ -4,6 +4,8 @@ The core is deterministic, and sees only its request, the kernel's code and the 
 is the key. Only a launch that ended with no fault is kept: in this process, and on disk too if it was long.
 """
 
+from __future__ import annotations
+
 import hashlib
 import pickle
 import threading
@@ -11,18 +13,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crosswarp.engine import limits
-from crosswarp.engine.binding import Bound
 from crosswarp.engine.launch import Memory
-from crosswarp.engine.native import machine
-from crosswarp.engine.native.request import Request
-from crosswarp.engine.prepared import Prepared
 from crosswarp.runtime.cache import Unwritable, cached_file, existing_file
+
+if TYPE_CHECKING:  # These import LLVM, which a process that only calls `reusing` does not need.
+    from crosswarp.engine.binding import Bound
+    from crosswarp.engine.native.request import Request
+    from crosswarp.engine.prepared import Prepared
 
 _RECENT_BYTES, _LARGEST_BYTES = 2**28, 2**26
 _STEPS_PER_ENTRY, _STEPS_PER_BYTE = 2_000_000, 20
@@ -53,7 +56,7 @@ class Result:
     def nbytes(self) -> int:
         return 1024 + self.counts.nbytes + sum(each.nbytes for each in self.stored.values())
 
-    def copy(self) -> "Result":
+    def copy(self) -> Result:
         """A device writes into its memory in place."""
         stored = {number: memory.copy() for number, memory in self.stored.items()}
         return Result(self.numbers, self.counts.copy(), stored)
@@ -84,6 +87,8 @@ _recent = _Recent()
 
 @cache
 def _core_version() -> bytes:
+    from crosswarp.engine.native import machine
+
     return hashlib.sha256(machine.core_object()).digest()
 
 
