@@ -107,7 +107,8 @@ def test_a_broken_opencl_driver_does_not_hide_the_others(project, monkeypatch):
     source = "__attribute__((constructor)) void load(void) { __builtin_trap(); }"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", broken, "-"], input=source, text=True, check=True)
     (vendors / "a.icd").write_text(f"{broken}\n")
-    (vendors / "b.icd").write_text(f"{libraries[0]}\n")
+    for number, library in enumerate(libraries):  # Not each has a device.
+        (vendors / f"b{number}.icd").write_text(f"{library}\n")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(vendors))
     project.write("def test_it(dev): assert cw.nd.array([3], dev).numpy() == [3]")
     run = project.run(targets="opencl")

@@ -74,7 +74,7 @@ def test_each_test_gets_its_launches_and_findings(project):
     xfailed = dict.fromkeys(["test_expected", "test_known"], "xfailed")
     assert run.outcomes == {"test_right": "passed", **xfailed, **dict.fromkeys(failed, "failed")}
     run.assert_outcomes(passed=2, xfailed=2, failed=5)
-    assert run.results["test_right"]["checks"] == {"full": 3, "part": {}, "none": {}}
+    assert run.results["test_right"]["checks"] == {"full": 3, "part": {}, "none": {}, "reused": 0}
     for name in failed[:-1]:
         [finding] = run.results[name]["failure"]["findings"]
         assert finding.startswith("out-of-bounds access on global `x[4]`")

@@ -1,7 +1,7 @@
 """What a device can do, as plain data."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 
 Capability = bool | int | str
@@ -29,16 +29,16 @@ class Capabilities(Mapping[str, Capability]):
     """Warps are full, `thread_warp_size` wide, and can wait for themselves alone."""
     subgroup_shuffle: bool = False
     integer_dot_product: bool = False
-    matrix_units: str = ""
+    matrix_units: str = field(default="", kw_only=True)
     """The products that a warp takes in one step, as type, rows, columns and depth: `float16:16x8x16,int8:16x8x32`."""
     grid_barrier: bool = False
-    int64_atomics: bool = True
+    int64_atomics: bool = field(default=True, kw_only=True)
     """On global and on shared memory. Atomics on float64 need them too."""
-    atomic_float32_add: bool = False
-    atomic_float64_add: bool = False
-    ordered_atomics: bool = True
+    atomic_float32_add: bool = field(default=False, kw_only=True)
+    atomic_float64_add: bool = field(default=False, kw_only=True)
+    ordered_atomics: bool = field(default=True, kw_only=True)
     """Whether atomics can acquire, release, only load or store, and name a scope. If not, fences stand in for them."""
-    sequential_consistency: bool = True
+    sequential_consistency: bool = field(default=True, kw_only=True)
     """Whether the order `seq_cst` means more than `acq_rel`."""
     denormals: bool = True
     """Whether float32 arithmetic keeps denormal numbers, rather than flush them to zero."""
@@ -57,10 +57,10 @@ class Capabilities(Mapping[str, Capability]):
 
     def __getitem__(self, name: str) -> Capability:
         """For one that is a list, `name=item` tells whether it has the item."""
-        field, is_item, item = name.partition("=")
-        if field not in _names(type(self)):
+        own, is_item, item = str(name).partition("=")
+        if own not in _names(type(self)):
             raise KeyError(name)
-        value: Capability = getattr(self, field)
+        value: Capability = getattr(self, own)
         return item in str(value).split(",") if is_item else value
 
     def __iter__(self) -> Iterator[str]:
@@ -72,4 +72,4 @@ class Capabilities(Mapping[str, Capability]):
 
 @cache
 def _names(kind: type[Capabilities]) -> dict[str, None]:
-    return dict.fromkeys(field.name for field in fields(kind))
+    return dict.fromkeys(each.name for each in fields(kind))

@@ -7,6 +7,11 @@ from crosswarp.target.capabilities import Capabilities, Capability
 from crosswarp.target.language import Language
 
 
+def _nothing(settings: Mapping[str, object]) -> Mapping[str, Capability]:
+    """No lambda, since a target is pickled on its way to the tuner's process."""
+    return {}
+
+
 @dataclass(frozen=True, eq=False)
 class TargetKind:
     """What the first word of a target string names."""
@@ -22,7 +27,7 @@ class TargetKind:
     """Its own kinds of memory. Each block has its own copy, and even a stage at the root may live in one."""
     instructions: tuple[str, ...] = ()
     """The names of the `Instruction` statements that it takes."""
-    implied: Callable[[Mapping[str, object]], Mapping[str, Capability]] = lambda settings: {}
+    implied: Callable[[Mapping[str, object]], Mapping[str, Capability]] = _nothing
     """The capabilities that follow from a target's settings, unless it gives them too."""
 
     def __repr__(self) -> str:

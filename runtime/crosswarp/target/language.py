@@ -26,14 +26,14 @@ class Language:
     lane_by_lane: tuple[str, ...] = ()
     """The native functions that are given scalars all the same."""
     float16_arithmetic: bool = False
-    matrices: Literal["", "mma", "cooperative"] = ""
+    matrices: Literal["", "mma", "cooperative"] = field(default="", kw_only=True)
     """How it reaches matrix units: with registers in PTX's layout, or with SPIR-V's opaque types."""
     signed_overflow_wraps: bool = False
-    atomic_extrema: bool = True
+    atomic_extrema: bool = field(default=True, kw_only=True)
     """Whether it has an atomic `min` and `max` of integers."""
-    orders_one_kind_of_memory: bool = False
+    orders_one_kind_of_memory: bool = field(default=False, kw_only=True)
     """Whether an atomic on global memory leaves shared memory unordered, and the other way round."""
-    subgroup_operations: Natives = field(default_factory=dict, repr=False)
+    subgroup_operations: Natives = field(default_factory=dict, repr=False, kw_only=True)
     """Those that it has, each with the capability that a device needs for it, in the place of a function."""
     natives: Natives = field(default_factory=dict, repr=False)
     """The functions that mean what the operation does, for every operand.

@@ -46,6 +46,7 @@ def test_gpu_defaults_keep_their_tiles_in_registers(cores, rows, dtype):
     (kernel,) = build(f"cuda -max_resident_blocks={cores}", (2 * rows, 1024), (1000, 1024), dtype)[0].kernels
     report = nvrtc.resource_report(kernel.source)
     assert report.pop("registers") * math.prod(kernel.tir.block) <= 65536 // 2  # Two blocks fit a multiprocessor.
+    report.pop("smem", None)
     assert report == {"stack frame": 0, "spill stores": 0, "spill loads": 0}
 
 

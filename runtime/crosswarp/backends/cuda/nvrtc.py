@@ -48,7 +48,7 @@ def _options(arch: str, fast_math: bool) -> list[str]:
 
 
 def resource_report(source: str, arch: str = DEFAULT_ARCH) -> dict[str, int]:
-    """What a thread of the kernel takes: `registers`, and bytes of `stack frame`, `spill stores` and `spill loads`."""
+    """What the kernel takes: `registers`, and bytes of `stack frame`, `spill stores`, `spill loads` and `smem`."""
     compiler = choose(arch)
     options = [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose"]
 

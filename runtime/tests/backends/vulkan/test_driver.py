@@ -200,7 +200,10 @@ def changed(profile, **facts):
         ("storageBuffer8BitAccess", {"int8"}),
         ("storageBuffer16BitAccess", {"int16", "float16"}),
         ("shaderFloat16", {"float16"}),
-        ("computeFullSubgroups", {"subgroup_barrier", "subgroup_shuffle"}),
+        (
+            "computeFullSubgroups",
+            {f"subgroup_{each}" for each in ("barrier", "shuffle", "vote", "ballot", "arithmetic")},
+        ),
     ],
 )
 def test_a_capability_needs_all_its_features(vulkan, missing, lost):
