@@ -165,7 +165,10 @@ class _Launch:
         """The launches of a recording run in order and under a lock, so the kernel still holds the earlier one's."""
         self.loaded.arguments_from = None
         for index, argument in self._changes:
-            self.loaded.kernel.set_arg(index, argument)
+            if isinstance(argument, bytes):  # `set_arg` takes 12 µs to rule out every other kind of argument.
+                self.loaded.kernel._set_arg_buf(index, argument)
+            else:
+                self.loaded.kernel.set_arg(index, argument)
         self.loaded.arguments_from = self.token
 
 
