@@ -16,7 +16,7 @@ from crosswarp.target.target import Target
 from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.buffer import SHARED, Buffer
 from crosswarp.tir.dtype import DType
-from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Call, Expr, Ramp, Var
+from crosswarp.tir.expr import BLOCK_IDX, LANE_IDX, THREAD_IDX, WARP_IDX, Call, Expr, Lane, Ramp, Var
 from crosswarp.tir.stmt import (
     Atomic,
     Barrier,
@@ -137,6 +137,9 @@ class Emitter(ExpressionEmitter):
                 self.line(f"{self.name(buffer)}[{self.text(index)}] = {self.text(value)};")
             case Let(var, value):
                 self._bind(var, self.text(value))
+            case Shuffle(var, value, source) if var.dtype.lanes > 1:
+                lanes = (self.text(Lane(value, number)) for number in range(var.dtype.lanes))
+                self._bind(var, self.pack([self.shuffle(each, self.text(source)) for each in lanes], var.dtype))
             case Shuffle(var, value, source):
                 self._bind(var, self.shuffle(self.text(value), self.text(source)))
             case Subgroup(var, _, operands):

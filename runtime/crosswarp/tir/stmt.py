@@ -183,7 +183,10 @@ class AllReduce(Stmt):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Shuffle(Stmt):
-    """Binds `var`, as `Let` does, to the scalar `value` of lane `source` of this warp. The whole warp must run it."""
+    """Binds `var`, as `Let` does, to the `value` of lane `source` of this warp. The whole warp must run it.
+
+    A vector must have a width that the language has.
+    """
 
     var: Var
     value: Expr

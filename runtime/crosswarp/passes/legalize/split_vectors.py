@@ -14,7 +14,7 @@ from crosswarp.target.language import Language
 from crosswarp.tir.construct import broadcast, const, lane, refold
 from crosswarp.tir.expr import Broadcast, Const, Expr, IfThenElse, Index, Lane, Load, Pack, Ramp, Var
 from crosswarp.tir.polynomial import is_index
-from crosswarp.tir.stmt import Kernel, Let, Stmt, Store, seq
+from crosswarp.tir.stmt import Kernel, Let, Shuffle, Stmt, Store, seq
 from crosswarp.tir.visit import map_own_exprs, rebuild, rewrite_stmts
 
 
@@ -59,6 +59,8 @@ class _Splitter:
         match stmt:
             case Let(var, value) if var.dtype.lanes > 1:
                 return self._let(var, value)
+            case Shuffle(var, value, source) if var.dtype.lanes > 1:
+                return Shuffle(var, self.piece(value, range(var.dtype.lanes)), self.scalar(source))
             case Store(buffer, (index,), value) if index.dtype.lanes > 1:
                 if is_contiguous(index):
                     spans = self._spans(index)

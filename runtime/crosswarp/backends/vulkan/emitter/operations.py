@@ -93,8 +93,10 @@ def from_word(blocks: Blocks, word: int, dtype: DType) -> int:
 
 
 def shuffle(blocks: Blocks, value: int, dtype: DType, lane: int) -> int:
-    """Of a 32-bit scalar, since shuffles of other widths are a device feature of their own."""
+    """Of 32-bit elements, since shuffles of other widths are a device feature of their own."""
     blocks.layout.capabilities |= {Capability.GroupNonUniform, Capability.GroupNonUniformShuffle}
     scope = blocks.types.constant(Scope.Subgroup, UINT32)
+    if dtype.lanes > 1:
+        return blocks.compute(Op.GroupNonUniformShuffle, dtype, scope, value, lane)
     word = value if dtype is UINT32 else blocks.compute(Op.Bitcast, UINT32, value)
     return from_word(blocks, blocks.compute(Op.GroupNonUniformShuffle, UINT32, scope, word, lane), dtype)

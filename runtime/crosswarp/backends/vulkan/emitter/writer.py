@@ -97,7 +97,7 @@ class _Writer:
                 exprs.forget_memory()
             case Let(var, value):
                 exprs.bind(var, exprs.value(value))
-            case Shuffle(var, value, source) if var.dtype in ("int32", "uint32", "float32"):
+            case Shuffle(var, value, source) if var.dtype.element in ("int32", "uint32", "float32"):
                 exprs.bind(
                     var, operations.shuffle(blocks, exprs.value(value), var.dtype, exprs.value(Cast(source, UINT32)))
                 )
