@@ -36,7 +36,7 @@ def test_lstm(target, dev, sizes, lengths):
 
 
 def test_lstm_in_vectors(target, dev):
-    module = cw.build(*scans.lstm_in_vectors(hidden=12, lanes=4), target, name="lstm")
+    module = cw.build(*scans.lstm_in_vectors(hidden=12, lanes=8), target, name="lstm")
     testing.assert_conforms(module, dev, lstm_data(4, hidden=12), scans.lstm_reference)
 
 

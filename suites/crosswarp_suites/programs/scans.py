@@ -84,16 +84,22 @@ def lstm_in_vectors(hidden: int = 576, lanes: int = 16, batch: int = 1) -> Progr
     for tensor in (next_h, next_c):
         s[tensor].vectorize(tensor.op.axis[2])
 
-    parts = s.rfactor(h2h, s[h2h].split(h2h.op.reduce_axis[0], factor=lanes)[1], factor_axis=4)
+    # A vector of sums is folded into four before its lanes are added, which shortens the chain of additions.
+    parts, folded = (
+        s.rfactor(h2h, s[h2h].split(s[h2h].op.reduce_axis[0], factor=width)[1], factor_axis=4)
+        for width in (lanes, min(lanes, 4))
+    )
     *_, gate, unit = s[h2h].op.axis
     s[h2h].reorder(unit, gate)
     s[h2h].unroll(gate)
     s[h2h].unroll(s[h2h].op.reduce_axis[0])
-    s[parts].compute_at(s[h2h], unit)
-    *_, gate, unit, lane = s[parts].op.axis
-    s[parts].reorder(unit, *s[parts].op.reduce_axis, gate, lane)
-    s[parts].unroll(gate)
-    s[parts].vectorize(lane)
+    for stage in (s[parts], s[folded]):
+        stage.compute_at(s[h2h], unit)
+        *_, own_gate, own_unit, lane = stage.op.axis
+        stage.reorder(own_unit, *stage.op.reduce_axis, own_gate, lane)
+        stage.unroll(own_gate)
+        stage.vectorize(lane)
+    s[folded].unroll(s[folded].op.reduce_axis[0])
     return s, args
 
 
