@@ -27,8 +27,12 @@ def _stream(stage: te.Stage, member: Member, target: Target) -> None:
     outer = member.op.axis[: len(member.op.axis) - len(run)]
     lanes, size = lanes_along(member, run, target), planned(extents(member.op.axis))
     if has_wide_vectors(target):
+        has_edges = member.uses_position and planned(extents(run)) <= ELEMENTS_A_BLOCK
+        if has_edges and lanes > 8 and planned(extents(run)) % lanes == 8:
+            lanes = 8  # A vector that meets a condition's edge, or the end of the run, is taken lane by lane.
         inner = vectorize_inner(stage, stage.fuse(*run), lanes)
-        if long_axes(outer) and (lanes == 1 or is_symbolic(extents(run))) and planned(extents(outer)) >= 8:
+        uneven = lanes == 1 or is_symbolic(extents(run)) or has_edges
+        if long_axes(outer) and uneven and planned(extents(outer)) >= 8:
             # Whole runs, since one loop over both would take a division at each step.
             spread(stage, stage.fuse(*outer), planned(extents(run)))
         else:
