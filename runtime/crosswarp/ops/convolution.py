@@ -4,7 +4,9 @@ from crosswarp import te
 from crosswarp.errors import ArgumentError
 from crosswarp.ops import reduction
 from crosswarp.ops.contraction import dense
+from crosswarp.ops.contraction.problem import OVERLAPS
 from crosswarp.ops.layout import reshape, swapaxes
+from crosswarp.ops.schedules.planner import ALIGNS_LANES, UNPACKS
 from crosswarp.ops.shapes import (
     FLOATS,
     NUMBERS,
@@ -71,6 +73,27 @@ def _depthwise(x: te.Tensor, w: te.Tensor, window: Window, groups: int, dtype: D
     return define("sums", (x.shape[0], w.shape[0], *window.places), total)
 
 
+def _shifted(x: te.Tensor, window: Window) -> te.Tensor:
+    """`[batch, channels, *offset, *place]`. With the places last, a row is a row of `x`, and is copied in vectors."""
+    zero, shape = te.const(0, x.dtype), (*x.shape[:2], *window.size, *window.places)
+    if not window.slides_by_rows:
+        return define("shifted", shape, lambda at: window.read(at[:2], at[x.ndim :], at[2 : x.ndim], zero))
+    # The offsets along the first axis share one copy, which is all that a CPU stores.
+    padded = define(
+        "padded",
+        (*x.shape[:2], *window.size[1:], window.padded_rows, *window.places[1:]),
+        lambda at: window.read(at[:2], at[x.ndim - 1 :], (ZERO, *at[2 : x.ndim - 1]), zero),
+    )
+
+    def element(at: Position) -> Expr:
+        offset, place = at[2 : x.ndim], at[x.ndim :]
+        return padded(*at[:2], *offset[1:], window.first_row(place[0], offset[0]), *place[1:])
+
+    shifted = define("shifted", shape, element)
+    padded.op.attrs[ALIGNS_LANES] = shifted.op.attrs[UNPACKS] = True
+    return shifted
+
+
 def _as_dense(x: te.Tensor, w: te.Tensor, window: Window, groups: int, dtype: DType) -> te.Tensor:
     """Filters times patches, where a patch is all that lies under one place of the window."""
     share, depth = size_of(w.shape[0] // groups), count(w.shape[1:])
@@ -79,12 +102,9 @@ def _as_dense(x: te.Tensor, w: te.Tensor, window: Window, groups: int, dtype: DT
     def group_of(at: Position) -> Expr:
         return at[1] if groups > 1 else ZERO
 
-    def under_window(at: Position) -> Expr:
-        return window.read(at[:2], at[x.ndim :], at[2 : x.ndim], te.const(0, x.dtype))
-
-    # With the places last, each row of this is a row of `x`, and can be copied in vectors.
-    shifted = define("shifted", (*x.shape[:2], *window.size, *window.places), under_window)
-    patches = swapaxes(reshape(shifted, (*batch, depth, count(window.places))), -1, -2)
+    patches = swapaxes(reshape(_shifted(x, window), (*batch, depth, count(window.places))), -1, -2)
+    if window.slides_by_rows:
+        patches.op.attrs[OVERLAPS] = True
     filters = define(
         "filters",
         (*(batch if groups > 1 else ()), share, depth),

@@ -6,7 +6,7 @@ from crosswarp import te
 from crosswarp.errors import ArgumentError
 from crosswarp.ops.shapes import Position, Shape, is_negative, size_of, whole_numbers
 from crosswarp.tir.construct import all_of, ceildiv
-from crosswarp.tir.expr import Expr
+from crosswarp.tir.expr import ONE, Expr
 
 Steps = int | Sequence[int]
 Padding = int | Sequence[int | Sequence[int]]
@@ -52,6 +52,20 @@ class Window:
 
     def axes(self) -> list[te.IterVar]:
         return [te.reduce_axis((0, extent), name=f"w{axis}") for axis, extent in enumerate(self.size)]
+
+    @property
+    def slides_by_rows(self) -> bool:
+        """Whether, along the first axis, an offset in the window is the same as a later place of the window."""
+        return self._stride[0] == 1 and self.size[0] is not ONE
+
+    @property
+    def padded_rows(self) -> Expr:
+        """The extent of the first axis, with its padding."""
+        return size_of(self._x.shape[2] + sum(self._padding[0]))
+
+    def first_row(self, place: Expr, offset: Expr) -> Expr:
+        """The place along the first axis at which the window starts with that element, if it slides by rows."""
+        return place + offset * self._dilation[0]
 
     def _source(self, axis: int, place: Expr, offset: Expr) -> Expr:
         return place * self._stride[axis] + offset * self._dilation[axis] - self._padding[axis][0]

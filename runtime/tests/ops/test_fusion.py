@@ -87,7 +87,7 @@ def test_a_schedule_needs_a_target():
 
 def test_a_convolution_copies_rows_before_a_cpu_packs_them():
     first, *_ = kernels("cpu", ops.conv2d, (1, 8, 34, 34), (64, 8, 3, 3))
-    assert "shifted" in first.source
+    assert "padded" in first.source
 
 
 @pytest.mark.parametrize("kind", ["cuda", "opencl -device_class=cpu"])

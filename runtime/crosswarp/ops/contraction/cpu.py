@@ -4,19 +4,28 @@ A guard in the inner loop would cost more than the work that it saves. So the ti
 a ragged operand, read its last row again there, and the result leaves those sums out.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from crosswarp import te
-from crosswarp.ops.contraction.problem import Dense, is_transposed
+from crosswarp.ops.contraction.problem import OVERLAPS, Dense, is_transposed
 from crosswarp.ops.fusion import Template
-from crosswarp.ops.schedules.elementwise import bind_flat
+from crosswarp.ops.schedules.elementwise import bind_flat, vectorize_inner
 from crosswarp.ops.schedules.machine import block_threads, has_wide_vectors, known, power_of_two_above, vector_lanes
 from crosswarp.target.target import Target
 from crosswarp.tir.construct import ceildiv
+from crosswarp.tir.dtype import FLOAT32, INT32
 from crosswarp.tir.expr import Expr
 from crosswarp.tune.space import Config
 
 _LARGE = 1024
 """The size to plan for where one is symbolic."""
 _ROWS_AT_ONCE = 8
+_EXACT_RUN = 256
+"""So many products of two bytes add up to less than 2**24, so float32 holds every partial sum."""
+
+Element = Callable[[list[Expr], Expr, Expr], Expr]
+"""Of an operand, from the batch, the row and the position in the row."""
 
 
 def _whole_tiles(extent: Expr, tile: int) -> Expr:
@@ -53,6 +62,12 @@ def _even_part(size: int, most: int) -> int:
     return -(-size // -(-size // most)) if size > 0 else 1
 
 
+def _dividing_part(size: int, most: int) -> int:
+    """A height that divides the size, if one is near `most`: rows that are not clamped share one address register."""
+    dividing = (height for height in range(most, 3, -1) if size % height == 0 and 3 * height >= 2 * most)
+    return next(dividing, _even_part(size, most))
+
+
 def _tiles_a_block(tiles: int) -> int:
     """Eight, unless the last block would then add much work that is thrown away."""
     return next((count for count in (8, 7, 9, 6, 10, 5, 11, 4, 3, 2) if -tiles % count * 50 <= tiles), 1)
@@ -77,6 +92,43 @@ def _fill_panels(stage: te.Stage, from_vectors: bool, lanes: int, target: Target
     _spread(stage, stage.fuse(*outer, chunk), target)
 
 
+def _sums_in_floats(dense: Dense, target: Target) -> bool:
+    """A CPU multiplies and adds floats in one instruction, and 32-bit integers in two slower ones."""
+    widens_bytes = dense.x.dtype.is_integer and dense.x.dtype.bits == 8 and dense.dtype.is_integer
+    return widens_bytes and dense.dtype.bits == 32 and known(dense.depth, 0) > 0 and has_wide_vectors(target)
+
+
+def _in_exact_runs(
+    dense: Dense, shape: tuple[Expr, ...], tall: Element, wide: Element
+) -> tuple[te.Tensor, te.Tensor, te.Tensor]:
+    """The tall operand as runs of floats, the sums of products over each run, and their totals as integers."""
+    depth = known(dense.depth, 0)
+    length = _even_part(depth, _EXACT_RUN)
+    count = -(-depth // length)
+
+    def converted(*position: Expr) -> Expr:
+        *batch, i, number, step = position
+        k = number * length + step
+        return te.if_then_else(k < depth, tall(batch, i, k).astype(FLOAT32), 0)
+
+    runs = te.compute((*shape[:-1], count, length), converted, name="runs")
+    step, run = te.reduce_axis((0, length), name="k"), te.reduce_axis((0, count), name="run")
+
+    def part(*position: Expr) -> Expr:
+        *batch, number, i, j = position
+        k = number * length + step
+        term: Expr = runs(*batch, i, number, step) * wide(batch, j, te.min(k, depth - 1))
+        return te.sum(term, axis=step)
+
+    parts = te.compute((*shape[:-2], count, *shape[-2:]), part, name="parts")
+
+    def total(*at: Expr) -> Expr:
+        whole: Expr = parts(*at[:-2], run, *at[-2:]).astype(INT32)
+        return te.sum(whole.astype(dense.dtype), axis=run)
+
+    return runs, parts, te.compute(shape, total, name="sums")
+
+
 def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     """Copies one operand into panels whose rows are vectors, and multiplies those by single elements of the other."""
     lanes = vector_lanes(target, dense.dtype)
@@ -90,30 +142,41 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     if on_cpu and tall_size <= 2:
         most_vectors *= 2
     vectors = config.knob("vectors", (1, 2, 3, 4, 6, 8), max(min(most_vectors, -(-wide_size // lanes)), 1))
-    height = config.knob("height", (1, 2, 3, 4, 5, 6, 7, 8, 12, 16), _even_part(tall_size, tallest))
+    in_floats = _sums_in_floats(dense, target)
+    # Shorter tiles cost more than clamps do in the host's C, and where the result is transposed a vector at a time.
+    avoids_clamps = on_cpu and target.kind.language.has_threads and not (pack_x or in_floats)
+    fallback = (_dividing_part if avoids_clamps else _even_part)(tall_size, tallest)
+    height = config.knob("height", (1, 2, 3, 4, 5, 6, 7, 8, 12, 16), fallback)
     tiles = _tiles_a_block(max(-(-tall_size // height), 1)) if on_cpu else 1
     stack = height * config.knob("tiles_a_block", (1, 2, 4, 8, 16), tiles)
     width = vectors * lanes
     # An operand that already lies as its panels would is read in place, unless many tiles go through it.
     fits = is_transposed(wide) and known(wide.shape[-2], 1) % width == 0
-    in_place = fits and config.knob("in_place", (False, True), tall_size <= 32 * height and wide_size <= 4 * width)
+    is_small = tall_size <= 32 * height and wide_size <= 4 * width
+    in_place = fits and config.knob("in_place", (False, True), is_small or OVERLAPS in wide.op.attrs)
 
     def panel(*position: Expr) -> Expr:
         *batch, number, k, lane = position
-        return _row(dense, wide, batch, number * width + lane, k)
+        return _row(dense, wide, batch, number * width + lane, k).astype(FLOAT32 if in_floats else dense.dtype)
 
     panels: te.Tensor = te.compute(
         (*wide.shape[:-2], ceildiv(wide.shape[-2], width), dense.depth, width), panel, name="panels"
     )
     k = te.reduce_axis((0, dense.depth), name="k")
 
+    def from_panel(batch: list[Expr], j: Expr, k: Expr) -> Expr:
+        return panels(*batch[: wide.ndim - 2], j // width, k, j % width)
+
     def total(*position: Expr) -> Expr:
         *batch, i, j = position
-        from_panel = panels(*batch[: wide.ndim - 2], j // width, k, j % width)
-        return te.sum(_row(dense, tall, batch, i, k.var) * from_panel, axis=k)
+        return te.sum(_row(dense, tall, batch, i, k.var) * from_panel(batch, j, k.var), axis=k)
 
     shape = (*dense.batch, _whole_tiles(tall.shape[-2], stack), _whole_tiles(wide.shape[-2], width))
-    sums = te.compute(shape, total, name="sums")
+    *in_runs, sums = (
+        _in_exact_runs(dense, shape, partial(_row, dense, tall), from_panel)
+        if in_floats
+        else [te.compute(shape, total, name="sums")]
+    )
 
     def apply(s: te.Schedule, out: te.Tensor) -> None:
         if in_place:
@@ -128,7 +191,7 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         order = (rows, columns) if pack_x else (columns, rows)
         stage.reorder(*order)
         stage.vectorize(stage.split(column, min(lanes, power_of_two_above(stack)) if pack_x else lanes)[1])
-        registers = s.cache_write(sums, "local")
+        registers = in_runs[-1] if in_floats else s.cache_write(sums, "local")
         s[sums].compute_at(stage, _spread(stage, stage.fuse(*batch, *order), target))
 
         # The tiles leave their registers through this stage, so the ragged edge above never indexes a register.
@@ -137,13 +200,17 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         tile, row = stage.split(row, height)
         stage.unroll(row)
         stage.vectorize(column)
-        s[registers].compute_at(stage, tile)
+        stage.reorder(tile, *stage.op.reduce_axis, row, column)
+        for inner in in_runs or [registers]:
+            s[inner].compute_at(stage, (tile, *stage.op.reduce_axis)[-1])
+        for runs in in_runs[:1]:
+            vectorize_inner(s[runs], runs.op.axis[-1], lanes)
         stage = s[registers]
         stage.reorder(*stage.op.reduce_axis, *stage.op.axis)
         _in_registers(stage, stage.op.axis[-1])
 
     return dense.result(
-        lambda *at: sums(*at[:-2], at[-1], at[-2]) if pack_x else sums(*at), Template([panels, sums], apply)
+        lambda *at: sums(*at[:-2], at[-1], at[-2]) if pack_x else sums(*at), Template([panels, *in_runs, sums], apply)
     )
 
 

@@ -17,6 +17,9 @@ from crosswarp.tir.expr import Cast, Expr, Load
 from crosswarp.tir.operand import ExprLike
 from crosswarp.tir.visit import substitute
 
+OVERLAPS = "overlaps"
+"""The attribute of an operand whose rows share elements, so that a packed copy would be several times larger."""
+
 
 @dataclass(frozen=True, eq=False)
 class Dense:

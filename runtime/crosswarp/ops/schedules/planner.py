@@ -19,6 +19,8 @@ from crosswarp.tir.visit import loads, substitute
 
 UNPACKS = "unpacks"
 """The attribute of a tensor that is many times larger than what it is made from, so that storing it saves nothing."""
+ALIGNS_LANES = "aligns_lanes"
+"""The attribute of a copy that a CPU stores, because its reader takes whole vectors from it and not from its source."""
 
 _TRIP_THROUGH_MEMORY = 8
 """What storing an element and loading it again is taken to cost, in additions."""
@@ -98,6 +100,8 @@ class Planner:
 
     def _would_scatter(self, op: te.ComputeOp, uses: Sequence[_Use]) -> bool:
         """Whether a template, which would read it in vectors, would have to work out an address for each lane."""
+        if self._has_wide_vectors and ALIGNS_LANES in op.attrs:
+            return True
         even = [use.load for use in uses if use.reader.group.is_template] if self._has_wide_vectors else []
         return any(not divisions(load) and any(map(divisions, _reads_for(op, load))) for load in even)
 
