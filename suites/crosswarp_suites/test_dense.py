@@ -12,6 +12,8 @@ from crosswarp import ops, te, testing
 DEPTH, UNITS = 1024, 1000
 SUM_TYPE = {"float32": "float32", "int8": "int32"}
 IMPLEMENTATIONS = {each.name: each for each in ops.implementations("dense") if each.library is None}
+FOR_SOME_DEVICES = ("dense_matrix.gpu", "dense_shuffle.cpu")
+"""`test_dense` takes these where they suit."""
 
 
 def reference(x, w, bias=0):
@@ -56,8 +58,7 @@ def full_size_cases():
     for name, batch, dtype, with_bias in itertools.product(IMPLEMENTATIONS, (1, 2, 128), SUM_TYPE, (True, False)):
         if dtype == "int8" or dtype_for(name) != "int8":
             own_batch = 128 if any(word in name for word in ("large", "int8", "_pack")) else 2
-            # `test_dense` takes the matrix units where there are any.
-            usual = (batch, dtype, with_bias) == (own_batch, dtype_for(name), True) and "matrix" not in name
+            usual = (batch, dtype, with_bias) == (own_batch, dtype_for(name), True) and name not in FOR_SOME_DEVICES
             label = f"{name}-{batch}-{dtype}-{'bias' if with_bias else 'no_bias'}"
             yield pytest.param(name, batch, dtype, with_bias, id=label, marks=[] if usual else [pytest.mark.full])
 
@@ -70,7 +71,14 @@ def test_implementation(target, dev, name, batch, dtype, with_bias):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("name", [name for name in IMPLEMENTATIONS if "matrix" not in name])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.full] * (name in FOR_SOME_DEVICES))
+        for name in IMPLEMENTATIONS
+        if "matrix" not in name
+    ],
+)
 def test_one_build_takes_any_batch_and_length(target, dev, name):
     """The suite of matrix units has the same for theirs."""
     dtype, units = dtype_for(name), 67

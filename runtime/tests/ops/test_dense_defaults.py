@@ -9,7 +9,7 @@ import crosswarp as cw
 from crosswarp import ops, te
 from crosswarp.backends.cuda import nvrtc
 from crosswarp.checker import count_traffic
-from crosswarp.ops.contraction import DENSE
+from crosswarp.ops.contraction import DENSE, shuffled
 from crosswarp.ops.contraction.problem import DenseWorkload
 from crosswarp.ops.dispatch import choose
 from crosswarp.tune import Config
@@ -96,6 +96,61 @@ def test_transposed_operands_are_packed_only_if_they_must_be(kind, x_shape, w_sh
     module(*arrays)
     np.testing.assert_array_equal(arrays[-1].numpy(), expected)
     assert len(module.kernels) == kernels
+
+
+def run(module, dev, data, expected):
+    arrays = [cw.nd.array(each, dev) for each in (*data, expected + 1)]
+    module(*arrays)
+    return arrays[-1].numpy()
+
+
+@pytest.mark.parametrize(("dtype", "extreme"), [("int8", -128), ("uint8", 255)])
+def test_a_cpu_sums_bytes_in_floats_and_is_exact_past_24_bits(dtype, extreme):
+    dev = cw.device("cpu")
+    x, w = np.full((33, 2051), extreme, dtype), np.full((7, 2051), extreme, dtype)
+    x[:, ::97], w[::2, ::97] = 1, np.arange(22)
+    tensors = [te.placeholder(each.shape, dtype) for each in (x, w)]
+    with dev.target:
+        y = ops.dense(*tensors, out_dtype="int32")
+        module = cw.build(ops.schedule([y]), [*tensors, y])
+    expected = x.astype("int32") @ w.astype("int32").T
+    assert (expected.astype("float32") != expected).any()
+    assert "float" in [str(each.dtype)[:5] for each in module.kernels[0].tir.buffers]
+    np.testing.assert_array_equal(run(module, dev, [x, w], expected), expected)
+
+
+@pytest.mark.parametrize(("dtype", "transposed"), [("float32", (False, True)), ("int8", (True, False))])
+def test_a_warp_passes_rows_around_at_ragged_edges(dtype, transposed, monkeypatch):
+    monkeypatch.setattr(shuffled, "_FEWEST_PRODUCTS", 0)
+    dev = cw.device("vulkan")
+    if dev.capabilities.device_class != "cpu" or not dev.capabilities.subgroup_shuffle:
+        pytest.skip("needs a Vulkan driver for the CPU that shuffles")
+    module, data, expected = build(dev.target, (17, 66), (35, 66), dtype, transposed)
+    assert "OpGroupNonUniformShuffle" in module.get_source()
+    np.testing.assert_array_equal(run(module, dev, data, expected), expected)
+
+
+@pytest.mark.parametrize("side", [8, 7], ids=["whole_tiles", "ragged"])
+def test_a_cpu_stores_no_copy_of_a_convolutions_input_for_each_row_of_the_window(side):
+    dev, random = cw.device("cpu"), np.random.default_rng(0)
+    x, w = (random.integers(-9, 10, shape).astype("float32") for shape in [(2, 3, side + 2, side), (5, 3, 3, 3)])
+    tensors = [te.placeholder(each.shape) for each in (x, w)]
+    with dev.target:
+        y = ops.conv2d(*tensors, padding=1, dilation=(2, 1))
+        module = cw.build(ops.schedule([y]), [*tensors, y])
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (5, 3), (2, 3))
+    expected = np.einsum("ncyxij,fcij->nfyx", windows[..., ::2, :], w)
+    np.testing.assert_array_equal(run(module, dev, [x, w], expected), expected)
+    stored = {buffer.name for kernel in module.kernels for buffer in kernel.tir.buffers}
+    assert stored & {"padded", "shifted", "panels"} == ({"padded"} if side == 8 else {"padded", "panels"})
+
+
+def test_a_convolution_reads_nothing_past_an_input_that_is_shorter_than_its_window():
+    x, w = te.placeholder((1, 1, te.var("length"))), te.placeholder((1, 1, 4))
+    with cw.Target("opencl -device_class=cpu"):
+        y = ops.conv(x, w)
+        module = cw.build(ops.schedule([y]), [x, w, y])
+    assert not cw.check(module, *(np.ones((1, 1, length), "f") for length in (1, 4, 0))).findings
 
 
 def test_an_operand_may_be_both_operands():

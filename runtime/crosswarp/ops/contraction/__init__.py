@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from crosswarp import te
-from crosswarp.ops.contraction import cpu, gpu, library, matrix
+from crosswarp.ops.contraction import cpu, gpu, library, matrix, shuffled
 from crosswarp.ops.contraction.problem import Dense, dense_problem, dense_workload, is_transposed
 from crosswarp.ops.dispatch import Implementation, Operator, dispatch, register
 from crosswarp.ops.elementwise import astype
@@ -43,5 +43,8 @@ for _implementation in (
     Implementation("dense_cublas.cuda", DENSE, library.cublas, library.takes_cublas, library="cublas"),
     Implementation("dense_nopack.cpu", DENSE, cpu.unpacked),
     Implementation("dense_pack.cpu", DENSE, cpu.packed, priority=_worth_panels),
+    Implementation(
+        "dense_shuffle.cpu", DENSE, shuffled.shuffled_rows, priority=_from_rows(16, 2), suits=shuffled.suits
+    ),
 ):
     register(_implementation)
