@@ -42,7 +42,7 @@ def measure(name: str, variables: dict[str, str]) -> Result:
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     listing = "".join(
-        f"\n  {name:15} {row.title}{'' if row.by_default else ' (if named)'}" for name, row in ROWS.items()
+        f"\n  {name:17} {row.title}{'' if row.by_default else ' (if named)'}" for name, row in ROWS.items()
     )
     parser = argparse.ArgumentParser(
         "python -m benchmarks", None, __doc__, f"rows:{listing}", formatter_class=argparse.RawDescriptionHelpFormatter

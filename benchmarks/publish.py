@@ -36,6 +36,8 @@ def cells(result: Result) -> list[tuple[str, ...]]:
     ]
     rivals += [(name, f"missing: {reason}", "", "") for name, reason in result.missing.items()]
     share = "" if result.share_of_roof is None else f"{result.share_of_roof:.0%} of {result.roof}"
+    if result.share_of_roof is not None and result.share_goal is not None:
+        share += f"; goal {result.share_goal:.0%}, {'met' if result.share_of_roof >= result.share_goal else 'MISSED'}"
     ours = (result.title, _figure(result.figures[0]), share)
     return [(*(("",) * 3 if line else ours), *rival) for line, rival in enumerate(rivals)]
 

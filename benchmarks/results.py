@@ -64,6 +64,8 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     not_run: str = ""
     error: str = ""
+    share_goal: float | None = None
+    """For `share_of_roof`."""
 
     @staticmethod
     def from_plain(data: dict[str, Any]) -> "Result":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import compiling, launches, work
 from benchmarks.contestants import WrongResult
-from benchmarks.kernels import gpu_row, kernel_row
+from benchmarks.kernels import gpu_row, kernel_row, vulkan_beside_cuda
 from benchmarks.race import Missing
 from benchmarks.results import Result
 
@@ -25,8 +25,8 @@ def _row(title: str, target: str, make: Callable[[], work.Work], **goals: float 
     return Row(f"{title}, {target}", lambda: kernel_row(target, make(), goals))
 
 
-def _on_gpu(title: str, make: Callable[[], work.Work]) -> Row:
-    return Row(title, lambda: gpu_row(make), by_default=False)
+def _on_gpu(title: str, make: Callable[[], work.Work], goal: float | None = None) -> Row:
+    return Row(title, lambda: gpu_row(make, goal), by_default=False)
 
 
 def _beside_usual(rows: int, depth: int, columns: int) -> Row:
@@ -40,10 +40,10 @@ def _beside_usual(rows: int, depth: int, columns: int) -> Row:
 
 def _beside_naive() -> Result:
     own = {"a thread an output": (work.dense(*_USUAL, "dense_naive.generic"), None)}
-    return kernel_row("vulkan", work.dense(*_USUAL), dict.fromkeys(own, 6), own)
+    return kernel_row("vulkan", work.dense(*_USUAL), dict.fromkeys(own, 6), own, share_goal=0.1)
 
 
-_USUAL = 128, 1024, 1000
+_USUAL, _LARGE = (128, 1024, 1000), (4096, 4096, 4096)
 
 ROWS = {
     "dense": _row("Dense 128x1024x1000", "opencl", lambda: work.dense(*_USUAL), NumPy=1.2, CLBlast=3, tinygrad=3),
@@ -56,7 +56,7 @@ ROWS = {
     "dense-cpu": _row("Dense 128x1024x1000", "cpu", lambda: work.dense(*_USUAL), NumPy=1),
     "dense-vulkan": Row("Dense 128x1024x1000, vulkan", _beside_naive),
     "dense-int8": _row(
-        "Dense int8 128x1024x1000", "opencl", lambda: work.dense_int8(*_USUAL), NumPy=None, tinygrad=None
+        "Dense int8 128x1024x1000", "opencl", lambda: work.dense_int8(*_USUAL), NumPy=1.2, tinygrad=None
     ),
     "softmax": _row("Softmax 1024x1024", "opencl", lambda: work.softmax(1024, 1024), NumPy=2, tinygrad=1),
     "layer-norm": _row("Layer norm 1024x1024", "opencl", lambda: work.layer_norm(1024, 1024), NumPy=2, tinygrad=1),
@@ -64,12 +64,12 @@ ROWS = {
         "512 matmuls 1x128x128", "opencl", lambda: work.batched_matmul((64, 8), 1, 128, 128), NumPy=1, tinygrad=1
     ),
     "matmul-square": _row(
-        "16 matmuls 128x128x128", "opencl", lambda: work.batched_matmul((16,), 128, 128, 128), NumPy=1, tinygrad=1
+        "16 matmuls 128x128x128", "opencl", lambda: work.batched_matmul((16,), 128, 128, 128), NumPy=1.1, tinygrad=1
     ),
     "attention": _row("Causal attention 12x1024x64", "opencl", lambda: work.attention(12, 1024, 64, True), NumPy=2),
     "attention-full": _row("Attention 12x1024x64", "opencl", lambda: work.attention(12, 1024, 64, False), NumPy=2),
-    "lstm": _row("LSTM, 128 steps of 576", "opencl", lambda: work.lstm(128, 576), NumPy=1),
-    "conv2d": _row("Conv2d 3x3 of 64x56x56", "opencl", lambda: work.conv2d(64, 56), NumPy=None, tinygrad=None),
+    "lstm": _row("LSTM, 128 steps of 576", "opencl", lambda: work.lstm(128, 576), NumPy=1.1),
+    "conv2d": _row("Conv2d 3x3 of 64x56x56", "opencl", lambda: work.conv2d(64, 56), NumPy=1.2, tinygrad=None),
     "sum": _row("Row sums 1024x1024", "opencl", lambda: work.row_sums(1024, 1024), NumPy=None, tinygrad=None),
     "add-relu": _row("Add and relu of 2^20", "opencl", lambda: work.add_relu(2**20), NumPy=None, tinygrad=None),
     "launch-opencl": Row("A launch and a wait, opencl", lambda: launches.launch_row("opencl", False)),
@@ -85,9 +85,13 @@ ROWS = {
 
 GPU_ROWS = {
     "gpu-dense": _on_gpu("Dense 128x1024x1000", lambda: work.dense(*_USUAL)),
-    "gpu-dense-4096": _on_gpu("Dense 4096x4096x4096", lambda: work.dense(4096, 4096, 4096)),
+    "gpu-dense-4096": _on_gpu("Dense 4096x4096x4096", lambda: work.dense(*_LARGE), 0.95),
+    "gpu-dense-float16": _on_gpu("Dense float16 4096x4096x4096", lambda: work.dense_float16(*_LARGE), 0.8),
+    "gpu-dense-vulkan": Row(
+        "Dense 4096x4096x4096, vulkan", lambda: vulkan_beside_cuda(lambda: work.dense(*_LARGE), 0.85), False
+    ),
     "gpu-dense-1": _on_gpu("Dense 1x8192x8192", lambda: work.dense(1, 8192, 8192)),
-    "gpu-dense-int8": _on_gpu("Dense int8 4096x4096x4096", lambda: work.dense_int8(4096, 4096, 4096)),
+    "gpu-dense-int8": _on_gpu("Dense int8 4096x4096x4096", lambda: work.dense_int8(*_LARGE)),
     "gpu-matmul": _on_gpu("1024 matmuls 128x128x128", lambda: work.batched_matmul((1024,), 128, 128, 128)),
     "gpu-conv2d": _on_gpu("Conv2d 3x3 of 32x64x56x56", lambda: work.conv2d(64, 56, 32)),
     "gpu-softmax": _on_gpu("Softmax 16384x4096", lambda: work.softmax(16384, 4096)),

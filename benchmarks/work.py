@@ -78,6 +78,20 @@ def dense_int8(rows: int, depth: int, columns: int) -> Work:
     )
 
 
+def dense_float16(rows: int, depth: int, columns: int) -> Work:
+    """The sums are exact in float32. The tolerance is for rounding them to float16, as a library may do twice."""
+    inputs = whole_numbers((rows, depth), (columns, depth), dtype="float16")
+    return Work(
+        inputs,
+        2 * rows * depth * columns,
+        by_ops(inputs, ops.dense),
+        lambda _, x, w: x @ w.T,
+        tolerance=2**-10,
+        out_dtype="float16",
+        pytorch=lambda _, x, w: x @ w.T,
+    )
+
+
 def batched_matmul(batch: tuple[int, ...], rows: int, depth: int, columns: int) -> Work:
     inputs = whole_numbers((*batch, rows, depth), (*batch, depth, columns))
     flops = 2 * math.prod(batch) * rows * depth * columns

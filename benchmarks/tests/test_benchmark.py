@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import crosswarp as cw
 from benchmarks import contestants, kernels, publish, race, work
 from benchmarks.__main__ import environment, main
 from benchmarks.results import Result, Run
@@ -43,6 +44,17 @@ def test_a_missing_peer_is_said_to_be_missing(monkeypatch):
     result = kernels.kernel_row("cpu", work.dense(2, 3, 4), {"NumPy": 1, "CLBlast": 3})
     assert [line[3] for line in publish.cells(result)] == ["NumPy", "CLBlast"]
     assert publish.cells(result)[1][4].startswith("missing: libclblast is not installed")
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.12, "met"), (0.03, "MISSED")])
+def test_a_share_of_the_machine_is_held_to_its_goal(share, verdict):
+    result = race.compare({"a": [1], "b": [2]}, {}, {}, Result(roof="a peak", share_of_roof=share, share_goal=0.1))
+    assert publish.cells(result)[0][2] == f"{share:.0%} of a peak; goal 10%, {verdict}"
+
+
+def test_the_float16_product_is_verified():
+    dense = work.dense_float16(3, 40, 5)
+    contestants.verified("ours", contestants.crosswarp(dense, cw.device("cpu"), (3, 5)), dense, dense.expected())
 
 
 def test_peers_get_equal_threads_and_their_own_choice_of_kernels(monkeypatch):
