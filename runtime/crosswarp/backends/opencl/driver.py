@@ -166,7 +166,7 @@ class _Launch:
         self.loaded.arguments_from = None
         for index, argument in self._changes:
             if isinstance(argument, bytes):  # `set_arg` takes 12 µs to rule out every other kind of argument.
-                self.loaded.kernel._set_arg_buf(index, argument)
+                self.loaded.kernel._set_arg_buf(index, argument)  # type: ignore[attr-defined]
             else:
                 self.loaded.kernel.set_arg(index, argument)
         self.loaded.arguments_from = self.token
