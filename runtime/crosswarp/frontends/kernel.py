@@ -182,8 +182,8 @@ class Kernel:
             "max_threads_per_block": math.prod(block),
             "max_shared_memory_per_block": entry.static_shared_bytes(block) + sum(shared),
             "max_buffers": _buffers(signature),
-            # CUDA's limit along x is 2**31 - 1 on every GPU.
-            "max_blocks_per_axis": max(grid[self.kind == "cuda" :]),
+            # Along x, CUDA and OpenCL take any grid that gets here. Vulkan has a limit of its own, in its profile.
+            "max_blocks_per_axis": max(grid[1:]),
         }
         needs = (*entry.needs, *(Need(name, const(min(amount, 2**63 - 1))) for name, amount in limits.items()))
         kernel = CompiledKernel(

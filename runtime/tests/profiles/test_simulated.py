@@ -121,3 +121,23 @@ def test_the_emulator_s_twin_takes_any_width_and_architecture(emulator):
     twin = cw.device("cuda -worst_case=1 -thread_warp_size=64 -arch=sm_90")
     assert (twin.id, twin.arch) == ("cuda:simulated-0-worst-case", None)
     assert twin._driver.offers(twin.capabilities).thread_warp_size == 64
+
+
+def test_a_file_s_grid_is_held_to_the_limit_of_each_axis():
+    # The RX 570 reports 2**32 - 1 blocks along x, and 65535 along y. OpenCL has no limit along x.
+    empty = cw.load_source("kernel void k(global uint* b) {}", "opencl")
+    amd, least = "vulkan -profile=amd-wave64", "vulkan -profile=vulkan-minimum"
+
+    def lacks(kernel, target, grid):
+        module, dev = kernel.bind(grid, 1), cw.device(target)
+        try:
+            module.plan.record([cw.nd.array(words(), dev)])
+            found = []
+        except cw.UnsupportedError as error:
+            found = error.lacks
+        assert found == dev._driver.describe().fit(module.kernels[0]).lacks
+        return [str(each) for each in found]
+
+    kernel, beyond = shader("", "b[0];"), ["max_blocks_per_axis = 65536 (has 65535)"]
+    assert [lacks(kernel, amd, 65536), lacks(empty, MINIMUM, 65536), lacks(kernel, least, 65535)] == [[]] * 3
+    assert [lacks(kernel, amd, (1, 65536)), lacks(kernel, least, 65536)] == [beyond] * 2

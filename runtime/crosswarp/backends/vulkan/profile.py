@@ -21,7 +21,8 @@ from crosswarp.runtime.profile import Profile
 from crosswarp.spirv.grammar import ExecutionMode, Scope
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.matrix_units import MatrixUnit, spell_units
-from crosswarp.target.needs import Lack, lack_of, refuse
+from crosswarp.target.needs import Lack, lack_of, refuse, refuse_kernels
+from crosswarp.tir.evaluate import evaluate_size
 
 # lavapipe 22.3 silently leaves every loop once a subgroup has tested loop conditions this often, in all its loops
 # together. 26.2 does not. The releases between are not measured, so they count as affected.
@@ -194,6 +195,8 @@ class VulkanProfile(Profile):
             "maxPerStageDescriptorStorageImages": counts["STORAGE_IMAGE"] + counts["STORAGE_TEXEL_BUFFER"],
         }
         yield from self._beyond(amounts)
+        if not kernel.grid[0].variables:
+            yield from self._too_long(evaluate_size(kernel.grid[0], {}))
         limit = "maxComputeWorkGroupSize"
         # A block that is cut to the threads that there are also fits an axis that is as long.
         cut = self.capabilities.max_threads_per_block if "max_threads_per_block" in known else math.inf
@@ -201,7 +204,14 @@ class VulkanProfile(Profile):
             if min(size, cut) > most:
                 yield Lack(limit, size, most, f"needs {limit} = {size} along {axis}, but {self.device} has {most}")
 
+    def _too_long(self, blocks: int) -> list[Lack]:
+        """The capability is the least of the three axes, and most desktop GPUs take far more along x."""
+        most = self.facts["maxComputeWorkGroupCount"][0]
+        return [Lack("max_blocks_per_axis", blocks, most)] * (blocks > most)
+
     def require_launch(self, dispatch: Dispatch) -> None:
+        if lacks := self._too_long(dispatch.grid[0]):  # A file's program is loaded once, for all its grids.
+            refuse_kernels([self.completed(dispatch.kernel, lacks)], self.device)
         for place, shape in zip(dispatch.kernel.signature.places_of("array"), dispatch.shapes, strict=False):
             if (image := place.image) is None:
                 continue
