@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
@@ -12,6 +13,8 @@ from markupsafe import Markup
 from crosswarp.report import summary, tables
 from crosswarp.report.compilations import of_compiler, tally
 from crosswarp.report.model import BROKEN, Measurement, Report, to_plain
+
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"tally": summary.tally, "figure": _figure, "slug": lambda name: name.split()[-1]}
     environment.filters |= {"counts": summary.check_counts, "gaps": summary.check_gaps, "checks": summary.checks}
+    environment.filters |= {"amount": _amount, "breakable": _breakable}
     results = [
         {
             **to_plain(replace(result, lacks=[], modules=[])),
@@ -67,6 +71,21 @@ def render(report: Report) -> str:
 
 def _figure(value: float) -> str:
     return "∞" if value > 1e300 else f"{value:.3g}"
+
+
+def _amount(value: int) -> str:
+    """A limit of ten digits is too wide for a column, and is mostly a power of two or just below one."""
+    if value < 10**6:
+        return str(value)
+    power = (value - 1).bit_length()
+    if (below := 2**power - value) > 8:
+        return f"{value:,}"
+    return f"2{str(power).translate(_SUPERSCRIPTS)}" + f"\xa0-\xa0{below}" * bool(below)
+
+
+def _breakable(text: str) -> Markup:
+    """So that a narrow column breaks it between its parts, rather than at any letter."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_,:])", text))
 
 
 def _bars(report: Report) -> dict[str, list[_Bar | None]]:

@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+import crosswarp as cw
 from crosswarp.cli import main
+from crosswarp.discovery.survey import described
 from crosswarp.engine.findings import Finding, Hint, Step, Touch
 from crosswarp.report import DeviceInfo, Failure, Measurement, Report, Result, html, terminal
 from crosswarp.report.compilations import Compilation, CompilerInfo
 from crosswarp.report.findings import shown
 from crosswarp.report.merge import merge
 from crosswarp.report.model import Checks, KernelSource, Picture
+from crosswarp.runtime.profile import fleet
 from crosswarp.target.needs import Fit, Lack
 
 
@@ -136,8 +139,9 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
             "a block of at most 128 threads gains 1 device",
         ]
         assert page.inner_text("#compilers td.refused") == f"refused: {markup}"
-        page.fill("#gaps input", "good0")
-        assert page.inner_text("#gaps .filter span") == "1 of 2"
+        for words in ("good0", "max_threads_per_block phone"):
+            page.fill("#gaps input", words)
+            assert page.inner_text("#gaps .filter span") == "1 of 2"
         page.click(".finding summary")
         page.wait_for_selector(".touches")
         assert page.locator(".step pre, .hint, #unused p").all_inner_texts() == [markup] * 4
@@ -150,6 +154,14 @@ def test_the_page_works_in_a_browser_and_keeps_text_as_text(tmp_path):
         page.fill("[name=text]", "GOOD2")
         assert page.inner_text("#shown") == "11 of 32 tests"
         assert (page.locator("img").count(), troubles, len(requests)) == (0, [], 1)
+
+        # The whole fleet fits a window of 1,280 pixels with its scroll bar.
+        report.devices += [described(cw.device(each.target)) for each in fleet()[2:]]
+        (tmp_path / "fleet.html").write_text(html.render(report), "utf-8")
+        page.set_viewport_size({"width": 1265, "height": 720})
+        page.goto((tmp_path / "fleet.html").as_uri())
+        assert page.evaluate("[...document.querySelectorAll('.scroll')].every((e) => e.scrollWidth <= e.clientWidth)")
+        assert page.inner_text("#capabilities td[title='2147483647']") == "2³¹\xa0-\xa01"
 
 
 def test_a_measurement_of_nan_is_the_worst_and_past_its_limit():
