@@ -30,6 +30,8 @@ class Profiles:
     built_in: Callable[[], Sequence[Profile]]
     read: Callable[[Node, str], Profile]
     """From a file's JSON, and what follows `#` in its name."""
+    unlisted: Callable[[], Sequence[Profile]] = tuple
+    """More that `-profile=` takes by name, and that `cw.profiles` leaves out."""
 
     @staticmethod
     @cache

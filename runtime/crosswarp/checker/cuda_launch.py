@@ -47,6 +47,17 @@ def architecture_of_ptx(text: str) -> int:
     return int(found[1]) if found else cuda_c.DEFAULT_ARCHITECTURE
 
 
+def compiled_as(architecture: int) -> int:
+    """The engine's version of PTX has nothing after sm_90, and a file is read for nothing later either."""
+    return architecture if architecture < 100 else max(cuda_c.ARCHITECTURES)
+
+
+def gist(complaint: str) -> str:
+    """The line with a compiler's first error."""
+    lines = complaint.splitlines()
+    return next((line for line in lines if "error" in line), lines[0]).strip()
+
+
 def most_shared_bytes(architecture: int) -> int:
     return 1024 * _SHARED_KIB[max((first for first in _SHARED_KIB if first <= architecture), default=50)]
 
@@ -57,7 +68,7 @@ def source(kernel: CompiledKernel, width: int, architecture: int, may_fuse: bool
         kernel.symbol,
         name=kernel.name,
         files=kernel.files,
-        architecture=architecture,
+        architecture=compiled_as(architecture),
         width=width,
         fast_math=kernel.options.fast_math,
         is_own=kernel.lowered is not None,

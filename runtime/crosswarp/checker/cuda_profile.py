@@ -2,15 +2,20 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from crosswarp.checker import cuda_launch
 from crosswarp.engine import cuda_c
 from crosswarp.engine.cuda_c.command import HARDWARE_WIDTH
+from crosswarp.errors import CompileError
 from crosswarp.kernel.compiled import CompiledKernel
 from crosswarp.runtime.profile import Profile
 from crosswarp.target.capabilities import Capabilities
 from crosswarp.target.matrix_units import mma_units
 from crosswarp.target.needs import Lack
+
+GENERATIONS = {61: "Pascal", 70: "Volta", 75: "Turing", 80: "Ampere", 86: "Ampere", 89: "Ada", 90: "Hopper"}
+"""The architectures that have a built-in profile."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,3 +73,23 @@ class CudaProfile(Profile):
             needed = cuda_launch.architecture_of_ptx(kernel.source)
         if needed > self.architecture:
             yield Lack("arch", needed, self.architecture, f"needs sm_{needed}, but {self.device} is {self.arch}")
+
+    def compiled_lacks(self, kernel: CompiledKernel) -> list[Lack]:
+        """A file that no later architecture compiles either lacks nothing. Loading it raises the compiler's error."""
+        if kernel.lowered or not self.arch or not (error := _error(kernel.source, kernel.symbol, self.architecture)):
+            return []
+        for later in GENERATIONS:
+            if later > self.architecture and not _error(kernel.source, kernel.symbol, later):
+                detail = f"needs sm_{later}, since it does not compile for {self.arch}: {error}"
+                return [Lack("arch", later, self.architecture, detail)]
+        return []
+
+
+@lru_cache(256)
+def _error(source: str, symbol: str, architecture: int) -> str:
+    """The compiler's first, if it has any."""
+    try:
+        cuda_c.source_of(source, symbol, architecture=cuda_launch.compiled_as(architecture))
+    except CompileError as error:
+        return cuda_launch.gist(str(error))
+    return ""

@@ -51,7 +51,7 @@ class CheckResult:
 
     @property
     def _omissions(self) -> list[str]:
-        lines = [f"not checked for {name}: {_gist(reason)}" for name, reason in self.left_out.items()]
+        lines = [f"not checked for {name}: {cuda_launch.gist(reason)}" for name, reason in self.left_out.items()]
         return lines + [f"compiled without the missing {', '.join(self.passed_over)}"] * bool(self.passed_over)
 
     def __str__(self) -> str:
@@ -64,11 +64,6 @@ class CheckResult:
         return "\n\n".join(["\n".join(heading), *shown, *listed_as_unused(self.unused_allowances)])
 
     __repr__ = __str__
-
-
-def _gist(reason: str) -> str:
-    lines = reason.splitlines()
-    return next((line for line in lines if "error" in line), lines[0]).strip()
 
 
 def check(module: Module, *args: object, warp_size: int | None = None, alias: bool = False) -> CheckResult:
@@ -117,8 +112,9 @@ def _architectures(plan: Plan) -> list[int]:
     target = plan.device.target if isinstance(plan, SingleLaunch) and plan.device else plan.target
     if any(cuda_c.is_ptx(kernel.source) for kernel in plan.kernels):
         return [cuda_launch.architecture_of_ptx(plan.kernels[0].source)]
-    if "arch" in target.attrs:
-        return [cuda_launch.architecture(target)]
+    of_profile = target.profile and target.profile.arch
+    if "arch" in target.attrs or of_profile:
+        return [cuda_launch.architecture(target, of_profile)]
     return sorted(cuda_c.ARCHITECTURES, key=lambda each: each != cuda_c.DEFAULT_ARCHITECTURE)
 
 

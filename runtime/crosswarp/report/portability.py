@@ -11,6 +11,7 @@ _AT_MOST = {
     "max_threads_per_block": "a block of at most {} thread{}",
     "max_shared_memory_per_block": "at most {} byte{} of shared memory",
     "max_buffers": "at most {} buffer{}",
+    "arch": "code for sm_{}",
 }
 
 Obstacles = Sequence[Lack] | None

@@ -1,18 +1,21 @@
 """Would a kernel work on devices that are not here? `--profile` compares its needs, and `--compilers` compiles it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from crosswarp.checker.cuda_launch import architecture_named, compiled_as
+from crosswarp.engine.cuda_c import depends_on_architecture
 from crosswarp.errors import ArgumentError
 from crosswarp.report import compilations, summary
 from crosswarp.report.compilations import Compilation
 from crosswarp.report.model import DeviceInfo
 from crosswarp.report.portability import Attempt, KernelReach, portability
-from crosswarp.runtime.profile import FLEET, Profile, fleet, profiles
+from crosswarp.runtime.profile import FLEET, Profile, fleet
 from crosswarp.screening.examination import Verdict, examine
 from crosswarp.screening.setting import Setting
 from crosswarp.target.needs import Fit
-from crosswarp.target.profiles import anchored, find_profile
+from crosswarp.target.profiles import anchored, find_profile, named
 from crosswarp.target.registry import backends, kinds
 from crosswarp.vendors import Vendor
 
@@ -23,7 +26,7 @@ _CHANGES_LISTED = 5
 
 def chosen_profiles(texts: Iterable[str]) -> list[Profile]:
     """A text is a file, or else a list of names."""
-    built_in = {each.name: [each] for each in profiles()} | {FLEET: fleet()}
+    built_in = {name: [each] for kind in kinds() for name, each in named(kind).items()} | {FLEET: fleet()}
     found: list[Profile] = []
     for text in texts:
         if "." in text or "/" in text:
@@ -71,17 +74,29 @@ class Elsewhere:
         self._attempts: list[Attempt] = []
         self._compiled: list[Compilation] = []
 
-    def at_their_widths(self, verdict: Verdict) -> Verdict:
-        """Also at a width that only a profile has."""
-        setting, kind = verdict.setting, verdict.setting.entry.kind
-        widths = {each.capabilities.thread_warp_size for each in self._profiles.values() if each.kind == kind}
-        checked = verdict.trials[0].result.warp_sizes
-        for width in sorted(widths - {1, *checked}) if len(checked) > 1 else ():
-            if not verdict.faults:
-                other = examine(setting.at_width(width))
-                verdict = other if len(other.judged) > len(verdict.judged) else verdict
-                verdict = replace(verdict, notes=[*verdict.notes, f"also checked at warp width {width}, for a profile"])
-        return verdict
+    def as_they_run_it(self, verdict: Verdict) -> Verdict:
+        """Also at a width or for an architecture that only a profile has."""
+        notes = []
+        for where, setting in self._untried(verdict):
+            if verdict.faults:
+                break
+            verdict = max(verdict, examine(setting), key=lambda each: (len(each.faults), len(each.judged)))
+            notes.append(f"also checked {where}, for a profile")
+        return replace(verdict, notes=[*verdict.notes, *notes])
+
+    def _untried(self, verdict: Verdict) -> Iterator[tuple[str, Setting]]:
+        setting, tried = verdict.setting, verdict.trials[0].result
+        own = [each for each in self._profiles.values() if each.kind == setting.entry.kind]
+        widths = {each.capabilities.thread_warp_size for each in own}
+        for width in sorted(widths - {1, *tried.warp_sizes}) if len(tried.warp_sizes) > 1 else ():
+            yield f"at warp width {width}", setting.at_width(width)
+        seen = {*tried.architectures, *tried.left_out}
+        for profile in own:
+            if profile.arch and (arch := f"sm_{compiled_as(architecture_named(profile.arch))}") not in seen:
+                (kernel,) = setting.least_launch(verdict.block).kernels
+                if depends_on_architecture(kernel.source) and not _without_guesses(profile.fit(kernel), verdict).lacks:
+                    seen.add(arch)
+                    yield f"for {arch}", setting.for_architecture(arch)
 
     def answer(self, verdict: Verdict) -> Answer:
         if not (self._profiles or self._vendors):
@@ -108,6 +123,9 @@ class Elsewhere:
         yield from (f"not compared, since it was guessed: {what}" for what in _guessed(verdict.setting))
         yield f"its needs are met by {met} of {summary.counted(met + len(reach.refused), 'profile')}"
         yield from (f"  not by {self._labels[each.device]}: {summary.spelled(each.lacks)}" for each in reach.refused)
+        if verdict.faults:  # One of a single width or architecture does not show that it fails everywhere.
+            yield "least device: none, while it has a finding"
+            return
         yield f"least device: {', '.join(self._labels[each] for each in reach.least) or 'none'}"
         yield from filter(None, [summary.gain_of(reach)])
 
@@ -134,12 +152,20 @@ def _guessed(setting: Setting) -> list[str]:
     return block + ["the shared memory of its launch; give it with --shared-bytes"] * setting.guesses_shared_bytes
 
 
+def _block_sizes_shared(verdict: Verdict) -> bool:
+    shared, block = verdict.setting.entry.static_shared_bytes, (*verdict.block, 1, 1)[:3]
+    sizes = {shared(block)}
+    for axis in range(3):
+        with suppress(ArgumentError):  # The shader fixes this axis.
+            sizes.add(shared((*block[:axis], 2 * block[axis], *block[axis + 1 :])))
+    return len(sizes) > 1
+
+
 def _without_guesses(fit: Fit, verdict: Verdict) -> Fit:
     """A device must not be ruled out by a block that nobody asked for, nor by shared arrays that it sizes."""
     unknown: set[str] = set()
     if verdict.guessed.block:
-        shared, (first, *rest) = verdict.setting.entry.static_shared_bytes, verdict.block
-        unknown = {*_OF_THE_BLOCK, *[_SHARED] * (shared(verdict.block) != shared((2 * first, *rest)))}
+        unknown = {*_OF_THE_BLOCK, *[_SHARED] * _block_sizes_shared(verdict)}
     # What the kernel itself declares can be too much already, though the whole is not known.
     untold = {*unknown, *[_SHARED] * verdict.setting.guesses_shared_bytes}
     needs = {name: amount for name, amount in fit.needs.items() if name not in untold}

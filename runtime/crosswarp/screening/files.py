@@ -117,7 +117,7 @@ class Screening:
                 return
             kernel = self._load(path, wanted)
             if not _is_among(name := kernel.name, listed):
-                verdict = self._elsewhere.at_their_widths(self._verdict(kernel, wanted, settings))
+                verdict = self._elsewhere.as_they_run_it(self._verdict(kernel, wanted, settings))
                 yield Report(path, name, verdict, elsewhere=self._elsewhere.answer(verdict))
         except NoKernel:
             return

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from crosswarp.checker.cuda_launch import architecture_named, most_shared_bytes
 from crosswarp.checker.driver import EngineDriver
 from crosswarp.engine import cuda_c
 from crosswarp.engine.coverage import covering
@@ -18,6 +19,7 @@ from crosswarp.engine.launch import ModuleVariable
 from crosswarp.errors import ArgumentError, CompileError
 from crosswarp.frontends.interface import OwnBlock
 from crosswarp.frontends.kernel import Kernel
+from crosswarp.runtime.device import Device
 from crosswarp.runtime.module import Module
 from crosswarp.screening import guesses, trial
 from crosswarp.screening.doubts import Guessed
@@ -26,9 +28,10 @@ from crosswarp.screening.guesses import Guess
 from crosswarp.screening.leaves import Leaf, leaves_of
 from crosswarp.screening.trial import Effort, Trial
 from crosswarp.screening.wanted import Wanted
+from crosswarp.target.target import Target
 
 _SHARED_BYTES = 64 << 10
-"""What every architecture gives a block."""
+"""What every architecture from sm_70 on gives a block."""
 _USUAL_THREADS, _USUAL_WIDTH = 128, 32
 _TELLS_THE_WIDTH = ("subgroup", "warp", "wave", "simd", "lanes")
 
@@ -38,9 +41,11 @@ class EmptyGrid(ArgumentError):
 
 
 class Setting:
-    """`fixed` names what was guessed before the kernel was compiled."""
+    """`fixed` names what was guessed before the kernel was compiled. With `arch`, CUDA is checked for that alone."""
 
-    def __init__(self, kernel: Kernel, wanted: Wanted, fixed: tuple[str, ...] = ()) -> None:
+    def __init__(self, kernel: Kernel, wanted: Wanted, fixed: tuple[str, ...] = (), arch: str | None = None) -> None:
+        self._architecture = architecture_named(arch) if arch else None
+        self._device = Device("checker", Target("cuda").with_attrs(arch=arch), EngineDriver()) if arch else None
         self._kernel, self.entry, self._wanted, self._given_fixed = kernel, kernel._entry, wanted, fixed
         constants = self.entry.default_constants
         self._fixed = (*fixed, *(f"the constant `{each}`" for each in constants))
@@ -51,6 +56,9 @@ class Setting:
 
     def at_width(self, width: int) -> "Setting":
         return Setting(self._kernel, replace(self._wanted, warp_size=width), self._given_fixed)
+
+    def for_architecture(self, arch: str) -> "Setting":
+        return Setting(self._kernel, self._wanted, self._given_fixed, arch)
 
     @property
     def guesses_shared_bytes(self) -> bool:
@@ -78,7 +86,7 @@ class Setting:
         block = self.own_block.size if self.own_block else (1,)
         module = self._kernel.bind((1,) * len(block), block, shared_bytes=self._shared_bytes(block))
         errors = []
-        for architecture in (None, *(cuda_c.ARCHITECTURES if self._kernel.kind == "cuda" else ())):
+        for architecture in (self._architecture, *(cuda_c.ARCHITECTURES if self._kernel.kind == "cuda" else ())):
             try:
                 program = EngineDriver(architecture=architecture).load(module.kernels[0])
                 return influence_of(program.source, program.width)
@@ -99,7 +107,8 @@ class Setting:
         count = len(self.entry.signature.with_role("shared")) + self.entry.has_dynamic_shared
         if count and self._wanted.shared_bytes is not None:
             return self._wanted.numbers(self._wanted.shared_bytes)
-        return (_SHARED_BYTES - self.entry.static_shared_bytes(block),) * count if count else ()
+        most = min(_SHARED_BYTES, most_shared_bytes(self._architecture)) if self._architecture else _SHARED_BYTES
+        return (most - self.entry.static_shared_bytes(block),) * count if count else ()
 
     @cached_property
     def unsized(self) -> list[str]:
@@ -144,7 +153,7 @@ class Setting:
             elif leaf.use == "array" and leaf not in self._given:
                 values[leaf] = guesses.array(leaf, guess, None, self._texture_axes.get(leaf, 1))
         grid = self.grid(guess, block)
-        module = self._kernel.bind(grid, block, shared_bytes=self._shared_bytes(block))
+        module = self._kernel.bind(grid, block, shared_bytes=self._shared_bytes(block), device=self._device)
         has_image = any(each.image for each in self._leaves if each not in self._given)
         left_open, width = trial.Open(self.unsized, has_image, self.guessed.variables), self._wanted.warp_size
         if width is None and (self.is_told_width or effort.at_one_width):

@@ -45,7 +45,7 @@ class Fit:
 
 def is_limit(capability: str) -> bool:
     """Whether a device that offers more will do too. Vulkan's own names, such as `maxPushConstantsSize`, count."""
-    return capability.startswith("max")
+    return capability.startswith("max") or capability == "arch"
 
 
 def lack_of(capability: str, amount: bool | int, offered: Mapping[str, Any]) -> Lack | None:

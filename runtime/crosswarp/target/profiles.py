@@ -29,6 +29,12 @@ def built_in(kind: TargetKind) -> dict[str, Any]:
     return {each.name: each for each in support_of(kind).built_in()} if can_simulate(kind) else {}
 
 
+def named(kind: TargetKind) -> dict[str, Any]:
+    """All that need no file."""
+    unlisted = support_of(kind).unlisted() if can_simulate(kind) else ()
+    return built_in(kind) | {each.name: each for each in unlisted}
+
+
 def can_simulate(kind: TargetKind) -> bool:
     return backends(kind)[0].profiles is not None
 
@@ -47,10 +53,10 @@ def find_profile(kind: TargetKind, text: str) -> Any:
         with suppress(OSError):
             edition = os.stat(path).st_mtime_ns, os.stat(path).st_size
         return _from_file(kind, Path(path), part, edition)
-    if text in (known := built_in(kind)):
+    if text in (known := named(kind)):
         return known[text]
     for other in kinds():
-        if text in built_in(other):
+        if text in named(other):
             raise ArgumentError(f"`{text}` is a profile of {other.name}; write `{other.name} -profile={text}`")
     raise ArgumentError(
         f"{kind.name} has no built-in profile `{text}`; it has {', '.join(known)}. A file's name needs a `.` or a `/`"

@@ -4,6 +4,7 @@ import pytest
 
 import crosswarp as cw
 from crosswarp.runtime.profile import fleet
+from crosswarp.screening.elsewhere import chosen_profiles
 
 
 @pytest.fixture
@@ -152,3 +153,13 @@ def test_every_built_in_profile_has_a_source_and_the_fleet_is_a_spread():
     assert len(fleet()) >= 10
     assert {each.kind for each in fleet()} == {"cuda", "opencl", "vulkan"}
     assert {each.capabilities.thread_warp_size for each in fleet()} >= {1, 4, 16, 32, 64}
+
+
+def test_an_architecture_that_is_not_built_in_names_a_profile_too():
+    # PTX has acquire and release from sm_70 on.
+    older, orin = cw.device("cuda -profile=sm_62"), cw.device("cuda -profile=sm_87")
+    assert (older.capabilities.ordered_atomics, orin.capabilities.ordered_atomics) == (False, True)
+    assert (orin.id, orin.arch, orin.simulated) == ("cuda:simulated-sm_87", "sm_87", True)
+    assert [each.name for each in chosen_profiles(["sm_120,sm_90"])] == ["sm_120", "sm_90"]
+    with pytest.raises(cw.ArgumentError, match="no built-in profile `sm_85`; .*sm_87"):
+        cw.device("cuda -profile=sm_85")

@@ -108,8 +108,11 @@ def test_cuda_is_compiled_for_the_profile_s_architecture_and_has_its_shared_memo
     kernel = cw.load_source(text, "cuda")
     assert call(kernel, "cuda -profile=sm_61", 1, words(), shared_bytes=48 * 1024) == [2]
     assert call(kernel, "cuda -profile=sm_90", 1, words(), shared_bytes=200 * 1024) == [1]
+    assert call(kernel, "cuda -profile=sm_120", 1, words(), shared_bytes=99 * 1024) == [1]
     assert refusal(kernel, "cuda -profile=sm_61", 1, words(), shared_bytes=49 * 1024) == "max_shared_memory_per_block"
     assert refusal(kernel, "cuda -profile=sm_61 -arch=sm_90", 1, words(), shared_bytes=4) == "arch"
+    bound = kernel.bind(1, 1, shared_bytes=4, device=cw.device("cuda -profile=sm_61"))
+    assert cw.check(bound, words()).architectures == ("sm_61",)
 
 
 def test_a_race_is_found_on_a_profile():
@@ -141,3 +144,11 @@ def test_a_file_s_grid_is_held_to_the_limit_of_each_axis():
     kernel, beyond = shader("", "b[0];"), ["max_blocks_per_axis = 65536 (has 65535)"]
     assert [lacks(kernel, amd, 65536), lacks(empty, MINIMUM, 65536), lacks(kernel, least, 65535)] == [[]] * 3
     assert [lacks(kernel, amd, (1, 65536)), lacks(kernel, least, 65536)] == [beyond] * 2
+
+
+def test_cuda_that_only_a_later_architecture_compiles_is_unsupported():
+    # The CUDA Programming Guide gives the warp reduce functions to compute capability 8.x and later.
+    kernel = cw.load_source("__global__ void k(unsigned* b) { b[0] = __reduce_add_sync(1, 5u); }", "cuda")
+    with pytest.raises(cw.UnsupportedError, match="needs sm_80.*__reduce_add_sync") as raised:
+        call(kernel, "cuda -profile=sm_75", 1, words())
+    assert [str(each) for each in raised.value.lacks] == ["arch = 80 (has 75)"]

@@ -56,3 +56,33 @@ def test_a_vendor_s_refusal_gives_status_1(check, tmp_path, monkeypatch):
     assert (done.status, "metal:apple: refused: not today" in done.out) == (1, True)
     done = check("k.cl", "--compilers", "metal", files={"k.cl": KERNEL})
     assert (done.status, "metal:apple compiled nothing" in done.out) == (2, True)
+
+
+def test_a_shader_whose_block_is_a_constant_is_compared(check):
+    source = """#version 450
+layout(local_size_x_id = 0) in;
+layout(binding = 0) buffer Data { double a[]; };
+void main() { a[gl_GlobalInvocationID.x] *= 2; }
+"""
+    done = check("k.comp", "--profile", "mali", files={"k.comp": source})
+    assert (done.status, "not by mali (simulated): float64\n" in done.out) == (0, True)
+
+
+def test_cuda_is_held_to_a_profile_s_architecture(check):
+    source = "__global__ void k(unsigned* a) { a[threadIdx.x] = __reduce_add_sync(~0u, 1u); }"
+    done = check("k.cu", "--block", "32", "--grid", "1", "--profile", "sm_75,sm_80", files={"k.cu": source})
+    assert "not by sm_75 (simulated): arch = 80 (has 75)\n  least device: sm_80 (simulated)\n" in done.out
+    assert (done.status, "code for sm_75 gains 1 device" in done.out) == (0, True)
+
+
+def test_code_that_only_a_profile_s_architecture_runs_is_checked(check):
+    source = """__global__ void k(unsigned* a) {
+        extern __shared__ unsigned s[];
+        s[threadIdx.x] = 1;
+        #if __CUDA_ARCH__ >= 700
+        __syncthreads();
+        #endif
+        a[threadIdx.x] = s[63 - threadIdx.x];
+    }"""
+    done = check("k.cu", "--block", "64", "--grid", "1", "--profile", "sm_61", files={"k.cu": source})
+    assert (done.status, "race on shared `s" in done.out, "also checked for sm_61" in done.out) == (1, True, True)

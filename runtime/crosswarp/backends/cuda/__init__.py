@@ -51,6 +51,6 @@ backend = Backend(
     _discover,
     needs=atomics.needs,
     emitter=CudaEmitter,
-    profiles=Profiles(profiles.built_in, profiles.read),
+    profiles=Profiles(profiles.built_in, profiles.read, profiles.unlisted),
     compilers=_compilers,
 )

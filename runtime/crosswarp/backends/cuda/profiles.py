@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Any
 
-from crosswarp.checker.cuda_profile import CudaProfile
+from crosswarp.checker.cuda_profile import GENERATIONS, CudaProfile
 from crosswarp.target.profile_file import Node
 
 _SOURCE = "NVIDIA's CCCL, cuda::arch_traits"
-_GENERATIONS = {61: "Pascal", 70: "Volta", 75: "Turing", 80: "Ampere", 86: "Ampere", 89: "Ada", 90: "Hopper"}
+_OTHERS = (62, 72, 87, 100, 103, 110, 120, 121)
 _FLEET = (61, 90)
 _NUMBERS = {
     "multiProcessorCount": "multiprocessors",
@@ -21,16 +21,19 @@ PROPERTIES = ("major", "minor", "warpSize", "maxGridSize", *_NUMBERS)
 
 @cache
 def built_in() -> list[CudaProfile]:
-    return [
-        CudaProfile(
-            name=f"sm_{number}",
-            device=f"NVIDIA {generation}, sm_{number}",
-            source=_SOURCE,
-            in_fleet=number in _FLEET,
-            architecture=number,
-        )
-        for number, generation in _GENERATIONS.items()
-    ]
+    return [_of_architecture(number, f"{generation}, ", _SOURCE) for number, generation in GENERATIONS.items()]
+
+
+@cache
+def unlisted() -> list[CudaProfile]:
+    return [_of_architecture(number, "", "What every GPU of the architecture has") for number in _OTHERS]
+
+
+def _of_architecture(number: int, generation: str, source: str) -> CudaProfile:
+    name = f"sm_{number}"
+    return CudaProfile(
+        name=name, device=f"NVIDIA {generation}{name}", source=source, in_fleet=number in _FLEET, architecture=number
+    )
 
 
 def read(root: Node, part: str = "") -> CudaProfile:

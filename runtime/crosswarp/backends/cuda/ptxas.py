@@ -13,8 +13,15 @@ from crosswarp.checker.cuda_profile import CudaProfile
 from crosswarp.engine import cuda_c
 from crosswarp.errors import ArgumentError, CompileError, DeviceError
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.target.needs import Lack
 
 _VERSION = re.compile(r"^\.version (\d+\.\d+)", re.MULTILINE)
+
+
+class _Gpu(CudaProfile):
+    def compiled_lacks(self, kernel: CompiledKernel) -> list[Lack]:
+        """Whether a file compiles for it is for NVIDIA's compilers to say."""
+        return []
 
 
 class Ptxas(VendorCompiler):
@@ -31,7 +38,7 @@ class Ptxas(VendorCompiler):
         with tempfile.TemporaryDirectory() as name:
             release = re.search(r"\bV(\d\S*)", self.run(Path(name), self._program, "--version"))
             self._try_out(Path(name))
-        profile = CudaProfile(device=f"NVIDIA {self.device}", architecture=architecture_named(self.device))
+        profile = _Gpu(device=f"NVIDIA {self.device}", architecture=architecture_named(self.device))
         return Description(f"ptxas {release[1] if release else '?'}, NVRTC {library}", profile, stamp(program))
 
     def _try_out(self, folder: Path) -> None:
