@@ -3,7 +3,7 @@
 import math
 
 from crosswarp.errors import ScheduleError
-from crosswarp.tir.buffer import SHARED
+from crosswarp.tir.buffer import GLOBAL, SHARED
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import Const, Expr, Load
 from crosswarp.tir.operand import ExprLike
@@ -38,13 +38,13 @@ def make_product(total: Window, a: Window, b: Window) -> MultiplyAccumulate:
     return product
 
 
-def complaint(product: MultiplyAccumulate) -> str | None:
-    """What is wrong with it, if anything."""
+def complaint(product: MultiplyAccumulate, may_have_moved: bool = False) -> str | None:
+    """What is wrong with it, if anything. Shared memory moves to global where it must outlive a launch."""
     if len(windows := product.windows) != 3:
         return f"multiply_accumulate takes three tiles, not {len(windows)}"
     total, a, b = windows
     for window in windows:
-        if mistake := _about_tile(window):
+        if mistake := _about_tile(window, may_have_moved):
             return f"multiply_accumulate cannot take `{window.buffer.name}`: {mistake}"
     shapes = [constants(window.shape) for window in windows]
     spelled = [
@@ -65,9 +65,9 @@ def complaint(product: MultiplyAccumulate) -> str | None:
     return None
 
 
-def _about_tile(window: Window) -> str | None:
+def _about_tile(window: Window, may_have_moved: bool) -> str | None:
     buffer, shape, strides = window.buffer, constants(window.shape), constants(window.strides)
-    if buffer.scope != SHARED:
+    if buffer.scope != SHARED and not (may_have_moved and buffer.scope == GLOBAL):
         return f"a tile must be in shared memory, and that is {buffer.scope}"
     if buffer.dtype.is_bool or window.start.dtype.lanes > 1:
         return f"a tile holds scalar numbers, not {window.start.dtype}"

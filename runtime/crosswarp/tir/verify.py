@@ -80,6 +80,7 @@ class _Scope:
     variables: frozenset[Var]
     buffers: frozenset[Buffer]
     ever_bound: set[Var] = field(default_factory=set)
+    in_kernel: bool = False
 
     def binding(self, variables: Iterable[Var]) -> _Scope:
         new = frozenset(variables)
@@ -139,7 +140,7 @@ class _Scope:
                 _check(len(types) == 1, f"an allreduce mixes the types {sorted(types)}")
                 _check(set(axes) <= self.variables & set(THREAD_IDX), "an allreduce is not over bound thread axes")
             case MultiplyAccumulate():
-                if mistake := tiles.complaint(stmt):
+                if mistake := tiles.complaint(stmt, may_have_moved=self.in_kernel):
                     raise Malformed(mistake)
             case Instruction(name):
                 for window in stmt.windows:
@@ -166,7 +167,7 @@ class _Scope:
             _check(buffer.scope != GLOBAL, f"`{buffer.name}` is global, but a kernel can allocate only shared or local")
         builtins = (*BLOCK_IDX, *THREAD_IDX, *((WARP_IDX, LANE_IDX) if kernel.warp_size else ()))
         inside = _Scope(frozenset((*kernel.scalars, *builtins)), frozenset((*kernel.buffers, *kernel.allocations)))
-        inside.check_stmt(kernel.body)
+        replace(inside, in_kernel=True).check_stmt(kernel.body)
 
 
 def _well_typed(expr: Expr) -> bool:

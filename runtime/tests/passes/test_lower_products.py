@@ -99,6 +99,31 @@ def test_a_saved_module_needs_the_very_unit_that_it_was_built_for(tmp_path):
         cw.load_module(tmp_path / "saved")(out)
 
 
+def test_a_tile_that_a_loop_of_atomics_holds_as_bits_is_multiplied_in_loops():
+    ib, thread, tiles, finish = block()
+    ib.atomic("max", tiles[0], thread % 2, thread.astype("float32"))
+    ib.multiply_accumulate(*tiles)
+    out = cw.nd.empty((16, 16), dev=cw.device(RDNA4))
+    cw.build(finish(), target=RDNA4)(out)
+    assert out.numpy().ravel().tolist() == [64 + 62, 64 + 63] + [64] * 254
+
+
+@pytest.mark.parametrize("text", [RDNA4, "cuda -profile=sm_80 -grid_barrier=0"])
+def test_a_total_outlives_a_grid_barrier_that_ends_the_launch(text):
+    ib = tir.ir_builder.create()
+    x, out = ib.argument("x", (2, 16, 16), "float16"), ib.argument("out", (2, 16, 16))
+    bx, row, column = ib.thread("blockIdx.x", 2), ib.thread("threadIdx.y", 16), ib.thread("threadIdx.x", 16)
+    tile, sums = (ib.allocate(each.dtype, (16, 16), scope="shared") for each in (x, out))
+    tile[row, column], sums[row, column] = x[bx, row, column], 0
+    ib.multiply_accumulate(sums, tile, tile)
+    ib.emit(tir.storage_sync("global"))
+    ib.multiply_accumulate(sums, tile, tile, transpose_b=True)
+    out[bx, row, column] = sums[column, row]
+    dev, data = cw.device(text), testing.integer_data((2, 16, 16), "float16")
+    module = cw.build(ib.function(), target=text)
+    testing.assert_conforms(module, dev, [data], lambda x: (x @ x + x @ x.mT).mT, exact=True)
+
+
 def test_atomics_and_exchanges_through_global_memory_keep_to_vulkans_memory_model():
     ib, thread, tiles, finish = block(threads=128)
     scratch, count = ib.argument("scratch", (128,), "float32"), ib.argument("count", (1,), "int32")

@@ -22,8 +22,9 @@ from crosswarp.passes.sync.threads import fits_in_whole_warps, thread_count, thr
 from crosswarp.passes.sync.uniformity import Uniformity
 from crosswarp.target.matrix_units import MMA_SINCE, usable_units
 from crosswarp.tir.accesses import own_accesses
+from crosswarp.tir.atomics import atomics
 from crosswarp.tir.bounds import Facts, walk_with_facts
-from crosswarp.tir.buffer import LOCAL, Buffer
+from crosswarp.tir.buffer import LOCAL, SHARED, Buffer
 from crosswarp.tir.construct import const
 from crosswarp.tir.expr import ONE, TRUE, Expr, Index, Load
 from crosswarp.tir.simplify import simplify_stmt
@@ -114,6 +115,10 @@ def _fragments_for(product: MultiplyAccumulate, facts: Facts, kernel: Kernel, co
     """Those of the first unit that can take all three tiles."""
     total, a, _ = (tile.buffer.dtype for tile in product.windows)
     form, capabilities = context.language.matrices, context.capabilities
+    # Opaque fragments come from shared memory of their own type, and `expand_atomics` may hold floats as bits.
+    updated = {atomic.buffer for atomic in atomics(kernel.body) if atomic.var.dtype.is_float}
+    if form != "mma" and any(tile.buffer.scope != SHARED or tile.buffer in updated for tile in product.windows):
+        return Scalars(total)
     for unit in usable_units(capabilities) if form else ():
         if form == "mma" and unit not in MMA_SINCE:
             raise ArgumentError(f"CUDA has no matrix unit {unit}; it has {', '.join(map(str, MMA_SINCE))}")
