@@ -74,6 +74,9 @@ def split_host_device(func: PrimFunc, context: Context) -> PrimFunc:
         kernel = _kernel(next(names), body, func.sizes | counters)
         if context.language.has_threads:  # Without them, a kernel can allocate from the heap.
             _check_allocations(kernel)
+        for buffer in kernel.allocations:
+            if any(not extent.variables <= {*func.params, *func.sizes, *counters} for extent in buffer.shape):
+                raise ScheduleError(f"`{buffer!r}` is {buffer.scope}, so its size must be known before the launch")
         return Launch(replace(kernel, buffers=tuple(sorted(kernel.buffers, key=order.__getitem__))))
 
     return replace(func, body=plan(func.body, frozenset()))

@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from crosswarp.argument_types import checked
@@ -90,7 +90,7 @@ class BufferView:
     buffer: Buffer
     origin: tuple[Expr, ...] | None = None
     """Where the window starts, on every axis of the buffer."""
-    emit: Callable[[Stmt], None] | None = None
+    emit: Callable[[Stmt], None] | None = field(default=None, repr=False)
 
     @property
     def dtype(self) -> DType:

@@ -47,6 +47,8 @@ def complaint(stmt: Subgroup) -> str | None:
         return f"a subgroup's {op} takes scalars, not {value.dtype}"
     if op in FOLDS and operands[0].dtype.kind not in BINARY[op.partition("_")[2]].kinds:
         return f"a subgroup's {op} cannot work on {operands[0].dtype}"
+    if op in FOLDS and operands[0].dtype.is_float and operands[0].dtype.bits == 8:
+        return f"a subgroup's {op} cannot work on {operands[0].dtype}, which is for storage; convert it with astype"
     if stmt.var.dtype is not _result_type(op, operands) or (op in VOTES and operands[0].dtype is not BOOL):
         return f"a subgroup's {op} does not give {stmt.var.dtype} for {[each.dtype for each in operands]}"
     return None

@@ -44,6 +44,7 @@ def loop_on(ib, condition):
         (lambda ib, a, f, tx: ib.subgroup("reduce_add", tx, width=0), "power of two up to 128, not 0"),
         (lambda ib, a, f, tx: ib.subgroup("reduce_or", f[tx]), "cannot work on float32"),
         (lambda ib, a, f, tx: ib.subgroup("reduce_add", f.vload(0, "float32x2")), "takes scalars"),
+        (lambda ib, a, f, tx: ib.subgroup("reduce_max", f[tx].astype("float8_e5m2")), "cannot work on float8_e5m2"),
         (lambda ib, a, f, tx: ib.subgroup("broadcast", tx), "takes a value and a lane"),
         (lambda ib, a, f, tx: ib.subgroup("any", lane=tx), "a lane, but no value"),
         (lambda ib, a, f, tx: ib.subgroup("ballot", tx, word=4), "has no word 4"),

@@ -20,6 +20,7 @@ from dataclasses import replace
 
 from crosswarp.passes.context import Context
 from crosswarp.passes.flatten import flat_index
+from crosswarp.passes.sync.choose_atomics import choose_atomics
 from crosswarp.passes.sync.lifetimes import Fresh
 from crosswarp.passes.sync.regions import confine_variables, holds_cut, map_regions, outliving
 from crosswarp.passes.sync.threads import (
@@ -94,7 +95,8 @@ def _split(kernel: Kernel, context: Context) -> Stmt:
         scalars = tuple(var for var in in_order(variables) if not isinstance(var, Builtin))
         sizes = (kernel.sizes | counters).intersection(scalars)
         part = replace(kernel, buffers=buffers, scalars=scalars, allocations=allocations, body=body, sizes=sizes)
-        return Launch(replace(part, name=next(names)))
+        # An atomic that has moved keeps the scope of its block, which not every device has for global memory.
+        return Launch(choose_atomics(replace(part, name=next(names)), context))
 
     fetching = {stmt for fetch in fetches.values() for stmt in fetch}
     rest = [s for s in statements(kernel.body) if not (s.buffer in fetches if isinstance(s, Fresh) else s in fetching)]

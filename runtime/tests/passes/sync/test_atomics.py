@@ -61,6 +61,25 @@ def test_a_kernel_that_orders_its_blocks_itself_gets_no_grid_barrier(barriers, o
     assert barriers(ib, GRID) == expected
 
 
+def test_shared_atomics_that_outlive_a_launch_need_no_narrower_scope():
+    ib, _, b, bx, tx, tile = block(blocks=4)
+    tile[tx] = 0
+    ib.atomic("add", tile, tx % 2, bx)
+    ib.emit(tir.storage_sync("global"))
+    b[bx * 64 + tx] = tile[tx % 2]
+    _, counts = run(ib, "cuda -ordered_atomics=0 -grid_barrier=0", *np.zeros((2, 256), "int32"))
+    assert counts.tolist() == [32 * (n // 64) for n in range(256)]
+
+
+def test_memory_whose_size_only_the_kernel_knows_is_refused_without_threads_too():
+    ib, _, b, _, tx, _ = block()
+    lanes = ib.allocate("int32", (ib.subgroup("size"),), "lanes")
+    lanes[0] = 1
+    b[tx] = lanes[0]
+    with pytest.raises(cw.ScheduleError, match="lanes.* its size"):
+        cw.lower(ib.function(), target="cpu")
+
+
 def test_a_loop_whose_turns_all_threads_share_needs_no_vote(barriers):
     for start, count in ((lambda a, tx: a[0], 2), (lambda a, tx: a[tx], 2 * 3 + 1)):
         ib, a, b, _, tx, tile = block()
