@@ -1,4 +1,4 @@
-"""The operators of `topi.nn`, and the implementations and schedules under each target's name."""
+"""The operators of `topi.nn` and `topi.image`, and the implementations and schedules under each target's name."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -112,6 +112,47 @@ def _depthwise(data: Any, kernel: Any, stride: Any, padding: Any, dilation: Any,
     return _grouped(data, filters, stride, padding, dilation, channels, out_dtype)
 
 
+def _transposed(data: Any, kernel: Any, strides: Any, padding: Any, out_dtype: Any, output_padding: Any) -> Any:
+    widths = _padding(padding, kernel.shape[2:], 1)
+    return ops.conv_transpose(data, kernel, None, strides, widths, output_padding, out_dtype=out_dtype)
+
+
+def _resize(
+    default_layout: str,
+    data: te.Tensor,
+    size: Any,
+    layout: str = "",
+    method: str = "linear",
+    coordinate_transformation_mode: str = "half_pixel",
+    rounding_method: str = "",
+    bicubic_alpha: float = -0.5,
+    bicubic_exclude: int = 0,
+    out_dtype: object = None,
+) -> Any:
+    alignments = {"half_pixel": "half_pixel", "align_corners": "corners", "asymmetric": "asymmetric"}
+    alignment = pick("coordinate_transformation_mode", coordinate_transformation_mode, alignments)
+    roundings = {"round": "half_up", "round_prefer_ceil": "half_up", "round_prefer_floor": "half_down"}
+    roundings |= {"floor": "down", "ceil": "up", "": "half_up" if alignment == "corners" else "down"}
+    resized = partial(
+        ops.resize,
+        size=size,
+        method=pick("method of resize", method, {"nearest_neighbor": "nearest", "linear": "linear", "cubic": "cubic"}),
+        alignment=alignment,
+        exclude_outside=method == "cubic" and bool(bicubic_exclude),
+        rounding=pick("rounding_method", rounding_method, roundings),
+        cubic_coefficient=bicubic_alpha,
+    )
+    source = data if data.dtype.is_float or method == "nearest_neighbor" else ops.astype(data, "float32")
+    return ops.astype(_in_layout(layout or default_layout, resized, source), out_dtype or data.dtype)
+
+
+def grid_sample(data: te.Tensor, grid: te.Tensor, method: str = "bilinear", layout: str = "NCHW") -> te.Tensor:
+    """The second axis of `grid` holds the coordinates, and -1 and 1 are the centres of the end elements."""
+    pick("layout of grid_sample", layout, {"NCHW": None})
+    ours = pick("method of grid_sample", method, {"bilinear": "linear"})
+    return ops.grid_sample(data, ops.transpose(grid, (0, 2, 3, 1)), ours, align_corners=True)
+
+
 def _pool(
     default_layout: str,
     data: te.Tensor,
@@ -163,6 +204,9 @@ _CONVOLUTIONS = {
     "conv3d_ncdhw": tags.tagged(_conv, "conv3d_ncdhw", "Input Filter"),
     "group_conv2d_nchw": tags.tagged(_grouped, "group_conv2d_nchw", "Input Filter"),
     "depthwise_conv2d_nchw": tags.tagged(_depthwise, "depthwise_conv2d_nchw", "Input Filter"),
+    "conv1d_transpose_ncw": tags.tagged(_transposed, "conv1d_transpose_ncw", "data kernel stride"),
+    "conv2d_transpose_nchw": tags.tagged(_transposed, "conv2d_transpose_nchw", "Input Filter"),
+    "conv3d_transpose_ncdhw": tags.tagged(_transposed, "conv3d_transpose_ncdhw", "Input Filter"),
 }
 _ON_EVERY_TARGET = _CONVOLUTIONS | under("batch_matmul", batch_matmul=batch_matmul)
 
@@ -199,6 +243,13 @@ NN: dict[str, Function] = {
         instance_norm=instance_norm,
     ),
 }
+IMAGE: dict[str, Function] = under(
+    tags.INJECTIVE,
+    resize1d=partial(_resize, "NCW"),
+    resize2d=partial(_resize, "NCHW"),
+    resize3d=partial(_resize, "NCDHW"),
+    grid_sample=grid_sample,
+)
 
 
 def _implementation(name: str) -> Function:
@@ -210,6 +261,7 @@ def _target(**implementations: str) -> dict[str, Function]:
     """One function schedules everything: an implementation leaves its own schedule on the tensor that it gives."""
     computes = _ON_EVERY_TARGET | {name: _implementation(ours) for name, ours in implementations.items()}
     kinds = "injective elemwise broadcast reduce softmax dense adaptive_pool global_pool concatenate scan extern"
+    kinds += " sort argsort topk scatter scatter_add"
     schedules: dict[str, Function] = {f"schedule_{name}": ops.schedule for name in (*kinds.split(), *computes)}
     return computes | schedules | {"schedule_pool": lambda outs, layout=None: ops.schedule(outs)}
 

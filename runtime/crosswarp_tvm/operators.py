@@ -6,8 +6,8 @@ from typing import Any
 
 from crosswarp import ArgumentError, ops, te, tir
 from crosswarp_tvm import tags
-from crosswarp_tvm.arguments import Function, pick
-from crosswarp_tvm.expressions import div
+from crosswarp_tvm.arguments import Function, missing, pick
+from crosswarp_tvm.expressions import cast, div
 
 
 def get_const_int(expr: Any) -> int:
@@ -87,6 +87,42 @@ def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = 
     return ops.matmul(ops.swapaxes(a, -1, -2) if transp_a else a, ops.swapaxes(b, -1, -2) if transp_b else b, out_dtype)
 
 
+def astype(x: Any, dtype: object) -> Any:
+    return ops.astype(x, dtype) if isinstance(x, te.Tensor) else cast(x, dtype)
+
+
+def argsort(
+    data: te.Tensor, valid_count: Any = None, axis: int = -1, is_ascend: bool = True, dtype: object = "float32"
+) -> te.Tensor:
+    if valid_count is not None:
+        raise missing("`valid_count` for argsort")
+    return ops.astype(ops.argsort(data, axis, not is_ascend, "int32"), dtype)
+
+
+def topk(
+    data: te.Tensor,
+    k: int = 1,
+    axis: int = -1,
+    ret_type: str = "both",
+    is_ascend: bool = False,
+    dtype: object = "int64",
+) -> Any:
+    """A `k` below 1 keeps the whole axis."""
+    values, positions = ops.top_k(data, k if k >= 1 else get_const_int(data.shape[axis]), axis, not is_ascend, "int32")
+    indices = ops.astype(positions, dtype)
+    return pick("ret_type", ret_type, {"both": [values, indices], "values": values, "indices": indices})
+
+
+def scatter_nd(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, mode: str) -> te.Tensor:
+    """The first axis of `indices` holds a position, where ours is the last."""
+    reduction = pick("mode of scatter_nd", mode, {"update": "none", "add": "add"})
+    return ops.scatter_nd(data, ops.transpose(indices, [*range(1, indices.ndim), 0]), updates, reduction)
+
+
+def _scatter(reduction: str) -> Function:
+    return lambda data, indices, updates, axis=0: ops.scatter_elements(data, indices, updates, axis, reduction)
+
+
 def _running(function: Function) -> Function:
     return lambda data, axis=None, dtype=None, exclusive=None: function(
         data, axis, bool(exclusive), dtype=dtype or None
@@ -128,7 +164,7 @@ TOP: dict[str, Function] = {
     },
     **under(
         tags.ELEMWISE,
-        cast=ops.astype,
+        cast=astype,
         identity=lambda x: _combine("identity", ops.add, lambda value: value, x),
         fast_exp=ops.exp,
         fast_tanh=ops.tanh,
@@ -155,6 +191,9 @@ TOP: dict[str, Function] = {
         one_hot=one_hot,
     ),
     **under("matmul", matmul=lambda a, b, transp_a=False, transp_b=False: matmul(a, b, transp_a, transp_b)),
+    **under("sort", sort=lambda data, axis=-1, is_ascend=True: ops.sort(data, axis, not is_ascend)),
+    **under("sort", argsort=argsort, topk=topk),
+    **under("scatter", scatter=_scatter("none"), scatter_add=_scatter("add"), scatter_nd=scatter_nd),
     "cumsum": _running(ops.cumsum),
     "cumprod": _running(ops.cumprod),
 }

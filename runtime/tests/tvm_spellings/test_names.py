@@ -16,6 +16,14 @@ def test_what_is_missing_is_named(tvm):
         importlib.import_module("tvm.relay")
 
 
+def test_the_import_at_the_top_of_tvm_s_tests_of_reductions_works(tvm):
+    from tvm.driver.build_module import schedule_to_module
+
+    a = tvm.te.placeholder((4,), name="a")
+    b = tvm.te.compute((4,), lambda i: a[i] + 1, name="b")
+    assert schedule_to_module(tvm.te.create_schedule(b.op), [a, b]).params == (a, b)
+
+
 def test_an_imported_tvm_is_not_shadowed(monkeypatch):
     monkeypatch.setitem(sys.modules, "tvm", np)
     with pytest.raises(cw.Error, match="already imported"):

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import crosswarp as cw
 from crosswarp.conformance.interpreter import Interpreter
 from crosswarp.conformance.rounding import Rounding
-from crosswarp_tvm.layers import NN
+from crosswarp_tvm.layers import IMAGE, NN
 from crosswarp_tvm.operators import TOP
 
 _random = np.random.default_rng(0)
@@ -21,6 +21,7 @@ DATA |= {
     "i": np.int32([[-7, 7, 0, 5], [2, -1, 9, -3]]),
     "j": np.int32([2, 3, 1, 4]),
     "at": np.int32([[1, 0, 1], [2, 2, 0]]),
+    "grid": np.float32([[[[-1, -0.5, 0]], [[1, 1, 1]]]] * 2),
     "b": np.array([[True, False, True, False], [True, True, False, False]]),
 }
 
@@ -38,6 +39,26 @@ def conv(x, w, widths, stride=1, dilation=1, groups=1):
         np.split(windows(x, w.shape[2:], widths, stride, dilation), groups, 1), np.split(w, groups), strict=True
     )
     return np.concatenate([np.einsum(f"nc{places}{taps},fc{taps}->nf{places}", *pair) for pair in pairs], 1)
+
+
+def spread(x, w, stride, cuts, extra=0):
+    """A transposed convolution is a plain one, of the inputs set `stride` apart, with the window reversed."""
+    apart = np.zeros((*x.shape[:2], *((n - 1) * stride + 1 for n in x.shape[2:])), x.dtype)
+    apart[(..., *[slice(None, None, stride)] * len(cuts))] = x
+    widths = [(k - 1 - before, k - 1 - after + extra) for k, (before, after) in zip(w.shape[2:], cuts, strict=True)]
+    return conv(apart, np.flip(w, range(2, w.ndim)).swapaxes(0, 1), widths)
+
+
+def updated(x, index, values, combine=lambda old, new: new):
+    result = x.copy()
+    for place in np.ndindex(np.broadcast(*index).shape):
+        at = tuple(each[place] for each in np.broadcast_arrays(*index))
+        result[at] = combine(result[at], values[place])
+    return result
+
+
+def between(x, positions):
+    return np.apply_along_axis(lambda row: np.interp(positions, range(len(row)), row), -1, x).astype(x.dtype)
 
 
 erf = np.vectorize(math.erf, "f")
@@ -106,6 +127,26 @@ CASES = {
     "gather(m, 0, at)": "m[at, np.arange(3)]",
     "gather_nd(x, at)": "x[at[0], at[1]]",
     "one_hot(i, 2, -1, 8, 1, 'float32')": "np.float32(np.where(i[:, None] == np.arange(8)[:, None], 2, -1))",
+    "sort(m, 0, False)": "np.sort(m, 0)[::-1]",
+    "argsort(m)": "np.float32(m.argsort())",
+    "topk(m, 2)[1]": "(-m).argsort()[:, :2]",
+    "topk(m, 0, 0, 'values', True)": "np.sort(m, 0)",
+    "scatter(i, at, at * 5, 1)": "updated(i, (np.arange(2)[:, None], at), at * 5)",
+    "scatter_add(i, at, at, 1)": "updated(i, (np.arange(2)[:, None], at), at, np.add)",
+    "scatter_nd(x, at, m, 'add')": "updated(x, at, m, np.add)",
+    "nn.conv1d_transpose_ncw(x, transpose(y, (1, 0, 2)), 2, (1, 0), 'float32', 1)": (
+        "spread(x, y.swapaxes(0, 1), 2, [(1, 0)], 1)"
+    ),
+    "nn.conv2d_transpose_nchw(image, each, (2, 2), (0, 1, 1, 2), None, (0, 0))": (
+        "spread(image, each, 2, [(0, 1), (1, 2)])"
+    ),
+    "nn.conv3d_transpose_ncdhw(volume, cube, 1, 'VALID', None, 0)": "spread(volume, cube, 1, [(0, 0)] * 3)",
+    "topi.image.resize1d(x, [8])": "between(x, np.arange(8) / 2 - 0.25)",
+    "topi.image.resize2d(image, (2, 3), 'NHWC', 'nearest_neighbor', 'asymmetric')": "image[:, ::2][:, :, [0, 1, 3]]",
+    "topi.image.resize3d(volume, (3, 4, 3), 'NCDHW', 'nearest_neighbor', 'align_corners', out_dtype='float64')": (
+        "np.float64(volume[..., [0, 2, 3]])"
+    ),
+    "topi.image.grid_sample(image, grid)": "between(image[:, :, -1:], [0, 1.25, 2.5])",
     "matmul(m, m, transp_a=True)": "m.T @ m",
     "nn.dense(m, weight=nn.relu(m), bias=sum(m, 1))": "m @ m.clip(0).T + m.sum(1)",
     "nn.batch_matmul(x, y)": "x @ y.mT",
@@ -154,7 +195,7 @@ def tensors(tvm):
 @pytest.mark.parametrize("call", CASES)
 def test_an_operator_takes_topi_s_arguments(tvm, tensors, call):
     """The definition is interpreted. That its schedules keep its meaning is for the suites to show."""
-    out, expected = eval(call, vars(tvm.topi) | tensors), eval(CASES[call], globals() | DATA)
+    out, expected = eval(call, vars(tvm.topi) | tensors | {"topi": tvm.topi}), eval(CASES[call], globals() | DATA)
     data = {tensors[name]: array for name, array in DATA.items()}
     (interval,) = Interpreter(data, Rounding("cuda")).intervals([out])
     assert (out.dtype, interval.low.shape) == (expected.dtype, expected.shape)
@@ -169,15 +210,20 @@ def test_shapes_that_do_not_broadcast_are_refused_under_the_operator_s_name(tens
         tensors["m"] / tensors["i"]
 
 
+def test_a_cast_of_an_expression_is_an_expression(tvm):
+    assert tvm.tir.log2(tvm.topi.math.cast(tvm.te.var("n"), "float32")).dtype == "float32"
+
+
 def test_every_operator_has_a_case():
     called = {name for call in CASES for name in compile(call, "", "eval").co_names}
-    assert not {*TOP, *NN} - called
+    assert not {*TOP, *NN, *IMAGE} - called
 
 
 @pytest.mark.parametrize(
     ("call", "named"),
     [
         ("take(m, i, batch_dims=1)", "batch_dims"),
+        ("argsort(m, j)", "valid_count"),
         ("strided_slice(m, [0], [1], slice_mode='size')", "slice_mode 'size'"),
         ("nn.conv2d(image, w, 1, 0, 1, 'HWCN')", "'HWCN'"),
         ("nn.global_pool(image, 'max', 'NCHW4c')", "'NCHW4c'"),
@@ -194,6 +240,7 @@ def test_an_option_that_we_lack_is_named(tvm, tensors, call, named):
     [
         ("flip(x)", "testing.get_injective_schedule('vulkan')(out)"),
         ("argmax(x, axis=1)", "cuda.schedule_reduce(out)"),
+        ("topk(m, 2)[1]", "cuda.schedule_topk(out)"),
         ("nn.softmax(x, 1)", "gpu.schedule_softmax([out])"),
         ("nn.global_pool(image, 'avg', 'NHWC')", "generic.schedule_pool(out, 'NHWC')"),
         ("nn.conv2d_nchw(image, w, 1, 'SAME', 1)", "cuda.schedule_conv2d_nchw([out])"),
