@@ -160,7 +160,7 @@ def atomic_gives_the_new_value(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
 def wrong_lane(stmt: Stmt, facts: Facts) -> Iterator[Stmt]:
     match stmt:
         case Shuffle(_, _, source):
-            yield replace(stmt, source=source ^ 1)
+            yield replace(stmt, source=source + 1)  # Swapping neighbours would leave a tree's sum as it is.
         case Subgroup(_, "broadcast", (value, lane)):
             yield replace(stmt, operands=(value, lane ^ 1))
 

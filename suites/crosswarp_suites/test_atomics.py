@@ -17,6 +17,8 @@ FOLDS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 FOLDS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 OPERATIONS = (*FOLDS, "exchange", "compare_exchange", "load", "store")
 BLOCKS, THREADS, ITEMS, CELLS = 3, 40, 107, 13
+WITH_SPARE = CELLS + 1
+"""A row ends in a cell that no atomic is meant for."""
 ONE_WAY = {"load": {"acq_rel": "acquire"}, "store": {"acq_rel": "release"}}
 
 
@@ -39,11 +41,11 @@ def every_operation(ops, dtype, scope, order):
     """
     ib = tir.ir_builder.create()
     values = ib.argument("values", (2, len(ops), ITEMS), dtype)
-    cells = ib.argument("cells", (2 * BLOCKS, len(ops), CELLS), dtype)
+    cells = ib.argument("cells", (2 * BLOCKS, len(ops), WITH_SPARE), dtype)
     olds = ib.argument("olds", (2, len(ops), ITEMS), dtype)
     bx, tx = ib.thread("blockIdx.x", BLOCKS), ib.thread("threadIdx.x", THREADS)
-    copy, item = ib.allocate(dtype, (len(ops), CELLS), "copy", scope="shared"), bx * THREADS + tx
-    with ib.for_range(0, len(ops), "row") as row, ib.if_scope(tx < CELLS):
+    copy, item = ib.allocate(dtype, (len(ops), WITH_SPARE), "copy", scope="shared"), bx * THREADS + tx
+    with ib.for_range(0, len(ops), "row") as row, ib.if_scope(tx < WITH_SPARE):
         copy[row, tx] = cells[BLOCKS + bx, row, tx]
     with ib.if_scope(item < ITEMS):
         for row, op in enumerate(ops):
@@ -53,7 +55,7 @@ def every_operation(ops, dtype, scope, order):
             place = row, item % CELLS
             olds[0, row, item] = ib.atomic(op, cells, (bx if scope == "block" else 0, *place), value, **options)
             olds[1, row, item] = ib.atomic(op, copy, place, value, **options)
-    with ib.for_range(0, len(ops), "row") as row, ib.if_scope(tx < CELLS):
+    with ib.for_range(0, len(ops), "row") as row, ib.if_scope(tx < WITH_SPARE):
         cells[BLOCKS + bx, row, tx] = copy[row, tx]
     return ib.function("every_operation")
 
@@ -86,7 +88,7 @@ def assert_some_order_explains(op, first, last, olds, values, expected, where):
 )
 def test_some_order_explains_every_old_value(dev, dtype, scope, order):
     ops = [op for op in OPERATIONS if "int" in dtype or op not in ("and", "or", "xor")]
-    before, values = numbers((2 * BLOCKS, len(ops), CELLS), dtype, 0), numbers((2, len(ops), ITEMS), dtype, 1)
+    before, values = numbers((2 * BLOCKS, len(ops), WITH_SPARE), dtype, 0), numbers((2, len(ops), ITEMS), dtype, 1)
     item, swap = np.arange(ITEMS), ops.index("compare_exchange")
     block, cell = item // THREADS, item % CELLS
     # Two threads in three expect what the cell holds at first, so that some comparisons hold and some do not.
@@ -95,6 +97,7 @@ def test_some_order_explains_every_old_value(dev, dtype, scope, order):
     arrays = [cw.nd.array(each, dev) for each in (values, before, numbers(values.shape, dtype, 2))]
     cw.build(every_operation(ops, dtype, scope, order), None, dev.target)(*arrays)
     after, olds = arrays[1].numpy(), arrays[2].numpy()
+    np.testing.assert_array_equal(after[..., CELLS], before[..., CELLS])
     for side, (memory, owner) in enumerate({"global": block * (scope == "block"), "shared": BLOCKS + block}.items()):
         for (row, op), (own, place) in itertools.product(enumerate(ops), set(zip(owner, cell, strict=True))):
             mine, at = (owner == own) & (cell == place), (own, row, place)
@@ -133,7 +136,7 @@ def test_an_atomic_happens_once_where_it_is_called(dev):
     item = bx * THREADS + tx
     with ib.if_scope(item < ITEMS):
         for _ in range(2):  # Alike, and unused.
-            ib.atomic("add", counts, (0, item), 3)
+            ib.atomic("add", counts, (0, item % CELLS), 3)
         earlier = ib.let("earlier", counts[1, item] * 2)
         old = ib.atomic("add", counts, (1, item), 5)
         later = ib.let("later", counts[1, item] * 2)
@@ -143,10 +146,11 @@ def test_an_atomic_happens_once_where_it_is_called(dev):
         seen[2, item] = tir.if_then_else(tx < 7, ib.atomic("xor", counts, (2, item), 9), -1)
         for step, kind in enumerate(("serial", "unroll", "vectorize", "vthread")):
             with ib.for_range(0, 4, kind=kind):
-                ib.atomic("add", counts, (3, item), 10**step)
+                ib.atomic("add", counts, (3, item % CELLS), 10**step)
 
     def reference(counts, *_):
-        after = np.stack([counts[0] + 6, counts[1] + 5, counts[2] ^ 9, counts[3] + 4444])
+        comers = np.bincount(np.arange(ITEMS) % CELLS, minlength=ITEMS)
+        after = np.stack([counts[0] + 6 * comers, counts[1] + 5, counts[2] ^ 9, counts[3] + 4444 * comers])
         chosen = np.where(np.arange(ITEMS) % THREADS < 7, counts[2], -1)
         return after, np.stack([np.full(ITEMS, 10), 3 * counts[1], chosen])
 

@@ -105,6 +105,9 @@ def test_each_lane_gets_its_subgroups_result(dev, width, dtype, ops):
     ops = [op for op in ops if dtype.kind != "f" or not op.endswith(("_and", "_or", "_xor"))]
     module = cw.build(every_operation(ops, width, dtype), None, dev.target)
     x = np.stack([operands(op, dtype, rng) for op in ops])
+    for row, op in enumerate(ops):  # In the first block the last lane decides, which it seldom does at random.
+        if op.endswith(("_min", "_max")):
+            x[row, 0] = np.sort(x[row, 0])[:: -1 if op.endswith("_min") else 1]
     # The first block votes at random. In the second, whole subgroups of any width agree in one run and not the other.
     for share, vote in ((1, 1), (0.7, 0), (0.7, 1)):
         active, votes = rng.random((BLOCKS, THREADS)) < share, rng.integers(0, 2, (BLOCKS, THREADS))
