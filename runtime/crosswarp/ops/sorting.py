@@ -177,9 +177,11 @@ def _values(who: str, x: te.Tensor, order: te.Tensor, axis: int) -> te.Tensor:
     return define(who, order.shape, lambda at: x(*replaced(at, axis, order(*at))))
 
 
-def _positions(who: str, order: te.Tensor, dtype: object) -> te.Tensor:
+def _positions(who: str, order: te.Tensor, length: Expr, dtype: object) -> te.Tensor:
     if not DType(dtype).is_integer:
         raise ArgumentError(f"{who} gives positions, so its dtype is an integer type, not {dtype}")
+    if (last := known(length, 0) - 1) > DType(dtype).limits[1]:
+        raise ArgumentError(f"{who} gives positions up to {last}, which {dtype} cannot hold")
     return order if DType(dtype) is INT32 else define(who, order.shape, lambda at: order(*at).astype(dtype))
 
 
@@ -192,7 +194,7 @@ def sort(x: te.Tensor, axis: int | None = -1, descending: bool = False) -> te.Te
 def argsort(x: te.Tensor, axis: int | None = -1, descending: bool = False, dtype: object = "int64") -> te.Tensor:
     """The position in `x` of each element that `sort` gives."""
     source, along = _along("argsort", x, axis)
-    return _positions("argsort", stable_order("argsort", source, along, descending), dtype)
+    return _positions("argsort", stable_order("argsort", source, along, descending), source.shape[along], dtype)
 
 
 def top_k(x: te.Tensor, k: int, axis: int = -1, largest: bool = True, dtype: object = "int64") -> list[te.Tensor]:
@@ -202,4 +204,4 @@ def top_k(x: te.Tensor, k: int, axis: int = -1, largest: bool = True, dtype: obj
     if not isinstance(k, Integral) or not 0 <= k <= known(x.shape[along], INT32.limits[1]):
         raise ArgumentError(f"the k of top_k is from 0 to the extent of axis {axis} of `{x!r}`, not {k!r}")
     order = stable_order("top_k", x, along, largest, int(k))
-    return [_values("top_k", x, order, along), _positions("top_k", order, dtype)]
+    return [_values("top_k", x, order, along), _positions("top_k", order, x.shape[along], dtype)]

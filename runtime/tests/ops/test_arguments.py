@@ -94,6 +94,7 @@ MISTAKES = [
     (lambda: ops.dense_int4(X, WHOLE, X, block=0), "the block of"),
     (lambda: ops.sort(X, 2), "sort is given axis 2"),
     (lambda: ops.argsort(X, dtype="float32"), "argsort gives positions"),
+    (lambda: ops.top_k(te.placeholder((129,)), 2, dtype="int8"), "up to 128, which int8 cannot hold"),
     (lambda: ops.top_k(X, 7), "the k of top_k"),
     (lambda: ops.scatter_elements(X, WHOLE, X, reduction="mean"), "no reduction 'mean'"),
     (lambda: ops.scatter_elements(X, WHOLE, floats(4, 5)), "of one shape"),
