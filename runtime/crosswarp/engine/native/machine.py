@@ -67,7 +67,8 @@ def compile_text(text: str, optimizes: bool) -> bytes:
 
 def _optimize(module: Any, machine: Any) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    tuning.slp_vectorization = True  # A kernel's vectors reach LLVM taken apart, and this joins them again.
     with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
         passes.run(module, builder)
 
