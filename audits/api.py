@@ -39,7 +39,7 @@ MODULES = [
 
 PRIVATE_MEMBERS = {
     "Backend": "emitter check_saved",
-    "Buffer": "view_of storage is_partitioned repeated dtype_at",
+    "Buffer": "view_of storage is_partitioned joins_blocks repeated dtype_at",
     "BufferView": "__init__ emit",
     "CheckResult": "__init__",
     "CompiledKernel": "__init__ signature grid block lowered shared_bytes files",

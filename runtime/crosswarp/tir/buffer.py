@@ -38,6 +38,11 @@ class Buffer:
         return False
 
     @property
+    def joins_blocks(self) -> bool:
+        """Whether several blocks may touch one element."""
+        return self.scope == GLOBAL
+
+    @property
     def size(self) -> Expr:
         """The number of elements."""
         size = self.constant_size

@@ -209,7 +209,7 @@ class Hazards:
             for second, after in later.items()
             if first.buffer is second.buffer and (first.writes or second.writes)
             if not (first.is_atomic and second.is_atomic)
-            if not (place.out_of_step and first.buffer.scope == GLOBAL)
+            if not (place.out_of_step and first.buffer.joins_blocks)
         )
 
     def _accesses(self, stmt: Stmt, place: _Place) -> Iterator[PlacedAccess]:

@@ -123,6 +123,14 @@ def _fetch(buffer: Buffer, kernel: Kernel) -> Sequence[Stmt]:
     return [Fresh(buffer), *fetch] if fetch else []
 
 
+class _Moved(Buffer):
+    """What was shared or local, and so is still one block's own."""
+
+    @property
+    def joins_blocks(self) -> bool:
+        return False
+
+
 def _in_global_memory(buffer: Buffer, kernel: Kernel) -> Buffer:
     owners = [const(thread_count(kernel))] if buffer.scope == LOCAL else []
-    return Buffer(buffer.name, buffer.dtype, (math.prod(kernel.grid, start=ONE), *owners, buffer.size))
+    return _Moved(buffer.name, buffer.dtype, (math.prod(kernel.grid, start=ONE), *owners, buffer.size))

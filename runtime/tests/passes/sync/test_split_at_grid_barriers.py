@@ -57,3 +57,21 @@ def test_vectors_that_straddle_the_rows_of_a_fused_loop_need_no_barrier():
     s[y].parallel(s[y].split(vectors, 32)[0])
     (kernel,) = cw.build(s, [x, y], "opencl").kernels
     assert kernel.tir.scalars == ()
+
+
+def test_shared_memory_that_has_moved_still_gets_its_barriers_in_a_while_loop():
+    ib = tir.ir_builder.create()
+    turns, out = ib.argument("turns", (4,), "int32"), ib.argument("out", (4,), "int32")
+    bx, tx = ib.thread("blockIdx.x", 2), ib.thread("threadIdx.x", 2)
+    counts, left = ib.allocate("int32", (2,), "counts", scope="shared"), ib.allocate("int32", (1,), "left")
+    out[bx * 2 + tx] = turns[bx * 2 + tx]
+    counts[tx] = out[bx * 2 + tx] * 0
+    ib.emit(tir.storage_sync("global"))
+    left[0] = turns[bx * 2 + tx]
+    with ib.while_loop((left[0] > 0) & (counts[tx] < 99)):
+        ib.atomic("add", counts, 1 - tx, 1)
+        left[0] -= 1
+    out[bx * 2 + tx] = counts[tx]
+    module = cw.build(ib.function(), None, "vulkan")
+    assert len(module.kernels) == 2
+    assert not cw.check(module, np.int32([1, 3, 2, 0]), np.zeros(4, "int32")).findings
