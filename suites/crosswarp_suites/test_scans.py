@@ -25,12 +25,14 @@ def lstm_data(steps, hidden, batch=1, **_):
     [
         pytest.param(SMALL_LSTM, (0, 1, 2, 9), id="48"),
         pytest.param({"hidden": 37, "blocks": 3, "rows": 3, "columns": 5, "batch": 2}, (4,), id="ragged"),
-        pytest.param({"hidden": 576}, (128,), id="576", marks=[pytest.mark.full, pytest.mark.large]),
+        pytest.param({"hidden": 576, "blocks": 24}, (128,), id="576", marks=[pytest.mark.full, pytest.mark.large]),
     ],
 )
 def test_lstm(target, dev, sizes, lengths):
     module = cw.build(*scans.lstm(**sizes), target, name="lstm")
-    assert len(module.kernels) == (1 if cw.Target(target).capabilities.grid_barrier else 2)
+    limits = dev.capabilities
+    stays_whole = limits.grid_barrier and sizes["blocks"] <= limits.max_resident_blocks
+    assert len(module.kernels) == (1 if stays_whole else 2)
     for steps in lengths:
         testing.assert_conforms(module, dev, lstm_data(steps, **sizes), scans.lstm_reference)
 
