@@ -222,7 +222,7 @@ class Outcome:
     """Unless all were run, the arrays that the kernel writes hold only a part of its result."""
     steps: int
     uses_width: bool
-    """Whether the kernel has a subgroup operation or reads a subgroup's size. If not, one width stands for all."""
+    """Whether the kernel has a subgroup's operation or scope, or reads its size. If not, one width stands for all."""
     truncated: bool = False
     """Whether it was ended for having faults at too many places."""
     printed: str = ""

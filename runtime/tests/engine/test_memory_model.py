@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from crosswarp.engine.repeats import reusing
+
 RACE, CLEAN = {"race"}, set()
 
 
@@ -76,6 +78,15 @@ FLUSHING = control("Workgroup", "Workgroup", "Buffer", more=" | gl_SemanticsMake
 def test_a_write_to_a_buffer_must_also_be_made_visible(glsl, pragma, qualifier, between, expected):
     kernel = glsl(shader(f"a[t] = 1; {between} b[t] = a[t ^ 8u];", qualifier, pragma))
     assert kernel.kinds(1, 16, ints(16), ints(16)) == expected
+
+
+def test_a_write_that_reaches_only_its_subgroup_is_judged_at_each_width(glsl):
+    between = control("Workgroup", "Workgroup", "Buffer")
+    kernel = glsl(shader(f"a[t] = 1; {between} b[t] = a[t ^ 8u];", "subgroupcoherent", VULKAN_MODEL))
+    with reusing():
+        wide, narrow = (kernel(1, 16, ints(16), ints(16), width=width) for width in (16, 8))
+    assert [{each.kind for each in outcome.findings} for outcome in (wide, narrow)] == [CLEAN, RACE]
+    assert wide.uses_width
 
 
 @pytest.mark.parametrize(

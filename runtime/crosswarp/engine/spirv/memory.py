@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from crosswarp.engine import ir
 from crosswarp.engine.builder import Mismatch
-from crosswarp.engine.ir import Access, Action, Constant, Site, Space, Trait, Value
+from crosswarp.engine.ir import Access, Action, Constant, Scope, Site, Space, Trait, Value
 from crosswarp.engine.spirv import semantics
 from crosswarp.engine.spirv.builtins import built_in
 from crosswarp.engine.spirv.components import touched
@@ -62,6 +62,7 @@ def _accesses(
 def _site(c: Context, action: Action, pointer: Pointer, operands: Operands, traits: int = 0) -> Site:
     traits |= semantics.traits(pointer, operands)
     reach = semantics.reach(c, pointer, operands, action is Action.WRITE)
+    c.builder.program.uses_width |= reach is Scope.SUBGROUP
     return Site(action, c.builder.place, 0, operands.alignment, traits, reach=reach)
 
 
