@@ -2,7 +2,8 @@
 
 import ctypes
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -125,20 +126,22 @@ def _steps(limit: limits.Limit, launch: Launch) -> int:
 
 def _run_interruptibly(wanted: Request, cores: int) -> None:
     """Python handles a signal only between its own instructions."""
-    members, helping = [wanted], list[Future[None]]()
+    members, helping = [wanted], list[threading.Thread]()
 
     def crew(engine: int | None, request: int) -> None:
-        if engine is None:
-            wait(helping)
+        for thread in () if engine else helping:
+            thread.join()
         with lock:  # The core frees the requests of its helpers once they have ended.
             members[1:] = [*members[1:], Request.from_address(request)] if engine else []
         if engine:
-            helping.append(pool.submit(machine.core("cw_help"), engine))
+            with suppress(RuntimeError):  # If the system has no thread to spare, the others take its blocks.
+                (thread := threading.Thread(target=machine.core("cw_help"), args=(engine,))).start()
+                helping.append(thread)
 
     callback = _Crew(crew)
     wanted.cores, wanted.crew = cores, ctypes.cast(callback, ctypes.c_void_p)
     lock = threading.Lock()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(1) as pool:
         try:
             running = pool.submit(machine.core(), ctypes.addressof(wanted))
             while wait([running], _SECONDS_ASLEEP).not_done:  # A signal may go to the other thread, and wake nobody.

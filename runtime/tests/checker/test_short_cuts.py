@@ -1,10 +1,20 @@
 """What makes the checker fast hides nothing: reads that skip the core, and launches that several cores share."""
 
+import threading
+
 import numpy as np
 import pytest
 
 from crosswarp.engine import limits
 from crosswarp.engine.native import machine
+from crosswarp.engine.repeats import reusing
+
+
+@pytest.fixture(autouse=True)
+def _every_launch_runs():
+    with reusing(False):
+        yield
+
 
 # Each thread reads `count` elements from `first` on, at one place in the code.
 SUMS = """
@@ -111,3 +121,40 @@ def test_findings_do_not_depend_on_the_number_of_cores(long, fault):
     alone = long(1, **fault)[0]
     assert len(alone) == 1
     assert long(8, **fault)[0] == alone
+
+
+def test_a_launch_needs_no_helper_that_the_system_refuses(long, monkeypatch):
+    started, helped, start, core = [], [], threading.Thread.start, machine.core
+
+    def start_only_one(thread):
+        if started:
+            raise RuntimeError("can't start new thread")
+        started.append(thread)
+        start(thread)
+
+    expected = long(1)[1].tolist()
+    monkeypatch.setattr(threading.Thread, "start", start_only_one)
+    monkeypatch.setattr(machine, "core", lambda *name: helped.append if name else core())
+    findings, out = long(4)
+    assert (findings, out.tolist(), helped) == ([], expected, [])
+
+
+# Block 100 is slow, and at fault. The blocks after 102 never end unless that one has run.
+CHASE = """
+unsigned x = threadIdx.x, block = blockIdx.x;
+for (int turn = 0; turn < (block == 100 ? 400000 : 2000); turn++) x = x * 3 + 1;
+if (threadIdx.x == 0) {
+    if (block == 100) next[2] = x;
+    if (block == 102) next[0] = 1;
+    if (block > 102) for (int at = 0; at != 1; at = next[at]) {}
+}
+"""
+
+
+def test_a_fault_on_one_core_ends_the_blocks_of_the_others(launch, monkeypatch):
+    found = []
+    for threads in "12":
+        monkeypatch.setenv(limits.THREADS.variable, threads)
+        found.append(list(map(str, launch(CHASE, "int* next", np.zeros(2, "int32"), grid=1024))))
+    assert len(found[0]) == 2
+    assert found[1] == found[0]

@@ -49,17 +49,25 @@ static void form_team(Engine *e, u64 taken, u64 count) {
     while (team->size < size) {
         Request *twin = twin_of(r);
         Engine *helper = twin ? make_engine(twin) : 0;
-        if (!helper) return free(twin);
+        if (!helper) {
+            free(twin);
+            break;
+        }
         helper->team = team, team->members[team->size++] = helper;
-        r->crew(helper, twin);
     }
+    for (u64 each = 1; each < team->size; each++) r->crew(team->members[each], team->members[each]->request);
 }
 
 static int has_failed(Request *r) { return r->status || r->fault_count || r->is_cut_short || r->steps > r->budget; }
 
 // Gives the start of a member's next share.
 static u64 claim(Engine *e) { return __atomic_fetch_add(&e->team->taken, e->team->share, __ATOMIC_RELAXED); }
-static void call_off(Team *team) { __atomic_store_n(&team->taken, 1ull << 62, __ATOMIC_RELAXED); }
+
+// It also ends the blocks that are under way, which may loop for want of what a block that is left out would store.
+static void call_off(Team *team) {
+    __atomic_store_n(&team->taken, 1ull << 62, __ATOMIC_RELAXED);
+    for (u64 each = 0; each < team->size; each++) team->members[each]->request->halt = -1;
+}
 
 static int is_store(u64 cell) { return history_in(cell) ? history_in(cell)->write != 0 : cell & ONE_WRITE; }
 
