@@ -69,7 +69,7 @@ def test_each_test_gets_its_launches_and_findings(project):
     (project.path / "conftest.py").write_text(CONFTEST)
     (project.path / "known.toml").write_text('[[expect]]\ntest = "test_known"\nmessage = "bounds"\nreason = "old"')
     reports = "--junitxml=junit.xml", "--conformance-html=page.html"
-    run = project.run("--watch=pyopencl", "--expectations=known.toml", *reports, targets=None)
+    run = project.run("--watch=pyopencl", "--expectations=known.toml", "--reuse-launches=off", *reports, targets=None)
     failed = ["test_past", "test_swallows", "test_swallows_in_a_fixture", "test_skips", "test_wrong"]
     xfailed = dict.fromkeys(["test_expected", "test_known"], "xfailed")
     assert run.outcomes == {"test_right": "passed", **xfailed, **dict.fromkeys(failed, "failed")}
@@ -107,3 +107,18 @@ def test_binary():
     run = project.run("--watch=pyopencl", targets=None)
     assert run.ret == pytest.ExitCode.NO_TESTS_COLLECTED
     run.stdout.fnmatch_lines(["*no launch that was watched could be checked*"])
+
+
+@pytest.mark.parametrize(("setting", "reused"), [("on", 2), ("off", 0)])
+def test_launches_that_did_not_run_again_are_counted_apart(project, setting, reused):
+    project.write("""
+import pyopencl as cl
+def test_thrice():
+    context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+    kernel = cl.Program(context, "__kernel void one(__global int* x) { x[0] = 1; }").build().one
+    for _ in range(3):
+        buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=bytes(4))
+        kernel(cl.CommandQueue(context), (1,), None, buffer).wait()
+""")
+    run = project.run("--watch=pyopencl", f"--reuse-launches={setting}", targets=None)
+    assert run.results["test_thrice"]["checks"] == {"full": 3, "part": {}, "none": {}, "reused": reused}

@@ -122,7 +122,7 @@ class _Watcher:
             self._watch.blame(column, fault, KernelSource(kernel.function_name, opencl_program.text_of(kernel)))
             raise fault.with_traceback(None) from None
         except (NotCheckable, LimitExceeded, CompileError, cl.Error) as refusal:
-            checked = "none", str(refusal)
+            checked = "none", str(refusal), False
         event = enqueue()  # A launch that the driver refuses is not counted.
         if checked:
             self._watch.count(column, *checked)
@@ -135,8 +135,8 @@ class _Watcher:
         sizes: tuple[Any, Any, Any],
         in_blocks: bool,
         wait_for: list[cl.Event],
-    ) -> tuple[Extent, str] | None:
-        """None for a launch of no threads."""
+    ) -> tuple[Extent, str, bool] | None:
+        """How much was checked, why no more, and whether an equal launch served. None for a launch of no threads."""
         from crosswarp.engine.run import prepare, run
 
         if (shape := _shape(kernel, queue.device, *sizes, in_blocks)) is None:
@@ -155,8 +155,8 @@ class _Watcher:
         if outcome.findings:
             raise KernelFault(outcome.findings, "\n".join(filter(None, [note, TRUNCATED * outcome.truncated])))
         if outcome.blocks_run < outcome.blocks:
-            return "part", f"it is past the budget of steps; {limits.BUDGET.advice}"
-        return "full", ""
+            return "part", f"it is past the budget of steps; {limits.BUDGET.advice}", outcome.is_reused
+        return "full", "", outcome.is_reused
 
     def _wait(self, queue: cl.CommandQueue, wait_for: list[cl.Event]) -> None:
         """For the launch's inputs."""

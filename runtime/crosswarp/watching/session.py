@@ -65,11 +65,12 @@ class Watch:
         with self._lock:
             self._tallies = []
 
-    def count(self, device: DeviceInfo, extent: Extent, reason: str = "") -> None:
+    def count(self, device: DeviceInfo, extent: Extent, reason: str = "", is_reused: bool = False) -> None:
         with self._lock:
             tally = self._tally(device)
             tally.launches += 1
             tally.checks.count(1, extent, reason)
+            tally.checks.reused += is_reused
 
     def blame(self, device: DeviceInfo, error: Error, kernel: KernelSource) -> None:
         with self._lock:

@@ -57,18 +57,19 @@ class Launcher:
             on_entry(described)
         if x and y and z:
             try:
-                self._run((int(x), int(y), int(z)), loaded, args)
+                is_reused = self._run((int(x), int(y), int(z)), loaded, args)
             except Error as error:
                 is_verdict = isinstance(error, KernelFault | Endless)
                 self._watch.count(self._column, "full" if is_verdict else "none", str(error))
                 text = getattr(getattr(self._src, "fn", None), "src", loaded.source.binary.decode())
                 self._watch.blame(self._column, error, KernelSource(loaded.source.name, text))
                 raise error.with_traceback(None) from None
-            self._watch.count(self._column, "full")
+            self._watch.count(self._column, "full", is_reused=is_reused)
         if on_exit:
             on_exit(described)
 
-    def _run(self, grid: tuple[int, ...], loaded: Loaded, args: list[Any]) -> None:
+    def _run(self, grid: tuple[int, ...], loaded: Loaded, args: list[Any]) -> bool:
+        """Gives whether an equal launch served."""
         if not all(0 < extent <= most for extent, most in zip(grid, _MOST_PROGRAMS, strict=True)):
             raise ArgumentError(f"no GPU can launch a grid of {grid}; the most is {_MOST_PROGRAMS}")
         declared = zip(self._src.signature.items(), args, strict=True)
@@ -99,6 +100,7 @@ class Launcher:
             raise NotCheckable("an allowed finding ended the launch, so it has no result")
         print(outcome.printed, end="")
         tensors.store(results)
+        return outcome.is_reused
 
     def _scratch(self, programs: int) -> Packed:
         if not (nbytes := programs * self._metadata.global_scratch_size):
