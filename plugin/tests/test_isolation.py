@@ -110,6 +110,18 @@ def test_a_process_that_has_loaded_a_driver_is_never_forked(project):
     assert run.stdout.str().count("test session starts") == 1
 
 
+def test_a_watchdog_of_the_projects_own_hangs_no_fork(project, monkeypatch):
+    monkeypatch.setenv("CROSSWARP_DISCOVERY_TIMEOUT", "10")
+    project.write("""
+        import faulthandler, sys
+        faulthandler.dump_traceback_later(600, file=sys.__stderr__)
+        def test_passes(dev): pass
+        def test_fails(dev): assert False
+    """)
+    run = project.run("--device-timeout=10", targets="fake:0")
+    assert run.outcomes == {"test_passes[fake:0]": "passed", "test_fails[fake:0]": "failed"}
+
+
 def test_a_dead_context_costs_the_test_that_killed_it(project):
     project.write("""
         from fake_backend import FakeDriver

@@ -137,7 +137,26 @@ def can_fork() -> bool:
         libraries = Path("/proc/self/maps").read_bytes()
     except OSError:
         return False
-    return not discovered.cache_info().currsize and not re.search(rb"/lib(cuda\.|OpenCL|vulkan|gomp)", libraries)
+    has_driver = discovered.cache_info().currsize or re.search(rb"/lib(cuda\.|OpenCL|vulkan|gomp)", libraries)
+    return not has_driver and not _has_watchdog()
+
+
+def _has_watchdog() -> bool:
+    """Whether `faulthandler.dump_traceback_later` is pending. A fork that set or cancelled it would wait for ever.
+
+    Only its thread shows it, which has no name of its own and blocks every signal.
+    """
+
+    def is_deaf(thread: Path) -> bool:
+        with suppress(OSError):  # It has ended.
+            if (thread / "comm").read_bytes() == Path("/proc/self/comm").read_bytes():
+                mask = re.search(rb"SigBlk:\s*(\w+)", (thread / "status").read_bytes())
+                return bool(mask and int(mask[1], 16) & 1 << (signal.SIGSEGV - 1))
+        return False
+
+    if suspects := list(filter(is_deaf, Path("/proc/self/task").glob("*"))):
+        time.sleep(0.1)  # Any thread blocks them while it starts or ends.
+    return any(map(is_deaf, suspects))
 
 
 def describe_exit(status: int) -> str:
