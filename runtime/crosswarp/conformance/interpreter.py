@@ -147,7 +147,8 @@ class Interpreter:
     def _fingerprint(self, definition: _Definition) -> bytes:
         """The same for a definition that is written again, and for devices that differ in nothing that it uses."""
         digest = hashlib.sha256(definition.digest)
-        for position, known in enumerate((self._data, self._states)):
+        sources: tuple[Mapping[Any, Any], ...] = (self._data, self._states)
+        for position, known in enumerate(sources):
             used = {definition.numbers[owner]: value for owner, value in known.items() if owner in definition.numbers}
             for number in sorted(used):
                 array = np.asarray(used[number])
