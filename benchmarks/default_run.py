@@ -30,14 +30,14 @@ def with_caches(caches: Path) -> dict[str, str]:
     return variables
 
 
-def timed(command: Sequence[str], checkout: Path, caches: Path) -> float:
+def timed(command: Sequence[str], checkout: Path, caches: Path, may_fail: bool = False) -> float:
     start = time.perf_counter()
     done = subprocess.run(command, cwd=checkout, env=with_caches(caches), capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
     print(
         done.stdout[0 if done.returncode else done.stdout.rfind("\ntotal ") :], done.stderr, file=sys.stderr, flush=True
     )
-    if done.returncode:
+    if done.returncode and not (may_fail and done.returncode == pytest.ExitCode.TESTS_FAILED):
         raise SystemExit(f"the command failed in {checkout}, so its time shows nothing")
     return seconds
 
@@ -66,10 +66,12 @@ def main() -> None:
         theirs, ours = (_tests(checkout, folder / "unused") for checkout in (release, ROOT))
         print(f"{len(theirs & ours)} of the {len(theirs)} tests of {commit} are here", *sorted(theirs - ours), sep="\n")
         (folder / "tests").write_text("\n".join(theirs))
+        gone = [f"--deselect={each}" for each in theirs - ours]
         os.environ[_ONLY] = str(folder / "tests")
         print(f"| Caches | At {commit} | Here | Ratio | Goal |\n|---|---|---|---|---|")
         for caches, goal in GOALS.items():
-            before = timed(COMMAND, release, folder / "theirs")
+            # The release has no workaround for lavapipe's rounding on processors without AVX-512.
+            before = timed([*COMMAND, *gone], release, folder / "theirs", may_fail=True)
             now = timed([*COMMAND, "-p", "benchmarks.default_run"], ROOT, folder / "ours")
             verdict = f"{goal}, {'met' if now <= goal * before else 'missed'}"
             print(f"| {caches} | {before:.0f} s | {now:.0f} s | {now / before:.2f} | {verdict} |", flush=True)
