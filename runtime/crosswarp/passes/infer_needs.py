@@ -9,7 +9,7 @@ from crosswarp.tir.atomics import atomics, orderings
 from crosswarp.tir.buffer import SHARED
 from crosswarp.tir.construct import const, minimum
 from crosswarp.tir.dtype import INT64, DType
-from crosswarp.tir.expr import Const, Expr
+from crosswarp.tir.expr import Call, Const, Expr
 from crosswarp.tir.magnitude import Magnitudes
 from crosswarp.tir.polynomial import is_index
 from crosswarp.tir.stmt import Barrier, For, Kernel, MatrixStep, Shuffle, Stmt, While
@@ -31,9 +31,13 @@ def type_capability(dtype: DType) -> str | None:
 
 
 def _type_needs(kernel: Kernel) -> list[Need]:
-    dtypes = {expr.dtype for expr in walk_exprs(kernel.body, *kernel.scalars)}
+    exprs = list(walk_exprs(kernel.body, *kernel.scalars))
+    dtypes = {expr.dtype for expr in exprs}
     dtypes.update(buffer.dtype for buffer in (*kernel.buffers, *kernel.allocations))
-    return [Need(name) for name in sorted(set(filter(None, map(type_capability, dtypes))))]
+    names = sorted(set(filter(None, map(type_capability, dtypes))))
+    if any(isinstance(expr, Call) and expr.name == "dot4" for expr in exprs):
+        names.append("integer_dot_product")
+    return list(map(Need, names))
 
 
 def _sync_needs(kernel: Kernel) -> list[Need]:

@@ -34,7 +34,7 @@ class Language:
     orders_one_kind_of_memory: bool = field(default=False, kw_only=True)
     """Whether an atomic on global memory leaves shared memory unordered, and the other way round."""
     subgroup_operations: Natives = field(default_factory=dict, repr=False, kw_only=True)
-    """Those that it has, each with the capability that a device needs for it, in the place of a function."""
+    """Those that it has, each with the capabilities that it needs, parted by spaces, in the place of a function."""
     natives: Natives = field(default_factory=dict, repr=False)
     """The functions that mean what the operation does, for every operand.
 

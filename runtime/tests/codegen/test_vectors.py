@@ -69,6 +69,18 @@ def test_an_integer_dot_product_adds_four_signed_products_and_wraps(device):
     assert result.numpy()[0] == -(2**31) - 1 + 128 * 128 - 12 + 21 + 32
 
 
+def test_an_integer_dot_product_is_refused_by_a_device_that_lacks_it():
+    ib = tir.ir_builder.create()
+    x, total = ib.argument("x", (8,), "int8"), ib.argument("total", (1,), "int32")
+    total[0] = tir.call("dot4", x.vload(0, "int8x4"), x.vload(4, "int8x4"), total[0])
+    func, dev = ib.function(), cw.device("vulkan -profile=amd-wave32 -integer_dot_product=0")
+    arrays = cw.nd.array(np.arange(8, dtype="int8"), dev), cw.nd.array(np.zeros(1, "int32"), dev)
+    with pytest.raises(cw.UnsupportedError, match="integer_dot_product"):
+        cw.build(func, None, "vulkan -integer_dot_product=1")(*arrays)
+    cw.build(func, None, dev.target)(*arrays)
+    assert arrays[1].numpy()[0] == 0 * 4 + 1 * 5 + 2 * 6 + 3 * 7
+
+
 def test_opencl_gets_the_integer_dot_product_that_its_extension_guarantees():
     ib = tir.ir_builder.create()
     x, total = ib.argument("x", (8,), "int8"), ib.argument("total", (1,), "int32")

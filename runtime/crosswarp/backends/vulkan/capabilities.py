@@ -25,3 +25,5 @@ class VulkanCapabilities(Capabilities):
     """False on lavapipe, and where the driver is not known. See `round_from_floor`."""
     sound_fences: bool = False
     """False on lavapipe, and where the driver is not known. See `fences_in_step`."""
+    sound_subgroup_scans: bool = False
+    """False on MoltenVK, which scans only sums and products, and where the driver is not known."""

@@ -16,6 +16,7 @@ _STATED_ULPS = {
     "atan": (6, 6), "atan2": (6, 6), "sinh": (4, 4), "cosh": (3, 3), "tanh": (5, 5), "asinh": (6, 6),
     "acosh": (15, 15), "atanh": (7, 7),
 }  # fmt: skip
+_SUMS_AND_PRODUCTS = [op for op in FOLDS if op.endswith(("add", "mul"))]
 
 # GLSL's transcendental functions are left to fast math. Its sine promises 11 bits, its logarithm none near 1 and its
 # exponential loses up to 7, and none of them takes float64.
@@ -30,8 +31,9 @@ SPIRV = Language(
     subgroup_operations={
         **natives_for("bool", any="subgroup_vote", all="subgroup_vote", ballot="subgroup_ballot"),
         **natives_for("int32", "uint32", "float32", broadcast="subgroup_ballot"),
-        **natives_for("int32", "uint32", **dict.fromkeys(FOLDS, "subgroup_arithmetic")),
-        **natives_for("float32", **{op: "subgroup_arithmetic" for op in FOLDS if op.endswith(("add", "mul"))}),
+        **natives_for("int32", "uint32", **dict.fromkeys(FOLDS, "subgroup_arithmetic sound_subgroup_scans")),
+        **natives_for("int32", "uint32", **{op: "subgroup_arithmetic" for op in FOLDS if op.startswith("reduce")}),
+        **natives_for("int32", "uint32", "float32", **dict.fromkeys(_SUMS_AND_PRODUCTS, "subgroup_arithmetic")),
     },
     natives={
         **natives_for("float32", "float64", abs="FAbs", floor="Floor", ceil="Ceil", trunc="Trunc", round="RoundEven"),

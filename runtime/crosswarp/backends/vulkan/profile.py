@@ -163,6 +163,7 @@ class VulkanProfile(Profile):
             sound_widened_comparisons=driver not in ("", vk.LLVMPIPE),
             sound_rounding_functions=driver not in ("", vk.LLVMPIPE),
             sound_fences=driver not in ("", vk.LLVMPIPE),
+            sound_subgroup_scans=driver not in ("", vk.MOLTENVK),
             sound_float16_round_trips=driver not in ("", vk.NVIDIA),
         )
 

@@ -93,12 +93,11 @@ class _Lowering:
         return seq([*stmts, Let(var, result)])
 
     def _is_native(self, stmt: Subgroup) -> bool:
-        capability = self._context.language.subgroup_operations.get((stmt.op, stmt.operands[0].dtype))
-        if capability is None or stmt.width != self._warp:
+        needed = self._context.language.subgroup_operations.get((stmt.op, stmt.operands[0].dtype))
+        if needed is None or stmt.width != self._warp:
             return False
-        return all(isinstance(lane, Const) for lane in stmt.operands[1:]) and bool(
-            self._context.capabilities[capability]
-        )
+        has_constant_lanes = all(isinstance(lane, Const) for lane in stmt.operands[1:])
+        return has_constant_lanes and all(self._context.capabilities[name] for name in needed.split())
 
     def _by_shuffles(self, stmt: Subgroup, lane: Expr, present: Expr, stmts: list[Stmt]) -> Expr:
         def bound(name: str, value: Expr) -> Var:

@@ -210,6 +210,23 @@ def test_a_scan_takes_the_best_form_that_the_device_has(options, width, kinds):
     assert set(map(type, found)) == kinds
 
 
+@pytest.mark.parametrize(
+    ("profile", "op", "kind"),
+    [
+        ("apple", "exclusive_max", Shuffle),
+        ("apple", "inclusive_xor", Shuffle),
+        ("apple", "exclusive_add", tir.Subgroup),
+        ("apple", "reduce_max", tir.Subgroup),
+        ("intel", "exclusive_max", tir.Subgroup),
+    ],
+)
+def test_metal_scans_only_sums_and_products(profile, op, kind):
+    ib, a, b, _, tx, _ = block()
+    b[tx] = ib.subgroup(op, a[tx])
+    found = lowered(ib, cw.device(f"vulkan -profile={profile}").target, tir.Subgroup | Shuffle)
+    assert set(map(type, found)) == {kind}
+
+
 @pytest.mark.parametrize("loop", ["while", "for"])
 def test_the_engine_counts_the_turns_that_a_driver_limits(loop):
     dev = cw.device("vulkan")

@@ -23,16 +23,17 @@ _SPANS = {
 }
 
 
-def _capability(stmt: Subgroup) -> str:
-    return SPIRV.subgroup_operations[stmt.op, stmt.operands[0].dtype]
+def _needed(stmt: Subgroup) -> list[str]:
+    return SPIRV.subgroup_operations[stmt.op, stmt.operands[0].dtype].split()
 
 
 def needs(kernel: Kernel) -> Iterator[Need]:
-    return map(Need, sorted({_capability(stmt) for stmt in walk_stmts(kernel.body) if isinstance(stmt, Subgroup)}))
+    operations = (stmt for stmt in walk_stmts(kernel.body) if isinstance(stmt, Subgroup))
+    return map(Need, sorted({name for stmt in operations for name in _needed(stmt)}))
 
 
 def subgroup(blocks: Blocks, stmt: Subgroup, value: int) -> int:
-    blocks.layout.capabilities |= {Capability.GroupNonUniform, _CAPABILITIES[_capability(stmt)]}
+    blocks.layout.capabilities |= {Capability.GroupNonUniform, _CAPABILITIES[_needed(stmt)[0]]}
     dtype, scope = stmt.var.dtype, blocks.types.constant(Scope.Subgroup, UINT32)
     match stmt.op.split("_"), stmt.operands[-1]:
         case ["ballot"], _:
