@@ -12,7 +12,7 @@ from crosswarp.tir.accesses import buffers_written
 from crosswarp.tir.bounds import Facts
 from crosswarp.tir.buffer import Buffer
 from crosswarp.tir.construct import conjuncts, const
-from crosswarp.tir.expr import FALSE, Compare, Expr, Index, Load, Var
+from crosswarp.tir.expr import FALSE, Compare, Const, Expr, Index, Load, Var
 from crosswarp.tir.polynomial import Polynomial, is_index
 from crosswarp.tir.simplify import simplify
 from crosswarp.tir.stmt import Kernel
@@ -56,6 +56,12 @@ class PlacedAccess:
         )
 
 
+def _differ_in_a_constant(here: tuple[Expr, ...], there: tuple[Expr, ...]) -> bool:
+    """As in `y[0, i]` and `y[1, i]`. Unrolled code has thousands of such pairs, which need no equations."""
+    pairs = zip(here, there, strict=True) if len(here) == len(there) else ()
+    return any(isinstance(a, Const) and isinstance(b, Const) and a.value != b.value for a, b in pairs)
+
+
 class Overlaps:
     """Answers for one kernel. Threads are taken to be of one block, unless `across_blocks`."""
 
@@ -70,6 +76,8 @@ class Overlaps:
 
     def reach(self, first: PlacedAccess, second: PlacedAccess, same: frozenset[Var]) -> Reach:
         """`same` holds the variables that have one value in both. Accesses that never meet reach no other thread."""
+        if _differ_in_a_constant(first.indices, second.indices):
+            return Reach.THREAD
         key = first, second, same
         if key not in self._answers:
             self._answers[key] = self._solve(first, second, same | self._always_same)
