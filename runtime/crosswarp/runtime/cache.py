@@ -9,11 +9,10 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -39,10 +38,10 @@ class Unwritable(Error):
 def directory() -> Path:
     """The folder that takes new entries: the chosen one, or a temporary one if that cannot be written."""
     try:
-        _workspace(_chosen() / _LAYOUT).cleanup()
+        with _draft(_chosen() / _LAYOUT):
+            return _chosen()
     except Unwritable as error:
         return _spare(error)
-    return _chosen()
 
 
 def _chosen() -> Path:
@@ -114,18 +113,24 @@ def _unwritable(entries: Path, error: OSError) -> Unwritable:
     )
 
 
-def _workspace(entries: Path) -> tempfile.TemporaryDirectory[str]:
+@contextmanager
+def _draft(entries: Path) -> Iterator[Path]:
+    """A new folder, which goes unless it is renamed. Removing one costs more than making most entries."""
+    folder = entries / f"making-{uuid.uuid4().hex}"
     try:
-        entries.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(dir=entries, prefix="making-")
+        folder.mkdir(parents=True)
     except OSError as error:
         raise _unwritable(entries, error) from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make(path: Path, produce: Callable[[Path], object]) -> None:
     entry = path.parent
-    with _workspace(entry.parent) as folder:
-        made, draft = Path(folder, path.name), Path(folder, "entry")
+    with _draft(entry.parent) as draft:
+        made = draft / path.name
         try:
             produce(made)
         except OSError as error:
@@ -133,9 +138,9 @@ def _make(path: Path, produce: Callable[[Path], object]) -> None:
                 raise _unwritable(entry.parent, error) from None
             raise
         try:
-            draft.mkdir()
+            for scrap in set(draft.iterdir()) - {made}:
+                _delete(scrap)
             (draft / _CHECKSUM).write_bytes(_checksum(made))
-            made.rename(draft / path.name)
             if os.path.lexists(entry) and not _is_whole(path):
                 _remove(entry)
             draft.rename(entry)
@@ -144,13 +149,16 @@ def _make(path: Path, produce: Callable[[Path], object]) -> None:
                 raise _unwritable(entry.parent, error) from None
 
 
+def _delete(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink()
+    else:
+        shutil.rmtree(path)
+
+
 def _remove(entry: Path) -> None:
     with suppress(OSError):
-        doomed = entry.rename(entry.with_name(f"making-{uuid.uuid4().hex}"))
-        if doomed.is_symlink() or not doomed.is_dir():
-            doomed.unlink()
-        else:
-            shutil.rmtree(doomed)
+        _delete(entry.rename(entry.with_name(f"making-{uuid.uuid4().hex}")))
 
 
 def _size(entry: Path) -> int:
