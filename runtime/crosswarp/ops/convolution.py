@@ -104,7 +104,7 @@ def _as_dense(x: te.Tensor, w: te.Tensor, window: Window, groups: int, dtype: DT
 
     patches = swapaxes(reshape(_shifted(x, window), (*batch, depth, count(window.places))), -1, -2)
     if window.slides_by_rows:
-        patches.op.attrs[OVERLAPS] = True
+        patches.op.attrs[OVERLAPS] = tuple(window.size)
     filters = define(
         "filters",
         (*(batch if groups > 1 else ()), share, depth),

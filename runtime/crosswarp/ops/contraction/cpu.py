@@ -4,6 +4,7 @@ A guard in the inner loop would cost more than the work that it saves. So the ti
 a ragged operand, read its last row again there, and the result leaves those sums out.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -20,7 +21,7 @@ from crosswarp.tune.space import Config
 
 _LARGE = 1024
 """The size to plan for where one is symbolic."""
-_ROWS_AT_ONCE = 8
+_ROWS_AT_ONCE, _MOST_STEPS = 8, 9
 _EXACT_RUN = 256
 """So many products of two bytes add up to less than 2**24, so float32 holds every partial sum."""
 
@@ -66,6 +67,32 @@ def _dividing_part(size: int, most: int) -> int:
     """A height that divides the size, if one is near `most`: rows that are not clamped share one address register."""
     dividing = (height for height in range(most, 3, -1) if size % height == 0 and 3 * height >= 2 * most)
     return next(dividing, _even_part(size, most))
+
+
+def _tile(rows: Expr, target: Target, pack_x: bool, has_cheap_clamps: bool) -> tuple[int, int]:
+    """The most vectors across a tile, and its height."""
+    tall_size = known(rows, _LARGE)
+    if not has_wide_vectors(target):
+        return 4, _even_part(tall_size, 8)
+    has_many, is_c = _registers(target) > 16, not target.kind.language.has_threads
+    vectors, tallest = 4 if has_many else 2, 6 if has_many or is_c else 5  # PoCL spills one of 12 sums.
+    if tall_size <= 2:
+        vectors *= 2
+    # Shorter tiles cost more than clamps do in the host's C, and where the result is transposed a vector at a time.
+    if is_c or has_cheap_clamps or (has_many and pack_x):
+        return vectors, _even_part(tall_size, tallest)
+    height = _dividing_part(tall_size, tallest)
+    is_clamped = known(rows, -1) < 0 or tall_size % (height * _tiles_a_block(tall_size // height))
+    # PoCL works out the addresses of four clamped rows or more as a vector, in each step, which few sums cannot hide.
+    return (4, 2) if is_clamped and not has_many else (vectors, height)
+
+
+def _steps_at_once(wide: te.Tensor, target: Target) -> int:
+    """A window's steps, unrolled, need no division for their addresses. A tile of many registers hides those."""
+    if not has_wide_vectors(target) or _registers(target) > 16:
+        return 1
+    *rest, last = (known(size, 1) for size in wide.op.attrs.get(OVERLAPS, [1]))
+    return next(steps for steps in (math.prod(rest) * last, last, 1) if 0 < steps <= _MOST_STEPS)
 
 
 def _tiles_a_block(tiles: int) -> int:
@@ -137,15 +164,9 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     wide, tall = (dense.x, dense.w) if pack_x else (dense.w, dense.x)
     wide_size, tall_size = (rows, columns) if pack_x else (columns, rows)
     on_cpu = has_wide_vectors(target)
-    most_vectors = 4 if _registers(target) > 16 or not on_cpu else 2
-    tallest = _registers(target) // most_vectors if on_cpu else 8
-    if on_cpu and tall_size <= 2:
-        most_vectors *= 2
-    vectors = config.knob("vectors", (1, 2, 3, 4, 6, 8), max(min(most_vectors, -(-wide_size // lanes)), 1))
     in_floats = _sums_in_floats(dense, target)
-    # Shorter tiles cost more than clamps do in the host's C, and where the result is transposed a vector at a time.
-    avoids_clamps = on_cpu and target.kind.language.has_threads and not (pack_x or in_floats)
-    fallback = (_dividing_part if avoids_clamps else _even_part)(tall_size, tallest)
+    most_vectors, fallback = _tile(tall.shape[-2], target, pack_x, in_floats or _steps_at_once(wide, target) > 1)
+    vectors = config.knob("vectors", (1, 2, 3, 4, 6, 8), max(min(most_vectors, -(-wide_size // lanes)), 1))
     height = config.knob("height", (1, 2, 3, 4, 5, 6, 7, 8, 12, 16), fallback)
     tiles = _tiles_a_block(max(-(-tall_size // height), 1)) if on_cpu else 1
     stack = height * config.knob("tiles_a_block", (1, 2, 4, 8, 16), tiles)
@@ -154,6 +175,8 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     fits = is_transposed(wide) and known(wide.shape[-2], 1) % width == 0
     is_small = tall_size <= 32 * height and wide_size <= 4 * width
     in_place = fits and config.knob("in_place", (False, True), is_small or OVERLAPS in wide.op.attrs)
+
+    steps = _steps_at_once(wide, target) if in_place else 1
 
     def panel(*position: Expr) -> Expr:
         *batch, number, k, lane = position
@@ -198,16 +221,21 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         stage = s[sums]
         *_, row, column = stage.op.axis
         tile, row = stage.split(row, height)
+        # One vector to a register: GCC keeps a wider one in memory.
+        vector, lane = stage.split(column, lanes)
         stage.unroll(row)
-        stage.vectorize(column)
-        stage.reorder(tile, *stage.op.reduce_axis, row, column)
+        stage.unroll(vector)
+        stage.vectorize(lane)
+        stage.reorder(tile, *stage.op.reduce_axis, row, vector, lane)
         for inner in in_runs or [registers]:
             s[inner].compute_at(stage, (tile, *stage.op.reduce_axis)[-1])
         for runs in in_runs[:1]:
             vectorize_inner(s[runs], runs.op.axis[-1], lanes)
         stage = s[registers]
         stage.reorder(*stage.op.reduce_axis, *stage.op.axis)
-        _in_registers(stage, stage.op.axis[-1])
+        if steps > 1:
+            stage.unroll(stage.split(stage.op.reduce_axis[0], steps)[1])
+        _in_registers(stage, stage.split(stage.op.axis[-1], lanes)[1])
 
     return dense.result(
         lambda *at: sums(*at[:-2], at[-1], at[-2]) if pack_x else sums(*at), Template([panels, *in_runs, sums], apply)

@@ -18,7 +18,10 @@ from crosswarp.tir.operand import ExprLike
 from crosswarp.tir.visit import substitute
 
 OVERLAPS = "overlaps"
-"""The attribute of an operand whose rows share elements, so that a packed copy would be several times larger."""
+"""The attribute of an operand whose rows share elements, so that a packed copy would be several times larger.
+
+It holds the sizes of the window that a row runs through.
+"""
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,8 +73,8 @@ def _unroll(stage: te.Stage, vector: te.IterVar | None = None) -> None:
 def shuffled_rows(dense: Dense, target: Target, config: Config) -> te.Tensor:
     """A block is a warp. Where it cannot shuffle, each of its threads loads all the rows."""
     threads = block_threads(target, target.capabilities.thread_warp_size)
-    height = config.knob("height", (16, 32), 16)
-    width = config.knob("width", (2, 4, 8), 8 if known(dense.columns, 0) >= 32 * threads else 4)
+    height = config.knob("height", (16, 32), 32 if known(dense.rows, 0) >= 64 else 16)
+    width = config.knob("width", (2, 4, 8), 8 if height == 16 and known(dense.columns, 0) >= 32 * threads else 4)
     shared = min(threads, _MOST_SHARED_ROWS)
     stored, w = _in_whole_tiles(dense, dense.x, height, "rows"), _in_whole_tiles(dense, dense.w, width * threads, "w")
     x = define("x", stored.shape, lambda at: stored(*at))
