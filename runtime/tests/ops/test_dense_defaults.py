@@ -145,6 +145,21 @@ def test_a_cpu_stores_no_copy_of_a_convolutions_input_for_each_row_of_the_window
     assert stored & {"padded", "shifted", "panels"} == ({"padded"} if side == 8 else {"padded", "panels"})
 
 
+@pytest.mark.parametrize("rows", [40, 37], ids=["whole_tiles", "ragged"])
+@pytest.mark.parametrize("kind", ["cpu", "opencl"])
+def test_sums_fit_sixteen_registers_of_eight_floats(kind, rows):
+    dev, random = cw.device(kind), np.random.default_rng(0)
+    x, w = (random.integers(-9, 10, shape).astype("float32") for shape in [(rows, 24), (36, 24)])
+    tensors = [te.placeholder(each.shape) for each in (x, w)]
+    with dev.target.with_attrs(vector_bytes=32, device_class="cpu") as target:
+        y = ops.dense(*tensors)
+        module = cw.build(ops.schedule([y]), [*tensors, y], target)
+    np.testing.assert_array_equal(run(module, dev, [x, w], x @ w.T), x @ w.T)
+    (sums,) = (each for each in module.kernels[-1].tir.allocations if each.dtype.lanes > 1)
+    assert sums.dtype == "float32x8"
+    assert int(sums.size) <= (12 if kind == "cpu" else 10)
+
+
 def test_a_convolution_reads_nothing_past_an_input_that_is_shorter_than_its_window():
     x, w = te.placeholder((1, 1, te.var("length"))), te.placeholder((1, 1, 4))
     with cw.Target("opencl -device_class=cpu"):

@@ -221,8 +221,9 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         stage = s[sums]
         *_, row, column = stage.op.axis
         tile, row = stage.split(row, height)
-        # One vector to a register: GCC keeps a wider one in memory.
-        vector, lane = stage.split(column, lanes)
+        # GCC keeps a vector that is wider than a register in memory. PoCL streams a lone row faster in its widest.
+        at_once = width if height == 1 and target.kind.language.has_threads else lanes
+        vector, lane = stage.split(column, at_once)
         stage.unroll(row)
         stage.unroll(vector)
         stage.vectorize(lane)
@@ -235,7 +236,7 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         stage.reorder(*stage.op.reduce_axis, *stage.op.axis)
         if steps > 1:
             stage.unroll(stage.split(stage.op.reduce_axis[0], steps)[1])
-        _in_registers(stage, stage.split(stage.op.axis[-1], lanes)[1])
+        _in_registers(stage, stage.split(stage.op.axis[-1], at_once)[1])
 
     return dense.result(
         lambda *at: sums(*at[:-2], at[-1], at[-2]) if pack_x else sums(*at), Template([panels, *in_runs, sums], apply)
