@@ -23,6 +23,7 @@ from benchmarks.atomic_weakenings import atomic_mutants
 from benchmarks.weakenings import REMOVAL, Mutant, mutants
 from crosswarp.checker.driver import EngineDriver
 from crosswarp.kernel.compiled import CompiledKernel
+from crosswarp.passes.infer_needs import has_unknown_turns
 from crosswarp.runtime.array import NDArray
 from crosswarp.runtime.host_plan import HostPlan
 from crosswarp.runtime.observe import Observer, observing
@@ -120,7 +121,8 @@ def judge(subject: Subject, mutate: Mutate = mutants) -> Iterator[Verdict]:
         for site, change, mutant in mutate(kernel):
             kernels = [mutant if other is kernel else other for other in plan.kernels]
             changed = HostPlan(plan.func, plan.lowered, kernels, plan.target, plan.options)
-            tries = range(_REPEATS * (change == REMOVAL))
+            # Without a barrier, a loop on data may never end, and only the checker has a limit.
+            tries = range(_REPEATS * (change == REMOVAL and not has_unknown_turns(kernel.tir)))
             differs = bool(dev and any(_results(changed, subject, dev) != right for _ in tries))
             place = f"{subject.test}: {kernel.name}, block {kernel.block}, {site}"
             yield Verdict(place, change, "race" in _kinds(changed, subject), differs)

@@ -24,7 +24,7 @@ SCAFFOLDING = {
     "plugin/tests/fake_backend.py": "plugin/tests/fake_backend.py",
 }
 """These hold no test, but use private names to set up whole folders of tests. This tree's files take their places."""
-KINDS = ("a lifted refusal", "a corrected verdict", "a compiler's wording")
+KINDS = ("a lifted refusal", "a corrected verdict", "a compiler's wording", "an addition")
 
 
 def read_exceptions(text: str, tests: Collection[str]) -> dict[str, str]:

@@ -168,6 +168,14 @@ def test_a_convolution_reads_nothing_past_an_input_that_is_shorter_than_its_wind
     assert not cw.check(module, *(np.ones((1, 1, length), "f") for length in (1, 4, 0))).findings
 
 
+def test_every_implementation_but_that_of_bytes_takes_float32():
+    x, w = te.placeholder((4, 32)), te.placeholder((8, 32))
+    with cw.Target("cuda"):
+        for each in ops.implementations("dense"):
+            if each.library is None and each.name != "dense_int8.gpu":
+                assert each.compute(x, w).dtype == "float32"
+
+
 def test_an_operand_may_be_both_operands():
     x = te.placeholder((64, 16))
     with cw.Target("cuda"):

@@ -37,9 +37,7 @@ for _implementation in (
     Implementation("dense_small_batch.gpu", DENSE, gpu.block_per_output),
     Implementation("dense_large_batch.gpu", DENSE, gpu.shared_tiles, priority=_from_rows(32, 1)),
     Implementation("dense_int8.gpu", DENSE, gpu.dot_products, gpu.takes_dot_products, lambda problem: 2),
-    Implementation(
-        "dense_matrix.gpu", DENSE, matrix.matrix_tiles, matrix.takes, _from_rows(8, 3), suits=matrix.has_units
-    ),
+    Implementation("dense_matrix.gpu", DENSE, matrix.matrix_tiles, priority=_from_rows(8, 3), suits=matrix.has_units),
     Implementation("dense_cublas.cuda", DENSE, library.cublas, library.takes_cublas, library="cublas"),
     Implementation("dense_nopack.cpu", DENSE, cpu.unpacked),
     Implementation("dense_pack.cpu", DENSE, cpu.packed, priority=_worth_panels),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from crosswarp import te, tir
+from crosswarp.ops.contraction.gpu import shared_tiles
 from crosswarp.ops.contraction.problem import Dense, is_transposed
 from crosswarp.ops.fusion import Template
 from crosswarp.ops.schedules.cost import planned
@@ -23,14 +24,14 @@ _PADDING = 16
 """Bytes after each row of a tile. Rows stay aligned as Vulkan wants them, and start in different banks."""
 
 
-def takes(dense: Dense) -> bool:
+def _takes(dense: Dense) -> bool:
     """Floats are added up in float32, even for a result of the operands' type."""
     total = TOTAL_TYPES.get(dense.x.dtype)
     return total is not None and (dense.dtype is total or (total.is_float and dense.dtype is dense.x.dtype))
 
 
 def has_units(dense: Dense, target: Target) -> bool:
-    return _least_tile(dense, target) is not None
+    return _takes(dense) and _least_tile(dense, target) is not None
 
 
 def _least_tile(dense: Dense, target: Target) -> tuple[int, int] | None:
@@ -104,6 +105,9 @@ def _pad_rows(stage: te.Stage, dtype: DType) -> None:
 
 
 def matrix_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
+    """Types that no unit multiplies get the ordinary shared tiles."""
+    if not _takes(dense):
+        return shared_tiles(dense, target, config)
     (side, step), dtype, total = _tile(dense, target, config), dense.x.dtype, TOTAL_TYPES[dense.x.dtype]
     threads = block_threads(target, config.knob("threads", (64, 128, 256), 128))
     tiles = _padded(dense.x, "x.shared", side, step), _padded(dense.w, "w.shared", side, step)
