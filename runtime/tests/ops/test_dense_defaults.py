@@ -176,6 +176,19 @@ def test_every_implementation_but_that_of_bytes_takes_float32():
                 assert each.compute(x, w).dtype == "float32"
 
 
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(40, 1, 32), (1, 40, 32), (40, 2, 1), (40, 0, 32), (40, 3, 0)])
+def test_matrix_units_leave_a_lone_row_or_column_to_others(rows, columns, depth):
+    dev, random = cw.device("vulkan -profile=amd-rdna4"), np.random.default_rng(0)
+    x, w = (random.integers(-9, 10, (size, depth)).astype("int8") for size in (rows, columns))
+    tensors, expected = [te.placeholder(each.shape, "int8") for each in (x, w)], np.maximum(x.astype("int32") @ w.T, 0)
+    (on_units,) = (each for each in ops.implementations("dense") if each.name == "dense_matrix.gpu")
+    for define in (ops.dense, on_units.compute):
+        with dev.target:
+            y = ops.relu(define(*tensors, out_dtype="int32"))
+            module = cw.build(ops.schedule([y]), [*tensors, y])
+        np.testing.assert_array_equal(run(module, dev, [x, w], expected), expected)
+
+
 def test_an_operand_may_be_both_operands():
     x = te.placeholder((64, 16))
     with cw.Target("cuda"):

@@ -26,6 +26,8 @@ _PADDING = 16
 
 def _takes(dense: Dense) -> bool:
     """Floats are added up in float32, even for a result of the operands' type."""
+    if min(known(dense.rows, 2), known(dense.columns, 2)) < 2:  # Its tile would shrink to one row.
+        return False
     total = TOTAL_TYPES.get(dense.x.dtype)
     return total is not None and (dense.dtype is total or (total.is_float and dense.dtype is dense.x.dtype))
 
@@ -105,7 +107,7 @@ def _pad_rows(stage: te.Stage, dtype: DType) -> None:
 
 
 def matrix_tiles(dense: Dense, target: Target, config: Config) -> te.Tensor:
-    """Types that no unit multiplies get the ordinary shared tiles."""
+    """What no unit multiplies gets the ordinary shared tiles."""
     if not _takes(dense):
         return shared_tiles(dense, target, config)
     (side, step), dtype, total = _tile(dense, target, config), dense.x.dtype, TOTAL_TYPES[dense.x.dtype]
