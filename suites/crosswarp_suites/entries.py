@@ -102,6 +102,7 @@ class Entry:
     `least` is the smallest `(n, m)` that has a meaning. A `pointwise` operator gets all combinations of special values.
     `further` are sizes that it takes to reach all of the operator's code; they join the case `block`.
     On the types `constant_on` the result is the same for all data, so a weak pass is all that there can be.
+    `weak_in` has other cases whose pass is known to be weak, each with the reason.
     `exact` asks for equality. Without `by_default`, the default run takes only the cases in `usual`.
     """
 
@@ -124,6 +125,7 @@ class Entry:
         constant_on: Sequence[str] = (),
         exact: bool = False,
         by_default: bool = True,
+        weak_in: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.dtypes, self.options = name, dtypes, options or {}
         self.inputs = [Input(each) if isinstance(each, str) else each for each in inputs]
@@ -131,7 +133,7 @@ class Entry:
         self.realistic, self.least, self.usual = realistic, least, usual
         self.pointwise, self.special, self.constant_on = pointwise, special, constant_on
         self._sizes = {**SIZES, "block": [*SIZES["block"], *further]}
-        self.exact, self.by_default = exact, by_default
+        self.exact, self.by_default, self.weak_in = exact, by_default, weak_in or {}
         self._call = call or getattr(ops, name)
         self._reference = functools.partial(reference, **self.options)
 
@@ -212,5 +214,6 @@ def cases(entries: Sequence[Entry]) -> pytest.MarkDecorator:
             for case in [*symbolic, *["constant", "realistic"] * first, *usual & {"long_rows"}]:
                 marks = [pytest.mark.full] * (case not in usual) + [pytest.mark.large] * (case in ("realistic", "long"))
                 marks += [pytest.mark.allow_weak("the result is constant on this type")] * (dtype in entry.constant_on)
+                marks += [pytest.mark.allow_weak(entry.weak_in[case])] if case in entry.weak_in else []
                 params.append(pytest.param(entry, dtype, case, id=f"{entry.label}-{dtype}-{case}", marks=marks))
     return pytest.mark.parametrize(("entry", "dtype", "case"), params)

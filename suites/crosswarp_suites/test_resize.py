@@ -57,8 +57,9 @@ def along_last(
     for i, centre in enumerate(centres):
         near = np.arange(math.floor(centre - radius * stretch) + 1, math.ceil(centre + radius * stretch))
         near = near[(near >= 0) & (near < length)] if exclude_outside else near
-        gaps = abs(near * centre.denominator - centre.numerator).astype(x.dtype) / centre.denominator
-        weights = shape(gaps * stretch.denominator / stretch.numerator, cubic_coefficient)
+        # One division, so that a weight that can be exact is.
+        gaps = abs(near * centre.denominator - centre.numerator).astype(x.dtype) * stretch.denominator
+        weights = shape(gaps / (centre.denominator * stretch.numerator), cubic_coefficient)
         y[..., i] = (x.take(near, -1, mode="clip") * weights).sum(-1) / weights.sum()
     return y
 

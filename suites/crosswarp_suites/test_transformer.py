@@ -35,14 +35,16 @@ def dense_int4(x, packed, scales, zero_points=None, block=32):
     return x @ ((levels - zeros) * scales.repeat(block, 1)[:, : x.shape[-1]]).T
 
 
-def entry(name, reference, dtypes, inputs, realistic, label="", further=(), **options):
-    return Entry(name, reference, dtypes, inputs, options=options, label=label, realistic=realistic, further=further)
+def entry(name, reference, dtypes, inputs, realistic, label="", further=(), weak_in=None, **options):
+    sizes = {"realistic": realistic, "further": further, "weak_in": weak_in}
+    return Entry(name, reference, dtypes, inputs, options=options, label=label, **sizes)
 
 
 def fused(dtypes, inputs, realistic, label="", further=(), **options):
     return entry("fused_attention", attention, dtypes, inputs, realistic, label, further, **options)
 
 
+LONG = {"long": "with so many features, the bound could hide one lost key of 4,099; the first entry would show it"}
 ENTRIES = [
     # The last key raises the peak by more than an exponential could bear. Two blocks of queries go through three tiles.
     fused(
@@ -52,8 +54,8 @@ ENTRIES = [
         further=[(70, 67)],
         causal=True,
     ),
-    fused(["float32"], ["2 2 n 64", "2 1 m 64", "1 1 m 64"], (128, 200), "shared_head", [(70, 67)]),
-    fused(["float32"], ["n 160", Input("m 160", floats=(-3, 3)), "m 1"], (1, 1000), "wide", scale=0.3),
+    fused(["float32"], ["2 2 n 64", "2 1 m 64", "1 1 m 64"], (128, 200), "shared_head", [(70, 67)], weak_in=LONG),
+    fused(["float32"], ["n 160", Input("m 160", floats=(-3, 3)), "m 1"], (1, 1000), "wide", weak_in=LONG, scale=0.3),
     entry("rotary_embedding", rotary, FLOATS, ["n 2 m 7", "m 3", "n 1 m 3"], (8, 512)),
     entry("rotary_embedding", rotary, FLOATS, ["n m 64", "m 32", "m 32"], (12, 512), "interleaved", interleaved=True),
     entry("dense_int4", dense_int4, FLOATS, ["1 m", Input("n m/8", "int32"), "n m/32"], (512, 1024), "one_row"),

@@ -63,3 +63,17 @@ def test_the_iterations_of_a_ragged_tile_are_counted_as_those_of_a_whole_one():
     cw.build(ops.schedule([y], kind(2 * 4099)), [q, k, y], kind(2 * 4099))
     with pytest.raises(cw.UnsupportedError, match="max_loop_iterations"):
         cw.build(ops.schedule([y], kind(4099)), [q, k, y], kind(4099))
+
+
+def test_a_cpu_adds_scattered_slices_whose_counts_differ():
+    dev, count = cw.device("cpu"), te.var("count")
+    tensors = te.placeholder((7, 2, 3)), te.placeholder((count, 1), "int32"), te.placeholder((count, 2, 3))
+    with dev.target:
+        y = ops.scatter_nd(*tensors, reduction="add")
+        module = cw.build(ops.schedule([y]), [*tensors, y])
+    indices, updates = np.array([[5], [0], [5], [5]], "int32"), np.arange(24, dtype="float32").reshape(4, 2, 3)
+    expected = np.ones((7, 2, 3), "float32")
+    arrays = [cw.nd.array(each, dev) for each in (expected, indices, updates, expected)]
+    module(*arrays)
+    np.add.at(expected, indices[:, 0], updates)
+    np.testing.assert_array_equal(arrays[-1].numpy(), expected)

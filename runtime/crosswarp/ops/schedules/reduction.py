@@ -40,7 +40,9 @@ def split_long_reduction(s: te.Schedule, op: te.ComputeOp, target: Target) -> No
 def schedule_rows(s: te.Schedule, group: Group, target: Target) -> None:
     kernel = _RowKernel(s, group, target)
     if has_wide_vectors(target):
-        lanes = kernel.lanes_across_rows()
+        # The lanes of a vector take their steps together, so their rows must be known to be equally long.
+        from_data = any(size.reads_memory for sizes in group.row_lengths for size in sizes)
+        lanes = 1 if from_data else kernel.lanes_across_rows()
         kernel.vectors_across_rows(lanes) if lanes > 1 else kernel.vectors_along_rows()
     else:
         threads = kernel.threads_for_a_row()
