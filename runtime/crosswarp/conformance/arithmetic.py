@@ -135,6 +135,9 @@ def on_floats(name: str, args: Sequence[Interval], dtype: Float, rounding: Round
             exact = _with_lost_bits(exact, args)
         if rounding.rounds_either_way(dtype) or not has_wider(dtype):
             exact = _with_lost_term(name, exact, args)
+        elif name in ("add", "sub") and (inexact := args[0].uncertain | args[1].uncertain).any():
+            # A fused product may lie halfway between two floats, and then the least term decides.
+            exact = exact.replaced(inexact, _with_lost_term(name, exact, args))
         result = rounding.nearest(exact, dtype)
         if name in ("add", "sub") and rounding.rounds_either_way(dtype):
             # Rounded down, x - x is -0.0.

@@ -239,3 +239,11 @@ def test_the_ends_of_64_bit_integers_are_told_apart(host):
     assert arithmetic.apply(x + x, [near_top, point(1, "int64")], NEAREST).unbounded.tolist() == [False, True]
     cast = tir.Cast(te.var("x", "float32"), tir.DType("int64"))
     assert arithmetic.apply(cast, [point([2.0**62, 2.0**63], "float32")], NEAREST).unbounded.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("term", "fused"), [(1e-30, 3 * 2**23 + 10), (-1e-30, 3 * 2**23 + 8)])
+def test_a_tiny_term_decides_a_fused_product_that_lies_halfway(term, fused):
+    """3 * (2**23 + 3) is odd, and floats of that size are even."""
+    rounding, dtype = Rounding("c"), np.dtype("float32")
+    operands = [rounding.given(np.float32(each), dtype) for each in (3, 2**23 + 3, term)]
+    assert arithmetic.on_floats("fma", operands, dtype, rounding).holds(np.float64(fused))
