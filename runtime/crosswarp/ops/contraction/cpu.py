@@ -53,9 +53,9 @@ def _in_registers(stage: te.Stage, *vector: te.IterVar) -> None:
             stage.unroll(axis)
 
 
-def _registers(target: Target) -> int:
-    """How many vectors of sums fit beside the operands: AVX-512 has 32 registers, and narrower machines 16."""
-    return 24 if target.capabilities.vector_bytes >= 64 else 12
+def _has_many_registers(target: Target) -> bool:
+    """AVX-512 has 32, which hold 24 vectors of sums beside the operands. Narrower machines have 16, which hold 12."""
+    return target.capabilities.vector_bytes >= 64
 
 
 def _even_part(size: int, most: int) -> int:
@@ -74,7 +74,7 @@ def _tile(rows: Expr, target: Target, pack_x: bool, has_cheap_clamps: bool) -> t
     tall_size = known(rows, _LARGE)
     if not has_wide_vectors(target):
         return 4, _even_part(tall_size, 8)
-    has_many, is_c = _registers(target) > 16, not target.kind.language.has_threads
+    has_many, is_c = _has_many_registers(target), not target.kind.language.has_threads
     vectors, tallest = 4 if has_many else 2, 6 if has_many or is_c else 5  # PoCL spills one of 12 sums.
     if tall_size <= 2:
         vectors *= 2
@@ -89,7 +89,7 @@ def _tile(rows: Expr, target: Target, pack_x: bool, has_cheap_clamps: bool) -> t
 
 def _steps_at_once(wide: te.Tensor, target: Target) -> int:
     """A window's steps, unrolled, need no division for their addresses. A tile of many registers hides those."""
-    if not has_wide_vectors(target) or _registers(target) > 16:
+    if not has_wide_vectors(target) or _has_many_registers(target):
         return 1
     *rest, last = (known(size, 1) for size in wide.op.attrs.get(OVERLAPS, [1]))
     return next(steps for steps in (math.prod(rest) * last, last, 1) if 0 < steps <= _MOST_STEPS)
@@ -164,8 +164,8 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     wide, tall = (dense.x, dense.w) if pack_x else (dense.w, dense.x)
     wide_size, tall_size = (rows, columns) if pack_x else (columns, rows)
     on_cpu = has_wide_vectors(target)
-    in_floats = _sums_in_floats(dense, target)
-    most_vectors, fallback = _tile(tall.shape[-2], target, pack_x, in_floats or _steps_at_once(wide, target) > 1)
+    in_floats, steps = _sums_in_floats(dense, target), _steps_at_once(wide, target)
+    most_vectors, fallback = _tile(tall.shape[-2], target, pack_x, in_floats or steps > 1)
     vectors = config.knob("vectors", (1, 2, 3, 4, 6, 8), max(min(most_vectors, -(-wide_size // lanes)), 1))
     height = config.knob("height", (1, 2, 3, 4, 5, 6, 7, 8, 12, 16), fallback)
     tiles = _tiles_a_block(max(-(-tall_size // height), 1)) if on_cpu else 1
@@ -175,8 +175,6 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
     fits = is_transposed(wide) and known(wide.shape[-2], 1) % width == 0
     is_small = tall_size <= 32 * height and wide_size <= 4 * width
     in_place = fits and config.knob("in_place", (False, True), is_small or OVERLAPS in wide.op.attrs)
-
-    steps = _steps_at_once(wide, target) if in_place else 1
 
     def panel(*position: Expr) -> Expr:
         *batch, number, k, lane = position
@@ -228,13 +226,16 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
         stage.unroll(vector)
         stage.vectorize(lane)
         stage.reorder(tile, *stage.op.reduce_axis, row, vector, lane)
-        for inner in in_runs or [registers]:
-            s[inner].compute_at(stage, (tile, *stage.op.reduce_axis)[-1])
-        for runs in in_runs[:1]:
+        if in_floats:
+            (runs, _), (run,) = in_runs, stage.op.reduce_axis
+            s[runs].compute_at(stage, run)
+            s[registers].compute_at(stage, run)
             vectorize_inner(s[runs], runs.op.axis[-1], lanes)
+        else:
+            s[registers].compute_at(stage, tile)
         stage = s[registers]
         stage.reorder(*stage.op.reduce_axis, *stage.op.axis)
-        if steps > 1:
+        if in_place and steps > 1:
             stage.unroll(stage.split(stage.op.reduce_axis[0], steps)[1])
         _in_registers(stage, stage.split(stage.op.axis[-1], at_once)[1])
 
@@ -246,7 +247,9 @@ def packed(dense: Dense, target: Target, config: Config) -> te.Tensor:
 def unpacked(dense: Dense, target: Target, config: Config) -> te.Tensor:
     """Multiplies rows of both operands a vector at a time, and adds up each vector's lanes at the end."""
     lanes = vector_lanes(target, dense.dtype)
-    height = config.knob("height", (1, 2, 3, 4), max(min(4 if _registers(target) > 16 else 2, known(dense.rows, 4)), 1))
+    height = config.knob(
+        "height", (1, 2, 3, 4), max(min(4 if _has_many_registers(target) else 2, known(dense.rows, 4)), 1)
+    )
     width = config.knob("width", (1, 2, 4, 5, 6, 8), max(min(4, known(dense.columns, _LARGE)), 1))
     stack = width * config.knob("tiles_a_block", (1, 2, 4, 8, 16), 4 if has_wide_vectors(target) else 1)
     shape = (*dense.batch, _whole_tiles(dense.rows, height), _whole_tiles(dense.columns, stack))
